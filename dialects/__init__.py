@@ -1,0 +1,1 @@
+"""ttc's dialects. Nothing here imports torch or ttnn."""

@@ -1,0 +1,207 @@
+"""The base of every aten and tt op: a call with named arguments.
+
+    %y = aten.add.Tensor(%x, 2.5, alpha=3) : tensor<4xf32>
+
+Each argument is a property that holds a literal, with a `Slot` wherever a tensor goes. One form
+thus covers optional tensors, lists of tensors, and numbers that stand in for tensors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from xdsl.ir import Attribute, Operation, OpResult, OpTraits, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ttc.dialects.literal import LiteralAttr, Slot, format_literal, leaves, map_leaves, parse_literal
+
+REQUIRED: Any = object()
+
+_NUMBER = (int, float, complex)
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "Tensor": (Slot,),
+    "Operand": (Slot, *_NUMBER),
+    "Scalar": _NUMBER,
+    "float": (int, float),
+    "int": (int,),
+    "bool": (bool,),
+    "str": (str,),
+}
+
+
+def _conforms(value: Any, kind: str) -> bool:
+    if kind.endswith("?"):
+        return value is None or _conforms(value, kind[:-1])
+    if kind.endswith("[]"):
+        return isinstance(value, tuple) and all(_conforms(item, kind[:-2]) for item in value)
+    return isinstance(value, _PYTHON_TYPES.get(kind, object))
+
+
+@dataclass
+class Parameter:
+    """Declares an argument, and reads it when used as a class attribute.
+
+    `kind` is written as in PyTorch's schemas: `int`, `Tensor?`, `int[]`. An `Operand` is a tensor or a number.
+    """
+
+    kind: str
+    default: Any = REQUIRED
+    keyword: bool = False
+    name: str = field(default="", kw_only=True)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, op: CallOp | None, owner: type) -> Any:
+        return self if op is None else op.argument(self.name)
+
+
+class CallOp(Operation):
+    traits = OpTraits(tuple)
+    parameters: ClassVar[dict[str, Parameter]] = {}
+
+    def __init_subclass__(cls) -> None:
+        declared = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
+        cls.parameters = {**cls.parameters, **declared}
+
+    @classmethod
+    def bind(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Name the arguments of a Python-style call."""
+        if len(args) > len(cls.parameters):
+            raise VerifyException(f"takes at most {len(cls.parameters)} arguments, not {len(args)}")
+        named = dict(zip(cls.parameters, args, strict=False))
+        if twice := named.keys() & kwargs.keys():
+            raise VerifyException(f"argument '{min(twice)}' is given twice")
+        return {**named, **kwargs}
+
+    @classmethod
+    def call(cls, arguments: Mapping[str, Any], result_types: Sequence[Attribute]) -> Self:
+        operands: list[SSAValue] = []
+
+        def to_slot(leaf: Any) -> Any:
+            if not isinstance(leaf, SSAValue):
+                return leaf
+            operands.append(leaf)
+            return Slot(len(operands) - 1)
+
+        cls._check_names(arguments)
+        properties = {}
+        for name, parameter in cls.parameters.items():
+            value = map_leaves(to_slot, arguments.get(name, parameter.default))
+            if parameter.default is REQUIRED or repr(value) != repr(parameter.default):
+                properties[name] = LiteralAttr(value)
+        return cls.create(operands=operands, result_types=result_types, properties=properties)
+
+    @classmethod
+    def _check_names(cls, given: Mapping[str, Any]) -> None:
+        if unknown := given.keys() - cls.parameters.keys():
+            raise VerifyException(f"has no argument '{min(unknown)}'; it takes {', '.join(cls.parameters)}")
+        for name, parameter in cls.parameters.items():
+            if parameter.default is REQUIRED and name not in given:
+                raise VerifyException(f"needs the argument '{name}'")
+
+    def argument(self, name: str) -> Any:
+        given = self.properties.get(name)
+        if not isinstance(given, LiteralAttr):
+            return self.parameters[name].default
+        return map_leaves(lambda leaf: self.operands[leaf.index] if isinstance(leaf, Slot) else leaf, given.data)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Every argument in order, defaults included."""
+        return {name: self.argument(name) for name in self.parameters}
+
+    def spelled_arguments(self) -> list[tuple[str | None, Any]]:
+        """The arguments as a caller writes them: no defaults, and a keyword only where one is needed."""
+        spelled: list[tuple[str | None, Any]] = []
+        positional = True
+        for name, parameter in self.parameters.items():
+            positional = positional and name in self.properties and not parameter.keyword
+            if name in self.properties:
+                spelled.append((None if positional else name, self.argument(name)))
+        return spelled
+
+    @property
+    def result(self) -> OpResult:
+        (result,) = self.results
+        return result
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the results depend on the arguments alone, and nothing else happens."""
+        return bool(self.results)
+
+    def verify_(self) -> None:
+        self._check_names(self.properties)
+        slots = []
+        for name, given in self.properties.items():
+            kind = self.parameters[name].kind
+            if not isinstance(given, LiteralAttr) or not _conforms(given.data, kind):
+                raise VerifyException(f"argument '{name}' must be of type {kind}")
+            slots += [leaf.index for leaf in leaves(given.data) if isinstance(leaf, Slot)]
+        if sorted(slots) != list(range(len(self.operands))):
+            raise VerifyException("the arguments must name each operand once")
+        if self.regions or self.successors:
+            raise VerifyException("takes no regions or successors")
+
+    def print(self, printer: Printer) -> None:
+        def print_value(value: Any) -> None:
+            if isinstance(value, SSAValue):
+                printer.print_ssa_value(value)
+            elif isinstance(value, tuple):
+                with printer.in_square_brackets():
+                    printer.print_list(value, print_value)
+            else:
+                printer.print_string(format_literal(value))
+
+        def print_argument(argument: tuple[str | None, Any]) -> None:
+            keyword, value = argument
+            printer.print_string(f"{keyword}=" if keyword else "")
+            print_value(value)
+
+        with printer.in_parens():
+            printer.print_list(self.spelled_arguments(), print_argument)
+        printer.print_op_attributes(self.attributes)
+        if self.results:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+
+        def parse_operand() -> SSAValue | None:
+            if (operand := parser.parse_optional_unresolved_operand()) is None:
+                return None
+            values = parser.ssa_values.get(operand.operand_name, ())
+            if operand.index >= len(values):
+                parser.raise_error(f"%{operand.operand_name} is used before it is defined", operand.span)
+            return values[operand.index]
+
+        def parse_argument() -> None:
+            keyword = next((name for name in cls.parameters if parser.parse_optional_keyword(name)), None)
+            if keyword is None and not kwargs:
+                args.append(parse_literal(parser, parse_operand))
+            elif keyword is None or keyword in kwargs:
+                parser.raise_error(f"expected an argument of {cls.name}: {', '.join(cls.parameters)}")
+            else:
+                parser.parse_punctuation("=")
+                kwargs[keyword] = parse_literal(parser, parse_operand)
+
+        start = parser.pos
+        parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
+        attributes = parser.parse_optional_attr_dict()
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        try:
+            op = cls.call(cls.bind(args, kwargs), types)
+        except VerifyException as error:
+            parser.raise_error(f"{cls.name} {error}", start)
+        op.attributes = attributes
+        return op

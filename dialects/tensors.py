@@ -1,0 +1,88 @@
+"""What both dialects know about a tensor value: its shape and its element type.
+
+Element types go by their MLIR names, `f32` or `i64`, for torch tensors and ttnn tensors alike.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import zip_longest
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects import builtin
+from xdsl.ir import SSAValue
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
+
+Shape = tuple[int, ...]
+
+TORCH_DTYPES = {
+    "i1": "bool",
+    "ui8": "uint8",
+    "i8": "int8",
+    "i16": "int16",
+    "i32": "int32",
+    "i64": "int64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "complex<f32>": "complex64",
+    "complex<f64>": "complex128",
+}
+
+
+@cache
+def _element_type(dtype: str) -> Any:
+    return Parser(Context(), dtype).parse_type()
+
+
+_dtype_name = cache(str)
+
+
+def torch_type(shape: Shape, dtype: str) -> builtin.TensorType:
+    """The type of a torch tensor on the host."""
+    return builtin.TensorType(_element_type(dtype), shape)
+
+
+def is_torch(value: SSAValue) -> bool:
+    return isinstance(value.type, builtin.TensorType)
+
+
+def shape_of(value: SSAValue) -> Shape:
+    return cast(Shape, cast(Any, value.type).get_shape())
+
+
+def rank_of(value: SSAValue) -> int:
+    return len(shape_of(value))
+
+
+def dtype_of(value: SSAValue) -> str:
+    if isinstance(value.type, builtin.TensorType):
+        return _dtype_name(value.type.element_type)
+    return cast(str, cast(Any, value.type).dtype)
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("f", "bf"))
+
+
+def verify_torch_tensor(value: SSAValue) -> None:
+    if not is_torch(value) or dtype_of(value) not in TORCH_DTYPES or min(shape_of(value), default=0) < 0:
+        raise VerifyException(f"needs a torch tensor of static shape, such as tensor<2x3xf32>, not {value.type}")
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    result = []
+    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        if len(distinct := set(sizes) - {1}) > 1:
+            raise VerifyException(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(reversed(result))
+
+
+def with_size(shape: Shape, dim: int, size: int) -> Shape:
+    sizes = list(shape)
+    sizes[dim] = size
+    return tuple(sizes)

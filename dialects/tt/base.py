@@ -1,0 +1,143 @@
+"""How a tt op declares itself. The verifier, the legalisers and the emitter all read these declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, ClassVar, Self
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ttc.dialects.call import CallOp, Parameter
+from ttc.dialects.literal import leaves
+from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
+from ttc.dialects.tt.types import DType, Layout, Memory, PreparedType, Spec, TensorType, is_ttnn, spec_of
+
+BF16_ONLY = (DType.BF16,)
+FLOATS = (DType.BF16, DType.F32)
+NUMBERS = (DType.BF16, DType.F32, DType.I32)
+INDICES = (DType.U32,)
+INTERLEAVED = (Memory.DRAM, Memory.L1)
+ON_DEVICE = tuple(memory for memory in Memory if memory != Memory.HOST)
+
+ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
+
+ALL_OPS: list[type[TtOp]] = []
+
+
+class Role(StrEnum):
+    DATA = "data"  # All of an op's data share one dtype, which is also its result's.
+    PREDICATE = "predicate"  # Zeros and ones, which take the data's dtype.
+    INDEX = "index"  # Integers, with a dtype of their own.
+
+
+@dataclass(kw_only=True)
+class Operand(Parameter):
+    """A tensor argument, and what ttnn needs of it. The first dtype and the first memory are preferred."""
+
+    role: Role = Role.DATA
+    dtypes: tuple[DType, ...] = tuple(DType)
+    layout: Layout | None = Layout.TILE
+    memories: tuple[Memory, ...] = INTERLEAVED
+    min_rank: int = 0
+    max_rank: int = 8
+    whole_tiles: bool = False  # The last dimension must fill whole tiles, and may be extended with zeros.
+    padding: float | None = None  # What the tile padding must hold, if it reaches the result.
+    padded_dim: int = -1  # The dimension whose padding does.
+
+
+def operand(kind: str = "Tensor", *, keyword: bool = False, **needs: Any) -> Any:
+    return Operand(kind, None, keyword, **needs) if kind.endswith("?") else Operand(kind, keyword=keyword, **needs)
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise VerifyException(rule)
+
+
+def require_choice(value: str, choices: Sequence[str]) -> None:
+    require(value in choices, f"'{value}' is not one of {', '.join(choices)}")
+
+
+class TtOp(CallOp):
+    """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
+
+    ttnn: ClassVar[str]  # The function's name under `ttnn`; by default the op's own.
+    missing_on: ClassVar[tuple[str, ...]] = ()  # Targets that have no kernel for it.
+    may_view: ClassVar[bool] = False  # The result can be a view of the first operand.
+    may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.
+    takes_compute_config: ClassVar[bool] = False
+    fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Among the keywords, tensors read best first.
+        order = sorted(cls.parameters.values(), key=lambda p: (p.keyword, p.keyword and not isinstance(p, Operand)))
+        cls.parameters = {parameter.name: parameter for parameter in order}
+        if "name" in vars(cls):
+            cls.ttnn = vars(cls).get("ttnn", cls.name.removeprefix("tt."))
+            ALL_OPS.append(cls)
+
+    @classmethod
+    def infer(cls, arguments: Mapping[str, Any]) -> Self:
+        """Build the op, with the result types that its arguments imply."""
+        untyped = cls.call(arguments, ())
+        try:
+            return cls.call(arguments, untyped.inferred_types())
+        finally:
+            untyped.drop_all_references()
+
+    def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
+        """Each ttnn tensor among the operands, with what is needed of it."""
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Operand):
+                yield from ((parameter, leaf) for leaf in leaves(self.argument(name)) if is_ttnn(leaf))
+
+    @property
+    def aliased_operand(self) -> SSAValue | None:
+        """The operand whose buffer the result may share."""
+        shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
+        return self.operands[0] if shares else None
+
+    @property
+    def inner_rank(self) -> int | None:
+        """How many trailing dimensions the op looks at, if it treats those before them as a batch."""
+        return None
+
+    def result_shape(self) -> Shape:
+        """Raises `VerifyException` if the arguments do not fit together."""
+        return shape_of(self.operands[0])
+
+    def result_spec(self) -> Spec:
+        """The result of the op once it is legal, but with its data's dtype, whatever that is."""
+        data = [(needs, spec_of(value)) for needs, value in self.tensors() if needs.role == Role.DATA]
+        needs, first = (data or [(needs, spec_of(value)) for needs, value in self.tensors()])[0]
+        dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
+        memory = first.memory if first.memory in needs.memories else needs.memories[0]
+        return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return [TensorType(self.result_spec())]
+
+    def verify_operand(self, value: SSAValue) -> None:
+        require(not is_torch(value), "ttnn needs its own tensor here, not a torch tensor; use tt.from_torch")
+        require(is_ttnn(value), f"needs a !tt.tensor, not {value.type}")
+
+    def verify_(self) -> None:
+        super().verify_()
+        for value in self.operands:
+            self.verify_operand(value)
+        inferred = tuple(self.inferred_types())
+        require(self.result_types == inferred, f"the result must be ({', '.join(map(str, inferred))})")
+
+    def check_dims(self, *dims: int) -> None:
+        """Dimensions count from the end, so that they survive a change of rank."""
+        rank = rank_of(self.operands[0])
+        require(all(-rank <= dim < 0 for dim in dims), f"a dimension must be between {-rank} and -1")
+        require(len(set(dims)) == len(dims), "a dimension is repeated")
+
+
+def is_prepared(value: SSAValue) -> bool:
+    return isinstance(value.type, PreparedType)

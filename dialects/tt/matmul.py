@@ -1,0 +1,125 @@
+"""Matrix products and attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Attribute
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
+from ttc.dialects.tt.base import BF16_ONLY, FLOATS, TtOp, operand, require
+from ttc.dialects.tt.types import TILE_SIZE, TensorType
+
+
+class MatmulOp(TtOp):
+    """`rhs` is one matrix, or one for each of `lhs`'s: ttnn broadcasts no other batch."""
+
+    name = "tt.matmul"
+    takes_compute_config = True
+
+    lhs = operand(dtypes=FLOATS)
+    rhs = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
+        require(len(lhs) >= 2 and len(rhs) >= 2 and lhs[-1] == rhs[-2], f"cannot multiply {list(lhs)} by {list(rhs)}")
+        require(rhs[:-2] in ((), lhs[:-2]), "the batch dimensions must be equal")
+        return (*lhs[:-1], rhs[-1])
+
+
+class LinearOp(TtOp):
+    """`input @ weight + bias`. Of a bias with several rows, ttnn would use only the first."""
+
+    name = "tt.linear"
+    takes_compute_config = True
+
+    input = operand(dtypes=FLOATS, min_rank=2)
+    weight = operand(dtypes=FLOATS)
+    bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        shape, weight = shape_of(self.input), shape_of(self.weight)
+        require(len(weight) == 2 and shape[-1:] == weight[:1], f"cannot multiply {list(shape)} by {list(weight)}")
+        require(self.bias is None or shape_of(self.bias) == weight[1:], "the bias must be one row")
+        return (*shape[:-1], weight[1])
+
+
+_HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
+
+
+class AttentionOp(TtOp):
+    """Attention over [batch, heads, length, size]. Only a bfloat16 kernel exists.
+
+    The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores,
+    which works only if they are finite; given a mask, it leaves the hiding to that mask's padding.
+    A row that the mask hides altogether comes out undefined.
+    """
+
+    name = "tt.attention"
+    ttnn = "transformer.scaled_dot_product_attention"
+    takes_compute_config = True
+    fixed_arguments = {"program_config": "ATTENTION_CONFIG"}
+
+    query = operand(**_HEADS, whole_tiles=True)
+    key = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
+    value = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
+    attn_mask = operand("Tensor?", keyword=True, **_HEADS, padding=-math.inf)
+    is_causal = Parameter("bool", keyword=True)
+    scale = Parameter("float", keyword=True)
+
+    @property
+    def inner_rank(self) -> int:
+        return 3
+
+    def result_shape(self) -> Shape:
+        query, key = shape_of(self.query), shape_of(self.key)
+        require(len(query) == len(key) >= 3, "query and key must have the same rank, at least 3")
+        require(key == shape_of(self.value), "key and value must have one shape")
+        require(query[:-3] == key[:-3] and query[-1] == key[-1], "query and key must agree in batch and head size")
+        require(query[-3] % key[-3] == 0, "the key's heads must divide the query's")
+        scores = (*query[:-1], key[-2])
+        if self.attn_mask is not None:
+            mask = shape_of(self.attn_mask)
+            require(mask[-2:] == scores[-2:], "the mask must have a row for each query and a column for each key")
+            require(broadcast(mask, scores) == scores, "the mask must broadcast over batch and heads")
+        causal_fits = self.attn_mask is None and scores[-1] == scores[-2]
+        require(causal_fits or not self.is_causal, "causal attention takes no mask, and as many keys as queries")
+        return query
+
+
+class SplitHeadsOp(TtOp):
+    """Split [batch, length, query + key + value] into those three, each [batch, heads, length, size]."""
+
+    name = "tt.split_heads"
+    ttnn = "transformer.split_query_key_value_and_split_heads"
+    fixed_arguments = {"transpose_key": "False"}
+
+    input = operand(dtypes=FLOATS)
+    num_heads = Parameter("int", keyword=True)
+    num_kv_heads = Parameter("int", keyword=True)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        heads = (self.num_heads, self.num_kv_heads, self.num_kv_heads)
+        require(rank_of(self.input) == 3 and min(heads) > 0, "needs an input of rank 3, and some heads")
+        batch, length, width = shape_of(self.input)
+        require(width % (sum(heads) * TILE_SIZE) == 0, "the head size must fill whole tiles")
+        spec = self.result_spec()
+        return [TensorType(spec._replace(shape=(batch, count, length, width // sum(heads)))) for count in heads]
+
+
+class ConcatHeadsOp(TtOp):
+    """[batch, heads, length, size] to [batch, length, heads * size]."""
+
+    name = "tt.concat_heads"
+    ttnn = "transformer.concatenate_heads"
+
+    input = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        require(rank_of(self.input) == 4, "needs an input of rank 4")
+        batch, heads, length, size = shape_of(self.input)
+        require(size % TILE_SIZE == 0, "the head size must fill whole tiles")
+        return (batch, length, heads * size)

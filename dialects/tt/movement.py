@@ -1,0 +1,143 @@
+"""Ops that rearrange or select elements."""
+
+from __future__ import annotations
+
+import math
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
+from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require
+from ttc.dialects.tt.types import Layout, Spec
+
+
+class ReshapeOp(TtOp):
+    name = "tt.reshape"
+    may_view = True
+
+    input = operand(layout=None)
+    shape = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        fits = math.prod(self.shape) == math.prod(shape_of(self.input)) and min(self.shape, default=1) > 0
+        require(fits, f"cannot reshape {list(shape_of(self.input))} to {list(self.shape)}")
+        return tuple(self.shape)
+
+
+class PermuteOp(TtOp):
+    name = "tt.permute"
+    may_pass_through = True
+
+    input = operand(layout=None, dtypes=NUMBERS)
+    dims = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(sorted(self.dims) == list(range(len(shape))), "dims must name each dimension once")
+        return tuple(shape[dim] for dim in self.dims)
+
+
+class SliceOp(TtOp):
+    name = "tt.slice"
+    may_pass_through = True
+
+    input = operand(layout=None, dtypes=NUMBERS)
+    starts = Parameter("int[]")
+    ends = Parameter("int[]")
+    steps = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(self.starts) == len(self.ends) == len(self.steps) == len(shape), "needs bounds for each dimension")
+        bounds = list(zip(self.starts, self.ends, self.steps, shape, strict=True))
+        inside = all(0 <= start < end <= size and step > 0 for start, end, step, size in bounds)
+        require(inside, "the bounds must select something inside the tensor")
+        return tuple(len(range(start, end, step)) for start, end, step, _ in bounds)
+
+
+class ConcatOp(TtOp):
+    name = "tt.concat"
+    may_pass_through = True
+
+    inputs = operand("Tensor[]", dtypes=NUMBERS)
+    dim = Parameter("int")
+
+    def result_shape(self) -> Shape:
+        require(self.inputs, "needs at least one tensor")
+        self.check_dims(self.dim)
+        shapes = [shape_of(value) for value in self.inputs]
+        alike = len(set(map(len, shapes))) == 1 and len({with_size(shape, self.dim, 0) for shape in shapes}) == 1
+        require(alike, "the tensors may differ only along `dim`")
+        return with_size(shapes[0], self.dim, sum(shape[self.dim] for shape in shapes))
+
+
+class RepeatOp(TtOp):
+    name = "tt.repeat"
+    may_pass_through = True
+
+    input = operand(layout=None, dtypes=NUMBERS)
+    repeats = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(self.repeats) == len(shape) and min(self.repeats, default=1) > 0, "needs a count for each dimension")
+        return tuple(size * count for size, count in zip(shape, self.repeats, strict=True))
+
+
+class PadOp(TtOp):
+    """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before."""
+
+    name = "tt.pad"
+    may_pass_through = True
+
+    input = operand(layout=Layout.ROW_MAJOR, dtypes=NUMBERS, max_rank=4)
+    padding = Parameter("int[][]")
+
+    @property
+    def inner_rank(self) -> int:
+        return len(self.padding)
+
+    @property
+    def full_padding(self) -> tuple[tuple[int, int], ...]:
+        return ((0, 0),) * (rank_of(self.input) - len(self.padding)) + tuple(self.padding)
+
+    def result_shape(self) -> Shape:
+        require(len(self.padding) <= min(3, rank_of(self.input)), "pads at most the last three dimensions")
+        require(all(len(pair) == 2 and min(pair) >= 0 for pair in self.padding), "needs pairs of amounts")
+        return tuple(size + sum(pair) for size, pair in zip(shape_of(self.input), self.full_padding, strict=True))
+
+
+class GatherOp(TtOp):
+    name = "tt.gather"
+
+    input = operand(dtypes=NUMBERS, min_rank=2)
+    dim = Parameter("int")
+    index = operand(role=Role.INDEX, dtypes=INDICES, min_rank=2)
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        shape, wanted = shape_of(self.input), shape_of(self.index)
+        require(len(shape) == len(wanted), "the index must have the input's rank")
+        fits = all(a <= b for a, b in zip(with_size(wanted, self.dim, 0), shape, strict=True))
+        require(fits, "the index may exceed the input only along `dim`")
+        return wanted
+
+
+class EmbeddingOp(TtOp):
+    """Rows of `table`. Only a bfloat16 kernel exists."""
+
+    name = "tt.embedding"
+    fixed_arguments = {"layout": "ttnn.TILE_LAYOUT"}
+
+    index = operand(role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, min_rank=2, max_rank=2)
+    table = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR)
+
+    @property
+    def inner_rank(self) -> int:
+        return 1
+
+    def result_shape(self) -> Shape:
+        require(rank_of(self.table) == 2, "the table must have rank 2")
+        return (*shape_of(self.index), shape_of(self.table)[1])
+
+    def result_spec(self) -> Spec:
+        return super().result_spec()._replace(layout=Layout.TILE)

@@ -1,0 +1,122 @@
+"""Ops that combine the elements along a dimension: reductions, softmax, the norms and the loss."""
+
+from __future__ import annotations
+
+import math
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
+from ttc.dialects.tt.base import BF16_ONLY, FLOATS, NUMBERS, Role, TtOp, operand, require, require_choice
+from ttc.dialects.tt.types import DType, Layout, Spec
+
+
+class ReductionOp(TtOp):
+    """Reduce each of `dims` to size one. ttnn has exact int32 kernels, so integers never pass through a float."""
+
+    may_pass_through = True
+    takes_compute_config = True
+    fixed_arguments = {"keepdim": "True"}
+
+    input = operand(dtypes=NUMBERS)
+    dims = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        require(self.dims, "needs a dimension")
+        self.check_dims(*self.dims)
+        shape = shape_of(self.input)
+        return tuple(1 if dim - len(shape) in self.dims else size for dim, size in enumerate(shape))
+
+
+class SumOp(ReductionOp):
+    name = "tt.sum"
+
+
+class MaxOp(ReductionOp):
+    name = "tt.max"
+
+
+class MinOp(ReductionOp):
+    name = "tt.min"
+
+
+class MeanOp(ReductionOp):
+    name = "tt.mean"
+
+    input = operand(dtypes=FLOATS)
+
+
+class ArgmaxOp(TtOp):
+    name = "tt.argmax"
+    fixed_arguments = {"keepdim": "True"}
+
+    input = operand(dtypes=NUMBERS, layout=Layout.ROW_MAJOR)
+    dim = Parameter("int")
+
+    def result_spec(self) -> Spec:
+        require(self.dim == -1, "works on the last dimension")
+        self.check_dims(self.dim)
+        return super().result_spec()._replace(shape=with_size(shape_of(self.input), -1, 1), dtype=DType.U32)
+
+
+class SoftmaxOp(TtOp):
+    """The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
+
+    name = "tt.softmax"
+    takes_compute_config = True
+    fixed_arguments = {"numeric_stable": "True"}
+
+    input = operand(dtypes=FLOATS, min_rank=2, padding=-math.inf)
+    dim = Parameter("int")
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        return shape_of(self.input)
+
+
+class NormOp(TtOp):
+    """Normalise over the last dimension. ttnn's default `epsilon` is not PyTorch's."""
+
+    takes_compute_config = True
+
+    input = operand(dtypes=FLOATS)
+    epsilon = Parameter("float", keyword=True)
+    weight = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        self.check_dims(-1)
+        require(all(shape_of(value) == shape[-1:] for value in self.operands[1:]), "weight and bias must be one row")
+        return shape
+
+
+class LayerNormOp(NormOp):
+    name = "tt.layer_norm"
+
+
+class RmsNormOp(NormOp):
+    name = "tt.rms_norm"
+
+
+class NllLossOp(TtOp):
+    """The loss of [N, C] scores: [1, N] for "none", else [1, 1]. "mean" writes its divisor to `divisor_tensor`."""
+
+    name = "tt.nll_loss"
+    ttnn = "moreh_nll_loss"
+    takes_compute_config = True
+
+    input = operand(dtypes=BF16_ONLY)
+    target = operand(role=Role.INDEX, dtypes=(DType.I32,))
+    reduction = Parameter("str")
+    weight_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
+    divisor_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
+    ignore_index = Parameter("int", keyword=True)
+
+    def result_shape(self) -> Shape:
+        require_choice(self.reduction, ("none", "mean", "sum"))
+        require(rank_of(self.input) == 2, "the scores must have rank 2")
+        batch, classes = shape_of(self.input)
+        require(shape_of(self.target) == (batch,), "needs one target for each row")
+        require(self.weight_tensor is None or shape_of(self.weight_tensor) == (classes,), "needs a weight for each class")
+        require((self.divisor_tensor is not None) == (self.reduction == "mean"), '"mean" alone takes a divisor_tensor')
+        return (1, batch if self.reduction == "none" else 1)

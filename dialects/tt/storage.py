@@ -1,0 +1,161 @@
+"""Ops that change where and how a tensor is stored, and leave its values alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, SSAValue
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_torch_tensor
+from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require, require_choice
+from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
+
+
+def _same_size(value: SSAValue, shape: Shape) -> Shape:
+    fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
+    require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
+    return shape
+
+
+def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
+    require_choice(dtype, list(DType))
+    require_choice(layout, list(Layout))
+    require_choice(memory, [Memory.HOST, *INTERLEAVED])
+    return Spec(shape, DType(dtype), Layout(layout), Memory(memory))
+
+
+class FromTorchOp(TtOp):
+    """Upload a torch tensor, reshaped and cast on the way. An int64 outside int32 is an error."""
+
+    name = "tt.from_torch"
+
+    input = Parameter("Tensor")
+    shape = Parameter("int[]")
+    dtype = Parameter("str")
+    layout = Parameter("str", Layout.TILE.value)
+    memory = Parameter("str", Memory.DRAM.value)
+
+    def verify_operand(self, value: SSAValue) -> None:
+        verify_torch_tensor(value)
+
+    def result_spec(self) -> Spec:
+        return _spec(_same_size(self.input, self.shape), self.dtype, self.layout, self.memory)
+
+
+class ToTorchOp(TtOp):
+    """Download a tensor, reshaped and cast on the way."""
+
+    name = "tt.to_torch"
+
+    input = operand(layout=None, memories=tuple(Memory))
+    shape = Parameter("int[]")
+    dtype = Parameter("str")
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        require_choice(self.dtype, list(TORCH_DTYPES))
+        return [torch_type(_same_size(self.input, self.shape), self.dtype)]
+
+
+class CheckIndicesOp(TtOp):
+    """Stop unless each element of a torch tensor is in [low, high) or is `ignored`. No kernel checks its indices."""
+
+    name = "tt.check_indices"
+
+    input = Parameter("Tensor")
+    low = Parameter("int")
+    high = Parameter("int")
+    ignored = Parameter("int?", None)
+
+    def verify_operand(self, value: SSAValue) -> None:
+        verify_torch_tensor(value)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return []
+
+
+class EmptyOp(TtOp):
+    """Scratch space for an op that writes into one of its operands."""
+
+    name = "tt.empty"
+    fixed_arguments = {"layout": "ttnn.TILE_LAYOUT", "device": "device"}
+
+    shape = Parameter("int[]")
+    dtype = Parameter("str", keyword=True)
+
+    @property
+    def is_pure(self) -> bool:
+        return False
+
+    def result_spec(self) -> Spec:
+        return _spec(self.shape, self.dtype, Layout.TILE, Memory.DRAM)
+
+
+class TypecastOp(TtOp):
+    name = "tt.typecast"
+    may_pass_through = True
+
+    input = operand(layout=None)
+    dtype = Parameter("str")
+
+    def result_spec(self) -> Spec:
+        require_choice(self.dtype, list(DType))
+        return super().result_spec()._replace(dtype=DType(self.dtype))
+
+
+class ToLayoutOp(TtOp):
+    name = "tt.to_layout"
+    may_pass_through = True
+
+    input = operand(layout=None)
+    layout = Parameter("str")
+
+    def result_spec(self) -> Spec:
+        require_choice(self.layout, list(Layout))
+        return super().result_spec()._replace(layout=Layout(self.layout))
+
+
+class ToMemoryOp(TtOp):
+    """Move a tensor to the host, DRAM or L1: `ttnn.from_device`, `to_device` or `to_memory_config`."""
+
+    name = "tt.to_memory"
+    ttnn = "to_memory_config"
+    may_pass_through = True
+
+    input = operand(layout=None, memories=tuple(Memory))
+    memory = Parameter("str")
+
+    def result_spec(self) -> Spec:
+        shape, dtype, layout, _ = spec_of(self.input)
+        return _spec(shape, dtype, layout, self.memory)
+
+
+class FillPaddingOp(TtOp):
+    """Set the tile padding, in place.
+
+    Other ops overwrite their operands' padding too, so the value lasts only until the next one runs.
+    This op is therefore never shared or moved.
+    """
+
+    name = "tt.fill_padding"
+    ttnn = "fill_implicit_tile_padding"
+    may_view = True
+
+    input = operand(min_rank=2)
+    value = Parameter("float")
+
+    @property
+    def is_pure(self) -> bool:
+        return False
+
+
+class DeallocateOp(TtOp):
+    """Free a tensor's buffer, and with it every view of that buffer."""
+
+    name = "tt.deallocate"
+
+    input = operand(layout=None, memories=ON_DEVICE)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return []

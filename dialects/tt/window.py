@@ -1,0 +1,137 @@
+"""Convolution and pooling. An image is [1, 1, batch * height * width, channels]: one row for each pixel.
+
+ttnn shards each call itself, and works in slices when an image does not fit L1. Its lookup tables go
+to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Attribute, SSAValue
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tt.base import BF16_ONLY, FLOATS, TtOp, is_prepared, operand, require, require_choice
+from ttc.dialects.tt.types import Layout, Memory, PreparedType, Spec
+
+
+def window_count(size: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool = False) -> int:
+    span = size + 2 * padding - dilation * (kernel - 1) - 1
+    count = (span + (stride - 1 if ceil_mode else 0)) // stride + 1
+    return count - 1 if ceil_mode and (count - 1) * stride >= size + padding else count
+
+
+def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
+    given = {"dilation": (1, 1), "ceil_mode": False, **op.arguments}
+    kernel, stride, padding, dilation = (given[name] for name in ("kernel_size", "stride", "padding", "dilation"))
+    require(len(kernel) == len(stride) == len(padding) == len(dilation) == 2, "a window has two dimensions")
+    require(min(*kernel, *stride, *dilation) > 0 and min(padding) >= 0, "a window's sizes must be positive")
+    batch: int = given["batch_size"]
+    require(shape_of(op.operands[0]) == (1, 1, batch * height * width, channels), "needs one row for each pixel")
+    rows, columns = (
+        window_count(size, kernel[i], stride[i], padding[i], dilation[i], given["ceil_mode"])
+        for i, size in enumerate((height, width))
+    )
+    require(rows > 0 and columns > 0, "the window is larger than the image")
+    return batch * rows * columns
+
+
+class ConvGeometry(TtOp):
+    """What a convolution and the preparation of its weights must agree on."""
+
+    in_channels = Parameter("int", keyword=True)
+    out_channels = Parameter("int", keyword=True)
+    batch_size = Parameter("int", keyword=True)
+    input_height = Parameter("int", keyword=True)
+    input_width = Parameter("int", keyword=True)
+    kernel_size = Parameter("int[]", keyword=True)
+    stride = Parameter("int[]", keyword=True)
+    padding = Parameter("int[]", keyword=True)
+    dilation = Parameter("int[]", keyword=True)
+    groups = Parameter("int", keyword=True)
+
+
+_RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
+
+
+class Conv2dOp(ConvGeometry):
+    """Weight and bias are either as PyTorch has them and on the host, or prepared."""
+
+    name = "tt.conv2d"
+
+    input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
+    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
+    bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
+
+    def verify_operand(self, value: SSAValue) -> None:
+        if value is self.input_tensor or not is_prepared(value):
+            super().verify_operand(value)
+
+    def result_spec(self) -> Spec:
+        divides = self.groups > 0 and self.in_channels % self.groups == self.out_channels % self.groups == 0
+        require(divides, "the groups must divide the channels")
+        raw_shapes = ((self.out_channels, self.in_channels // self.groups, *self.kernel_size), (1, 1, 1, self.out_channels))
+        for value, shape in zip((self.weight_tensor, self.bias_tensor), raw_shapes, strict=True):
+            require(value is None or is_prepared(value) or shape_of(value) == shape, f"needs a tensor of {list(shape)}")
+        return super().result_spec()._replace(layout=Layout.TILE)
+
+    def result_shape(self) -> Shape:
+        return (1, 1, _result_rows(self, self.input_height, self.input_width, self.in_channels), self.out_channels)
+
+
+class PrepareConvOp(ConvGeometry):
+    input_layout = Parameter("str", keyword=True)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        require_choice(self.input_layout, list(Layout))
+        return [PreparedType()]
+
+
+class PrepareConvWeightsOp(PrepareConvOp):
+    name = "tt.prepare_conv_weights"
+    fixed_arguments = {"weights_format": '"OIHW"', "input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
+
+    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
+    has_bias = Parameter("bool", keyword=True)
+
+
+class PrepareConvBiasOp(PrepareConvOp):
+    name = "tt.prepare_conv_bias"
+    fixed_arguments = {"input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
+
+    bias_tensor = operand(keyword=True, **_RAW_WEIGHT)
+
+
+class PoolOp(TtOp):
+    """Only bfloat16 kernels exist."""
+
+    fixed_arguments = {"memory_config": "ttnn.DRAM_MEMORY_CONFIG", "config_tensor_in_dram": "True"}
+
+    input = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,))
+    batch_size = Parameter("int", keyword=True)
+    input_h = Parameter("int", keyword=True)
+    input_w = Parameter("int", keyword=True)
+    channels = Parameter("int", keyword=True)
+    kernel_size = Parameter("int[]", keyword=True)
+    stride = Parameter("int[]", keyword=True)
+    padding = Parameter("int[]", keyword=True)
+    ceil_mode = Parameter("bool", keyword=True)
+
+    def result_shape(self) -> Shape:
+        return (1, 1, _result_rows(self, self.input_h, self.input_w, self.channels), self.channels)
+
+
+class MaxPool2dOp(PoolOp):
+    name = "tt.max_pool2d"
+
+    dilation = Parameter("int[]", keyword=True)
+
+
+class AvgPool2dOp(PoolOp):
+    name = "tt.avg_pool2d"
+    takes_compute_config = True
+
+    count_include_pad = Parameter("bool", keyword=True)
+    divisor_override = Parameter("int?", None, keyword=True)

@@ -1,0 +1,1 @@
+"""ttc's passes. Nothing here imports torch or ttnn."""

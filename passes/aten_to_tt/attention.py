@@ -1,0 +1,69 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import Shape, dtype_of, shape_of
+from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.builder import torch_dtype
+
+# The kernel divides the mask by the scale, so the lowest floats would overflow and hide their whole row.
+_LOWEST_MASK = -(2.0**100)
+
+
+def _causal_mask(b: Lowering, shape: Shape) -> Value:
+    hidden = b.once("full", shape, "bf16", shape, -math.inf, dtype=torch_dtype("bf16"))
+    return b(tt.FromTorchOp, b.once("triu", shape, "bf16", hidden, 1), shape, tt.DType.BF16)
+
+
+def _additive(b: Lowering, mask: Value) -> Value:
+    if dtype_of(b.source.argument("attn_mask")) == "i1":
+        return b(tt.WhereOp, mask, 0.0, -math.inf)
+    return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), mask, b(tt.MaximumOp, mask, _LOWEST_MASK))
+
+
+@lowers("scaled_dot_product_attention")
+def attention(
+    b: Lowering,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Value:
+    if dropout > 0:
+        raise Unsupported("ttnn's attention has no dropout")
+    if is_causal and mask is not None:
+        raise Unsupported("ttnn's attention is either causal or masked")
+    scale = shape_of(query)[-1] ** -0.5 if scale is None else float(scale)
+    if scale <= 0:
+        raise Unsupported("ttnn's attention needs a positive scale")
+    query, key, value = (b.with_rank(x, 3) for x in (query, key, value))
+    *batch, heads, queries, value_size = (1,) * (3 - len(b.shape)) + b.shape
+    keys, size = shape_of(key)[-2], max(shape_of(key)[-1], value_size)
+    key_heads = math.lcm(shape_of(key)[-3], shape_of(value)[-3])
+    if not {shape_of(key)[-3], shape_of(value)[-3]} <= {1, key_heads}:
+        raise Unsupported("ttnn's attention needs as many value heads as key heads")
+
+    def aligned(x: Value, count: int) -> Value:
+        """ttnn broadcasts no batch, and needs one head size for all three."""
+        *_, length, width = shape_of(x)
+        x = b.expand(x, (*batch, count, length, width))
+        return x if width == size else b(tt.PadOp, x, [(0, size - width)])
+
+    sees_a_key = None
+    if mask is not None:
+        mask = _additive(b, b.with_rank(mask, 2))
+        sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), -math.inf)
+        mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
+    elif is_causal and queries != keys:
+        mask, is_causal = _causal_mask(b, (queries, keys)), False
+    operands = aligned(query, heads), aligned(key, key_heads), aligned(value, key_heads)
+    result = b.slice(b(tt.AttentionOp, *operands, attn_mask=mask, is_causal=is_causal, scale=scale), -1, 0, value_size)
+    # PyTorch gives zeros for a query that sees no key, as in a left-padded batch.
+    return result if sees_a_key is None else b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), 0.0)

@@ -1,0 +1,55 @@
+"""Convolution in one and two dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.images import from_rows, to_rows
+
+
+def _planar(shape: Shape) -> Shape:
+    """A signal is an image of height one."""
+    return shape if len(shape) == 4 else (*shape[:2], 1, shape[2])
+
+
+@lowers("convolution")
+def convolution(
+    b: Lowering,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Value:
+    if transposed or rank_of(x) > 4:
+        raise Unsupported(f"ttc has no lowering for {'transposed' if transposed else '3-D'} convolution")
+
+    def pair(values: Sequence[int], neutral: int) -> tuple[int, int]:
+        return (values[0] if rank_of(x) == 4 else neutral, values[-1])
+
+    image, kernel = b.reshape(x, _planar(shape_of(x))), b.reshape(weight, _planar(shape_of(weight)))
+    batch, channels, height, width = shape_of(image)
+    rows = b(
+        tt.Conv2dOp,
+        input_tensor=to_rows(b, image),
+        weight_tensor=kernel,
+        bias_tensor=None if bias is None else b.with_rank(bias, 4),
+        in_channels=channels,
+        out_channels=b.shape[1],
+        batch_size=batch,
+        input_height=height,
+        input_width=width,
+        kernel_size=shape_of(kernel)[2:],
+        stride=pair(stride, 1),
+        padding=pair(padding, 0),
+        dilation=pair(dilation, 1),
+        groups=groups,
+    )
+    return from_rows(b, rows, _planar(b.shape))

@@ -1,0 +1,62 @@
+"""Selecting elements by a tensor of indices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+
+
+def _rows(b: Lowering, x: Value, count: int, index: Value) -> Value:
+    """`x`, taken as `count` rows, indexed by row. Only bfloat16 passes through ttnn.embedding unchanged."""
+    width, length = math.prod(shape_of(x)) // count, math.prod(shape_of(index))
+    if width == 1:
+        return b(tt.GatherOp, b.reshape(x, (1, count)), -1, b.reshape(index, (1, length)))
+    table = b.reshape(x, (count, width))
+    if dtype_of(x) == tt.DType.BF16:
+        return b(tt.EmbeddingOp, index, table)
+    return b(tt.GatherOp, table, -2, b.expand(b.reshape(index, (length, 1)), (length, width)))
+
+
+@lowers("embedding")
+def embedding(b: Lowering, table: Value, index: Value, *_: object) -> Value:
+    b.check_indices(index, 0, shape_of(table)[0])
+    return b(tt.EmbeddingOp, index, table)
+
+
+@lowers("gather")
+def gather(b: Lowering, x: Value, dim: int, index: Value, sparse_grad: bool) -> Value:
+    x, index = b.with_rank(x, 1), b.with_rank(index, 1)
+    b.check_indices(index, 0, shape_of(x)[dim])
+    return b(tt.GatherOp, x, dim % rank_of(x) - rank_of(x), index)
+
+
+@lowers("index_select")
+def index_select(b: Lowering, x: Value, dim: int, index: Value) -> Value:
+    x = b.move_dim(b.with_rank(x, 1), dim, 0)
+    count, *rest = shape_of(x)
+    b.check_indices(index, 0, count)
+    return b.move_dim(b.reshape(_rows(b, x, count, index), (math.prod(shape_of(index)), *rest)), 0, dim)
+
+
+@lowers("index.Tensor")
+def index(b: Lowering, x: Value, indices: Sequence[Value | None]) -> Value:
+    shape = shape_of(x)
+    indexed = {dim: index for dim, index in enumerate(indices) if index is not None}
+    if any(is_float(dtype_of(index)) for index in indexed.values()):
+        raise Unsupported("the size of a selection by mask depends on the data")
+    flat = None
+    for dim, index in indexed.items():
+        b.check_indices(index, -shape[dim], shape[dim])
+        wrapped = b(tt.AddOp, index, b(tt.MultiplyOp, b(tt.LtOp, index, 0), shape[dim]))
+        flat = wrapped if flat is None else b(tt.AddOp, b(tt.MultiplyOp, flat, shape[dim]), wrapped)
+    assert flat is not None
+    rest = [dim for dim in range(len(shape)) if dim not in indexed]
+    rows = _rows(b, b.permute(x, [*indexed, *rest]), math.prod(shape[dim] for dim in indexed), flat)
+    # Adjacent indices put their dimensions where they stood; others put them first.
+    first, length = min(indexed), math.prod(shape_of(flat))
+    adjacent = max(indexed) - first + 1 == len(indexed)
+    return b.move_dim(b.reshape(rows, (length, *(shape[dim] for dim in rest))), 0, first if adjacent else 0)

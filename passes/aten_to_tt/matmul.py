@@ -1,0 +1,42 @@
+"""Linear layers and matrix products."""
+
+from __future__ import annotations
+
+import math
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import broadcast, rank_of, shape_of
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+
+
+def _affine(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
+    columns = shape_of(weight)[1]
+    if bias is None:
+        return b(tt.LinearOp, x, weight)
+    if shape_of(bias)[-1:] == (columns,) and math.prod(shape_of(bias)) == columns:
+        return b(tt.LinearOp, x, weight, bias=b.reshape(bias, (columns,)))
+    return b(tt.AddOp, b.reshape(b(tt.LinearOp, x, weight), b.shape), bias)
+
+
+@lowers("linear")
+def linear(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
+    return _affine(b, x, b.permute(b.with_rank(weight, 2), (1, 0)), bias)
+
+
+@lowers("addmm")
+def addmm(b: Lowering, bias: Value, x: Value, weight: Value, beta: float, alpha: float) -> Value:
+    scaled = None if beta == 0 else bias if beta == 1 else b(tt.MultiplyOp, bias, float(beta))
+    if alpha == 1:
+        return _affine(b, x, weight, scaled)
+    product = b(tt.MultiplyOp, b(tt.MatmulOp, x, weight), float(alpha))
+    return product if scaled is None else b(tt.AddOp, product, scaled)
+
+
+@lowers("matmul", "mm", "bmm")
+def matmul(b: Lowering, x: Value, y: Value) -> Value:
+    x = b.with_rank(x, 2)
+    y = b.reshape(y, (*shape_of(y), 1)) if rank_of(y) == 1 else y
+    if math.prod(shape_of(y)[:-2]) == 1:
+        return b(tt.MatmulOp, x, b.reshape(y, shape_of(y)[-2:]))
+    batch = broadcast(shape_of(x)[:-2], shape_of(y)[:-2])
+    return b(tt.MatmulOp, *(b.expand(operand, batch + shape_of(operand)[-2:]) for operand in (x, y)))

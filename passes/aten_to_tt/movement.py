@@ -1,0 +1,63 @@
+"""Views, slices, concatenation and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import rank_of, shape_of, with_size
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+
+
+@lowers("reshape", "view", "squeeze.dims", "unsqueeze", "alias", "clone")
+def same_elements(b: Lowering, x: Value, *_: object) -> Value:
+    return x
+
+
+@lowers("permute")
+def permute(b: Lowering, x: Value, dims: Sequence[int]) -> Value:
+    return b.permute(x, [dim % len(dims) for dim in dims])
+
+
+@lowers("expand", "repeat")
+def expand(b: Lowering, x: Value, *_: object) -> Value:
+    return b.expand(x, b.shape)
+
+
+@lowers("slice.Tensor")
+def slice_(b: Lowering, x: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
+    return b.slice(x, dim, *slice(start, end, step).indices(shape_of(x)[dim]))
+
+
+@lowers("select.int")
+def select(b: Lowering, x: Value, dim: int, index: int) -> Value:
+    index %= shape_of(x)[dim]
+    return b.slice(x, dim, index, index + 1)
+
+
+@lowers("split_with_sizes")
+def split(b: Lowering, x: Value, sizes: Sequence[int], dim: int) -> list[Value | None]:
+    bounds = pairwise(accumulate(sizes, initial=0))
+    return [b.slice(x, dim, start, end) if end > start else None for start, end in bounds]
+
+
+@lowers("cat")
+def cat(b: Lowering, parts: Sequence[Value], dim: int) -> Value:
+    return b.concat([b.promote(part) for part in parts], dim)
+
+
+@lowers("constant_pad_nd")
+def pad(b: Lowering, x: Value, amounts: Sequence[int], value: float) -> Value:
+    padding: list[tuple[int, int]] = []
+    for dim, before, after in zip(range(-1, -1 - rank_of(x), -1), amounts[::2], amounts[1::2], strict=False):
+        x = b.slice(x, dim, max(-before, 0), shape_of(x)[dim] + min(after, 0))
+        padding.insert(0, (max(before, 0), max(after, 0)))
+    if value == 0 and len(padding) <= 3:
+        return b(tt.PadOp, x, padding)
+    # ttnn.pad spoils any other float32 value, and pads no more dimensions.
+    fill = b.promote(bool(value) if b.gives_bool else value)
+    for dim, sizes in enumerate(padding, -len(padding)):
+        head, tail = ([b.full(with_size(shape_of(x), dim, size), fill, b.dtype)] if size else [] for size in sizes)
+        x = b.concat([*head, x, *tail], dim)
+    return x

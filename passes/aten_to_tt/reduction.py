@@ -1,0 +1,79 @@
+"""Sums, means, extremes and softmax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import rank_of, shape_of
+from ttc.passes.aten_to_tt.elementwise import truth
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+
+Dims = Sequence[int] | int | None
+
+
+def reduce(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None) -> Value:
+    """Reduce `dims` to size one. No dims means all of them."""
+    x = b.with_rank(x, 1)
+    rank = rank_of(x)
+    wanted = [dims] if isinstance(dims, int) else dims or range(rank)
+    longer = sorted(dim % rank - rank for dim in wanted if shape_of(x)[dim] > 1)
+    return b(kind, x, longer) if longer else x
+
+
+def reduction(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
+    return reduce(kind, b, b.promote(x), dims)
+
+
+lowers("amax", "max")(partial(reduction, tt.MaxOp))
+lowers("amin", "min")(partial(reduction, tt.MinOp))
+lowers("mean.dim")(partial(reduction, tt.MeanOp))
+
+
+@lowers("sum.dim_IntList")
+def sum_(b: Lowering, x: Value, dims: Dims, *_: object) -> Value:
+    return any_(b, x, dims or None) if b.gives_bool else reduction(tt.SumOp, b, x, dims)
+
+
+@lowers("mean")
+def mean(b: Lowering, x: Value, dtype: object) -> Value:
+    return reduction(tt.MeanOp, b, x)
+
+
+@lowers("any", "any.dim", "any.dims")
+def any_(b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
+    return truth(b, x) if dims == () else reduce(tt.MaxOp, b, truth(b, x), dims)
+
+
+@lowers("var.correction")
+def var(b: Lowering, x: Value, dims: Dims, correction: float | None, keepdim: bool) -> Value:
+    x = b.cast(x, b.widest_float)
+    centred = b(tt.SubtractOp, x, reduce(tt.MeanOp, b, x, dims))
+    count = math.prod(shape_of(x)) // math.prod(b.shape) - (1 if correction is None else correction)
+    return b(tt.DivideOp, reduce(tt.SumOp, b, b(tt.MultiplyOp, centred, centred), dims), float(max(count, 0)))
+
+
+@lowers("argmax")
+def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
+    rows = b.reshape(x, (1, math.prod(shape_of(x)))) if dim is None else b.move_dim(b.with_rank(x, 1), dim, -1)
+    return b(tt.ArgmaxOp, rows, -1)
+
+
+@lowers("max.dim")
+def max_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value]:
+    return [reduce(tt.MaxOp, b, x, dim), argmax(b, x, dim, keepdim)]
+
+
+@lowers("_softmax")
+def softmax(b: Lowering, x: Value, dim: int, half_to_float: bool) -> Value:
+    x = b.with_rank(b.promote(x), 1)
+    return b(tt.SoftmaxOp, x, dim % rank_of(x) - rank_of(x))
+
+
+@lowers("_log_softmax")
+def log_softmax(b: Lowering, x: Value, dim: int, half_to_float: bool) -> Value:
+    x = b.cast(x, b.widest_float)
+    shifted = b(tt.SubtractOp, x, reduce(tt.MaxOp, b, x, dim))
+    return b(tt.SubtractOp, shifted, b(tt.LogOp, reduce(tt.SumOp, b, b(tt.ExpOp, shifted), dim)))

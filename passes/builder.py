@@ -1,0 +1,106 @@
+"""Builds the ops that replace one op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.literal import Symbol
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, rank_of, shape_of, torch_type, with_size
+
+Op = TypeVar("Op", bound=Operation)
+
+# The torch dtype in which the host computes a constant of each device dtype. Integers stay wide, so
+# that the upload notices an overflow.
+HOST_DTYPES = {"bf16": "bf16", "f32": "f32", "i32": "i64", "ui32": "i64"}
+
+
+def torch_dtype(dtype: str) -> Symbol:
+    return Symbol(f"torch.{TORCH_DTYPES[dtype]}")
+
+
+class Builder:
+    """Collects new ops, which enter the module only if the rewrite succeeds.
+
+    `b(tt.AddOp, x, y)` adds an op and gives its result. The named methods skip an op that would do nothing.
+    """
+
+    def __init__(self, source: Operation, target: tt.Target) -> None:
+        self.source, self.target = source, target
+        self.ops: list[Operation] = []
+
+    def add(self, op: Op) -> Op:
+        op.location = self.source.location
+        self.ops.append(op)
+        return op
+
+    def discard(self) -> None:
+        while self.ops:
+            self.ops.pop().drop_all_references()
+
+    def op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
+        return self.add(kind.infer(kind.bind(args, kwargs)))
+
+    def __call__(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> SSAValue:
+        return self.op(kind, *args, **kwargs).result
+
+    def copy(self, op: tt.TtOp, **changes: Any) -> tt.TtOp:
+        """`op` again, with other arguments."""
+        new = self.op(type(op), **{**op.arguments, **changes})
+        new.attributes, new.location = dict(op.attributes), op.location
+        return new
+
+    def once(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> SSAValue:
+        """An aten op on constants, which PyTorch computes once."""
+        kind = aten.op(overload)
+        op = self.add(kind.call(kind.bind(args, kwargs), [torch_type(shape, element)]))
+        op.attributes[aten.ONCE] = UnitAttr()
+        return op.result
+
+    def full(self, shape: Shape, value: float, dtype: str) -> SSAValue:
+        wide = HOST_DTYPES[dtype]
+        return self(tt.FromTorchOp, self.once("full", shape, wide, shape, value, dtype=torch_dtype(wide)), shape, dtype)
+
+    def cast(self, x: SSAValue, dtype: str) -> SSAValue:
+        return x if dtype_of(x) == dtype else self(tt.TypecastOp, x, dtype)
+
+    def to_layout(self, x: SSAValue, layout: tt.Layout) -> SSAValue:
+        return x if tt.spec_of(x).layout == layout else self(tt.ToLayoutOp, x, layout)
+
+    def to_memory(self, x: SSAValue, memory: tt.Memory) -> SSAValue:
+        return x if tt.spec_of(x).memory == memory else self(tt.ToMemoryOp, x, memory)
+
+    def reshape(self, x: SSAValue, shape: Sequence[int]) -> SSAValue:
+        return x if shape_of(x) == tuple(shape) else self(tt.ReshapeOp, x, shape)
+
+    def with_rank(self, x: SSAValue, rank: int) -> SSAValue:
+        """Put dimensions of size one in front, until there are at least `rank`."""
+        return self.reshape(x, (1,) * (rank - rank_of(x)) + shape_of(x))
+
+    def permute(self, x: SSAValue, dims: Sequence[int]) -> SSAValue:
+        return x if list(dims) == sorted(dims) else self(tt.PermuteOp, x, dims)
+
+    def move_dim(self, x: SSAValue, source: int, destination: int) -> SSAValue:
+        dims = list(range(rank_of(x)))
+        dims.insert(destination % len(dims), dims.pop(source))
+        return self.permute(x, dims)
+
+    def slice(self, x: SSAValue, dim: int, start: int, end: int, step: int = 1) -> SSAValue:
+        shape, rank = shape_of(x), rank_of(x)
+        if (start, end, step) == (0, shape[dim], 1):
+            return x
+        bounds = with_size((0,) * rank, dim, start), with_size(shape, dim, end), with_size((1,) * rank, dim, step)
+        return self(tt.SliceOp, x, *bounds)
+
+    def concat(self, parts: Sequence[SSAValue], dim: int) -> SSAValue:
+        rank = rank_of(parts[0])
+        return parts[0] if len(parts) == 1 else self(tt.ConcatOp, parts, dim % rank - rank)
+
+    def expand(self, x: SSAValue, shape: Shape) -> SSAValue:
+        x = self.with_rank(x, len(shape))
+        repeats = [wanted // size for size, wanted in zip(shape_of(x), shape, strict=True)]
+        return x if shape_of(x) == shape else self(tt.RepeatOp, x, repeats)

@@ -1,0 +1,80 @@
+"""canonicalize: drop, merge and simplify the ops that only move or convert."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import dtype_of, is_float, shape_of
+from ttc.passes.builder import Builder
+from ttc.passes.constants import is_constant
+from ttc.passes.rewriting import RulePass, Rules, producer
+
+rules = Rules()
+
+_CONVERSIONS = (tt.ReshapeOp, tt.TypecastOp, tt.ToLayoutOp, tt.ToMemoryOp)
+
+# The dtypes whose values each device dtype holds exactly.
+_HOLDS = {
+    "bf16": ("bf16", "i1"),
+    "f32": ("f32", "bf16", "f16", "i1"),
+    "i32": ("i32", "i64", "i16", "i8", "ui8", "i1"),  # An upload refuses an int64 that does not fit.
+    "ui32": (),
+}
+
+
+@rules.on(*_CONVERSIONS, tt.SliceOp, tt.RepeatOp, tt.ConcatOp, tt.PadOp)
+def drop_identity(b: Builder, op: tt.TtOp) -> SSAValue | None:
+    return op.operands[0] if op.operands[0].type == op.result.type else None
+
+
+@rules.on(tt.ReshapeOp, tt.ToLayoutOp, tt.ToMemoryOp)
+def skip_earlier_twin(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
+    earlier = producer(op.input, type(op))
+    return None if earlier is None else b.copy(op, input=earlier.input).result
+
+
+@rules.on(tt.TypecastOp)
+def skip_exact_cast(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
+    earlier = producer(op.input, tt.TypecastOp)
+    if earlier is None or dtype_of(earlier.input) not in _HOLDS[earlier.dtype]:
+        return None
+    return b.copy(op, input=earlier.input).result
+
+
+@rules.on(tt.PermuteOp)
+def merge_permutes(b: Builder, op: tt.PermuteOp) -> SSAValue | None:
+    earlier = producer(op.input, tt.PermuteOp)
+    return None if earlier is None else b.permute(earlier.input, [earlier.dims[dim] for dim in op.dims])
+
+
+@rules.on(tt.PermuteOp)
+def permute_of_ones_is_reshape(b: Builder, op: tt.PermuteOp) -> SSAValue | None:
+    moved = [dim for dim in op.dims if shape_of(op.input)[dim] > 1]
+    return b.reshape(op.input, shape_of(op.result)) if moved == sorted(moved) else None
+
+
+@rules.on(*_CONVERSIONS)
+def convert_while_uploading(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
+    """An input with several users is uploaded once, and converted on the device."""
+    upload = producer(op.input, tt.FromTorchOp)
+    if upload is None or not (op.input.has_one_use() or is_constant(op.input)):
+        return None
+    source, wanted = dtype_of(upload.input), dtype_of(op.result)
+    if wanted != upload.dtype and (source not in _HOLDS[upload.dtype] or (is_float(source) and not is_float(wanted))):
+        return None
+    return b.copy(upload, **tt.spec_of(op.result)._asdict()).result
+
+
+@rules.on(tt.ToTorchOp)
+def convert_while_downloading(b: Builder, op: tt.ToTorchOp) -> SSAValue | None:
+    earlier = producer(op.input, tt.ReshapeOp) or producer(op.input, tt.ToLayoutOp)
+    return None if earlier is None else b.copy(op, input=earlier.input).result
+
+
+@dataclass(frozen=True)
+class Canonicalize(RulePass):
+    name = "canonicalize"
+    rules = rules

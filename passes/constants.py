@@ -1,0 +1,89 @@
+"""tt-fold-constants: let PyTorch rearrange weights before they are uploaded, instead of the device after."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.literal import map_leaves
+from ttc.dialects.program import weight_name
+from ttc.dialects.tensors import dtype_of, shape_of, with_size
+from ttc.passes.builder import HOST_DTYPES, Builder, torch_dtype
+from ttc.passes.rewriting import RulePass, Rules, producer
+
+rules = Rules()
+
+_ATEN_TWINS: dict[type[tt.TtOp], str] = {
+    tt.ReshapeOp: "reshape",
+    tt.PermuteOp: "permute",
+    tt.ConcatOp: "cat",
+    tt.RepeatOp: "repeat",
+    tt.AddOp: "add.Tensor",
+    tt.SubtractOp: "sub.Tensor",
+    tt.MultiplyOp: "mul.Tensor",
+    tt.RsqrtOp: "rsqrt",
+}
+
+
+def is_host_constant(value: SSAValue) -> bool:
+    """Whether a torch tensor depends on weights alone."""
+    op = producer(value, aten.AtenOp)
+    return aten.ONCE in op.attributes if op else weight_name(value) is not None
+
+
+def is_constant(value: SSAValue) -> bool:
+    """Whether a ttnn tensor is the upload of such a tensor."""
+    upload = producer(value, tt.FromTorchOp)
+    return upload is not None and is_host_constant(upload.input)
+
+
+def _on_host(b: Builder, value: Any) -> Any:
+    """The torch tensor that equals an uploaded constant."""
+    if (upload := producer(value, tt.FromTorchOp)) is None:
+        return value
+    host, dtype = upload.input, HOST_DTYPES[upload.dtype]
+    if dtype_of(host) != dtype:
+        host = b.once("_to_copy", shape_of(host), dtype, host, dtype=torch_dtype(dtype))
+    return host if shape_of(host) == upload.shape else b.once("reshape", upload.shape, dtype, host, upload.shape)
+
+
+def _upload(b: Builder, host: SSAValue, like: SSAValue) -> SSAValue:
+    return b(tt.FromTorchOp, host, *tt.spec_of(like))
+
+
+@rules.on(*_ATEN_TWINS)
+def compute_on_host(b: Builder, op: tt.TtOp) -> SSAValue | None:
+    if not all(map(is_constant, op.operands)):
+        return None
+    args = map_leaves(lambda leaf: _on_host(b, leaf), list(op.arguments.values()))
+    dtype = HOST_DTYPES[dtype_of(op.result)]
+    return _upload(b, b.once(_ATEN_TWINS[type(op)], shape_of(op.result), dtype, *args), op.result)
+
+
+@rules.on(tt.TypecastOp)
+def cast_on_host(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
+    if not is_constant(op.input):
+        return None
+    host, dtype = _on_host(b, op.input), HOST_DTYPES[op.dtype]
+    return _upload(b, b.once("_to_copy", shape_of(host), dtype, host, dtype=torch_dtype(dtype)), op.result)
+
+
+@rules.on(tt.SliceOp)
+def slice_on_host(b: Builder, op: tt.SliceOp) -> SSAValue | None:
+    if not is_constant(op.input):
+        return None
+    host = _on_host(b, op.input)
+    for dim, size in enumerate(shape_of(op.result)):
+        if size != shape_of(host)[dim]:
+            shape = with_size(shape_of(host), dim, size)
+            host = b.once("slice.Tensor", shape, dtype_of(host), host, dim, op.starts[dim], op.ends[dim], op.steps[dim])
+    return _upload(b, host, op.result)
+
+
+@dataclass(frozen=True)
+class FoldConstants(RulePass):
+    name = "tt-fold-constants"
+    rules = rules

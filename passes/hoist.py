@@ -1,0 +1,64 @@
+"""tt-hoist-weights: move whatever depends on weights alone from @forward to @prepare."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ttc.dialects import aten, tt
+from ttc.dialects.program import FORWARD, PREPARE, RESIDENT, WEIGHT, functions, make_function, weight_name
+
+
+def _may_run_once(op: Operation) -> bool:
+    if isinstance(op, aten.AtenOp):
+        return aten.ONCE in op.attributes
+    return isinstance(op, tt.TtOp) and (op.is_pure or isinstance(op, tt.CheckIndicesOp))
+
+
+def _adopt(block: Block, value: SSAValue) -> SSAValue:
+    """A new last argument of `block` that can stand for `value`."""
+    argument = block.insert_arg(value.type, len(block.args))
+    argument.name_hint = value.name_hint
+    return argument
+
+
+@dataclass(frozen=True)
+class HoistWeights(ModulePass):
+    name = "tt-hoist-weights"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        found = functions(op)
+        if PREPARE in found or FORWARD not in found:
+            return
+        body = found[FORWARD].body.block
+        prepare, forward = Block(), Block()
+        prepare_attrs: list[dict[str, Attribute]] = []
+        for argument in body.args:
+            name = weight_name(argument)
+            argument.replace_all_uses_with(_adopt(forward if name is None else prepare, argument))
+            if name is not None:
+                prepare_attrs.append({WEIGHT: StringAttr(name)})
+
+        hoisted: dict[SSAValue, None] = dict.fromkeys(prepare.args)
+        for call in list(body.ops):
+            call.detach()
+            if _may_run_once(call) and all(value in hoisted for value in call.operands):
+                prepare.add_op(call)
+                hoisted.update(dict.fromkeys(call.results))
+            else:
+                forward.add_op(call)
+
+        resident = [value for value in hoisted if any(use.operation.parent is forward for use in value.uses)]
+        forward_attrs: list[dict[str, Attribute]] = [{} for _ in forward.args]
+        for value in resident:
+            value.replace_uses_with_if(_adopt(forward, value), lambda use: use.operation.parent is forward)
+            forward_attrs.append({RESIDENT: UnitAttr()})
+        prepare.add_op(ReturnOp(*resident))
+        split = [make_function(PREPARE, prepare, prepare_attrs), make_function(FORWARD, forward, forward_attrs)]
+        Rewriter.replace_op(found[FORWARD], split, ())

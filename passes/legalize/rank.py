@@ -1,0 +1,52 @@
+"""tt-legalize-rank: put ones before a shape that is too short, and merge the batch of one that is too long."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.passes.builder import Builder
+from ttc.passes.legalize.base import Legalizer
+
+
+def _rank_limit(op: tt.TtOp) -> int | None:
+    """The highest rank allowed, if an operand exceeds it."""
+    return min((needs.max_rank for needs, value in op.tensors() if rank_of(value) > needs.max_rank), default=None)
+
+
+def _split(value: SSAValue, limit: int) -> tuple[Shape, Shape]:
+    """The dimensions to merge into one, and those to keep."""
+    shape = shape_of(value)
+    return shape[: 1 - limit], shape[1 - limit :]
+
+
+@dataclass(frozen=True)
+class LegalizeRank(Legalizer):
+    name = "tt-legalize-rank"
+
+    def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
+        if (limit := _rank_limit(op)) is None:
+            return None
+        batches = {_split(value, limit)[0] for needs, value in op.tensors() if needs.max_rank == limit}
+        broadcasts = len({batch for batch in batches if math.prod(batch) > 1}) > 1
+        if op.inner_rank is None or op.inner_rank >= limit or broadcasts:
+            return f"ttnn.{op.ttnn} takes at most {limit} dimensions, and these cannot be merged"
+        return None
+
+    def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
+        if rank_of(value) < needs.min_rank:
+            return f"must have at least {needs.min_rank} dimensions"
+        return f"must have at most {needs.max_rank} dimensions" if rank_of(value) > needs.max_rank else None
+
+    def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
+        if rank_of(value) <= needs.max_rank:
+            return b.with_rank(value, needs.min_rank)
+        batch, kept = _split(value, needs.max_rank)
+        return b.reshape(value, (math.prod(batch), *kept))
+
+    def restore(self, b: Builder, op: tt.TtOp, result: SSAValue, spec: tt.Spec) -> SSAValue:
+        return b.reshape(result, spec.shape)

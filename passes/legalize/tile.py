@@ -1,0 +1,44 @@
+"""tt-legalize-tile: extend what must fill whole tiles, and set the padding that an op reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import shape_of
+from ttc.passes.builder import Builder
+from ttc.passes.legalize.base import Legalizer
+from ttc.passes.rewriting import producer
+
+
+def _missing(value: SSAValue, dim: int) -> int:
+    """How many elements the last tile along `dim` lacks."""
+    return -(1, 1, *shape_of(value))[dim] % tt.TILE_SIZE
+
+
+def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
+    return needs.padding is not None and _missing(value, needs.padded_dim) > 0
+
+
+@dataclass(frozen=True)
+class LegalizeTile(Legalizer):
+    name = "tt-legalize-tile"
+
+    def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
+        if needs.whole_tiles and _missing(value, -1):
+            return "must fill whole tiles along its last dimension"
+        fill = producer(value, tt.FillPaddingOp)
+        if _reads_padding(needs, value) and not (fill and fill.value == needs.padding and value.has_one_use()):
+            return f"must have {needs.padding} in its tile padding"
+        return None
+
+    def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
+        if needs.whole_tiles and (missing := _missing(value, -1)):
+            extended = b(tt.PadOp, b.to_layout(value, tt.Layout.ROW_MAJOR), [(0, missing)])
+            value = b.to_layout(extended, tt.Layout.TILE)
+        return b(tt.FillPaddingOp, value, needs.padding) if _reads_padding(needs, value) else value
+
+    def restore(self, b: Builder, op: tt.TtOp, result: SSAValue, spec: tt.Spec) -> SSAValue:
+        return b.slice(result, -1, 0, spec.shape[-1])

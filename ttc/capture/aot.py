@@ -1,0 +1,88 @@
+"""Runs AOTAutograd, which turns a graph of PyTorch calls into functional graphs of aten ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config
+from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch.fx import GraphModule, Node
+
+from ttc.capture.decompositions import decompositions, keep_ops_whole
+
+Runner = Callable[[list[Any]], Sequence[Any]]
+
+_CONTROL_FLOW = ("while_loop", "cond", "scan", "map_impl", "associative_scan")
+
+
+def find_control_flow(graph: GraphModule) -> Node | None:
+    """It has to be found before AOTAutograd runs, which loses updates to batch norm's statistics in a loop."""
+    for module in graph.modules():
+        for node in module.graph.nodes if isinstance(module, GraphModule) else ():
+            if isinstance(node.target, torch._ops.HigherOrderOperator) and node.target.name() in _CONTROL_FLOW:
+                return node
+    return None
+
+
+def _is_random(node: Node) -> bool:
+    if node.target is torch.ops.aten.scaled_dot_product_attention.default:
+        return False  # With dropout it is not kept whole.
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _is_repeatable(joint: GraphModule) -> bool:
+    metadata = TracingContext.get().fw_metadata
+    if metadata is None or any(info.mutates_data or info.mutates_metadata for info in metadata.input_info):
+        return False
+    calls = [node for node in joint.graph.nodes if isinstance(node.target, torch._ops.OperatorBase)]
+    return all(node.target.namespace in ("aten", "prims") and not _is_random(node) for node in calls)
+
+
+def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+    """Where it is safe, the backward pass recomputes what it needs, and the forward pass is that of inference."""
+    if not _is_repeatable(joint):
+        return default_partition(joint, inputs, **options)
+    with config.patch(activation_memory_budget=0):
+        return min_cut_rematerialization_partition(joint, inputs, **options)
+
+
+def capture(
+    graph: GraphModule,
+    examples: Sequence[Any],
+    weight_names: Callable[[Sequence[int]], Mapping[int, str]],
+    forward: Callable[[GraphModule, Mapping[int, str]], Runner],
+    backward: Callable[[GraphModule], Runner],
+    **options: Any,
+) -> Callable[..., Any]:
+    """Give `graph` as a function that runs `forward`'s and `backward`'s runners, and writes mutations back.
+
+    `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
+    """
+
+    def boxed(run: Runner) -> Runner:
+        def call(args: list[Any]) -> Sequence[Any]:
+            return run(args)
+
+        call._boxed_call = True  # type: ignore[attr-defined]
+        return call
+
+    def compile_forward(functional: GraphModule, _: Any) -> Runner:
+        metadata = TracingContext.get().fw_metadata
+        assert metadata is not None
+        named = weight_names(metadata.static_input_indices)
+        mutated = set(metadata.mutated_inp_runtime_indices)
+        return boxed(forward(functional, {index: name for index, name in named.items() if index not in mutated}))
+
+    compiler = aot_autograd(
+        fw_compiler=compile_forward,
+        bw_compiler=lambda functional, _: boxed(backward(functional)),
+        decompositions=decompositions(),
+        partition_fn=_partition,
+        **options,
+    )
+    with keep_ops_whole():
+        return compiler(graph, examples)

@@ -1,0 +1,43 @@
+"""Finds the user's op, module and source line behind an FX node."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from pathlib import Path
+
+import torch
+
+import ttc
+from ttc.dialects.origin import Origin
+
+_FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
+_LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (torch, ttc))
+
+Place = tuple[str, int]
+
+
+def _innermost(frames: list[Place]) -> Place | None:
+    return next((frame for frame in reversed(frames) if not frame[0].startswith((*_LIBRARIES, "<eval", "<frozen"))), None)
+
+
+def calling_line() -> Place:
+    """Where the user called the model. It stands in when all of a node's frames are PyTorch's own."""
+    return _innermost([(frame.filename, frame.lineno or 0) for frame in traceback.extract_stack()]) or ("", 0)
+
+
+def attribute_path(source: str) -> str:
+    """`L['self']._modules['fc']._parameters['weight']` becomes `fc.weight`."""
+    if not source.startswith(("L[", "G[", "getattr(")):
+        return source
+    parts = [quoted or plain for quoted, plain in re.findall(r"'([^']*)'|[.\[](\w+)", source)]
+    return ".".join(part for part in parts[1:] or parts if part not in ("_modules", "_parameters", "_buffers"))
+
+
+def origin_of(node: torch.fx.Node, caller: Place) -> Origin:
+    op = node.meta.get("original_aten") or node.target
+    name = str(op) if isinstance(op, torch._ops.OpOverload) else getattr(op, "__name__", str(op))
+    modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    module = attribute_path(modules[-1]) if modules else ""
+    return Origin(name.removesuffix(".default"), "" if module == "self" else module, *(_innermost(frames) or caller))

@@ -1,0 +1,54 @@
+"""Gives a graph's symbolic sizes the values that they have in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_SYMBOLIC = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+
+
+class DataDependent(Exception):
+    """The inputs' shapes do not decide this value."""
+
+
+def is_symbolic(value: Any) -> bool:
+    return type(value) in _SYMBOLIC
+
+
+def _numbers(value: Any) -> Iterator[Any]:
+    yield from (*value.shape, *value.stride(), value.storage_offset()) if isinstance(value, torch.Tensor) else (value,)
+
+
+class Symbols:
+    """Where each symbol can be read among a graph's arguments."""
+
+    def __init__(self, examples: Sequence[Any]) -> None:
+        self._places: dict[Any, tuple[int, int]] = {}
+        for index, example in enumerate(examples):
+            for position, number in enumerate(_numbers(example)):
+                if is_symbolic(number) and number.node.expr.is_Symbol:
+                    self._places.setdefault(number.node.expr, (index, position))
+
+    def read(self, args: Sequence[Any]) -> Sizes:
+        places = self._places.items()
+        return Sizes(tuple((symbol, list(_numbers(args[index]))[position]) for symbol, (index, position) in places))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    bindings: tuple[tuple[Any, int], ...] = ()
+
+    def __call__(self, number: Any) -> Any:
+        if not is_symbolic(number):
+            return number
+        value = number.node.expr.subs(self.bindings)
+        if value.free_symbols:
+            raise DataDependent
+        return _SYMBOLIC[type(number)](value)
+
+    def each(self, numbers: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(map(self, numbers))

@@ -1,0 +1,155 @@
+"""The Python for one op."""
+
+from __future__ import annotations
+
+import json
+import keyword
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import singledispatch
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.call import CallOp
+from ttc.dialects.literal import Symbol
+from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, shape_of
+
+Namer = Callable[[SSAValue], str]
+
+_CONSTANTS: dict[str, str] = {
+    tt.DType.BF16: "ttnn.bfloat16",
+    tt.DType.F32: "ttnn.float32",
+    tt.DType.I32: "ttnn.int32",
+    tt.DType.U32: "ttnn.uint32",
+    tt.Layout.TILE: "ttnn.TILE_LAYOUT",
+    tt.Layout.ROW_MAJOR: "ttnn.ROW_MAJOR_LAYOUT",
+    tt.Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG",
+    tt.Memory.L1: "ttnn.L1_MEMORY_CONFIG",
+}
+_NAMES_A_CONSTANT = ("dtype", "layout", "input_layout")
+
+
+class Code(str):
+    """Python source, as opposed to a string to quote."""
+
+
+def expression(value: Any, name: Namer) -> str:
+    match value:
+        case Code():
+            return value
+        case SSAValue():
+            return name(value)
+        case Symbol():
+            return value.name
+        case str():
+            return json.dumps(value) if value.isascii() else repr(value)
+        case float() if not math.isfinite(value):
+            return ("-" if math.copysign(1, value) < 0 else "") + f"math.{abs(value)}"
+        case complex():
+            return f"complex({expression(value.real, name)}, {expression(value.imag, name)})"
+        case tuple() | list():
+            return f"[{', '.join(expression(item, name) for item in value)}]"
+    return repr(value)
+
+
+def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Namer) -> Code:
+    def spell(key: str | None, value: Any) -> str:
+        text = expression(value, name)
+        if key is not None and keyword.iskeyword(key):
+            return f'**{{"{key}": {text}}}'
+        return text if key is None else f"{key}={text}"
+
+    return Code(f"{function}({', '.join(spell(*argument) for argument in arguments)})")
+
+
+def _ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code:
+    """The declared arguments, with `changes` in place of some or after them. None leaves an argument out."""
+    arguments = {
+        key: Code(_CONSTANTS[value]) if key in _NAMES_A_CONSTANT else value for key, value in op.arguments.items()
+    }
+    arguments |= {key: Code(text) for key, text in op.fixed_arguments.items()}
+    arguments |= {"compute_kernel_config": Code("COMPUTE_CONFIG") if op.takes_compute_config else None, **changes}
+    positional = {key for key, parameter in op.parameters.items() if not parameter.keyword}
+    spelled = [(None if key in positional else key, value) for key, value in arguments.items() if value is not None]
+    return _call(f"ttnn.{op.ttnn}", spelled, name)
+
+
+@singledispatch
+def call(op: CallOp, name: Namer) -> str:
+    """The expression that computes the op's results."""
+    assert isinstance(op, tt.TtOp)
+    return _ttnn_call(op, name)
+
+
+@call.register
+def _aten(op: aten.AtenOp, name: Namer) -> str:
+    # A download is contiguous whatever eager's tensor was, and `view` could then fail further on.
+    overload = "aten.reshape" if op.name == "aten.view" else op.name
+    return _call(f"torch.ops.{overload}{'' if overload.count('.') == 2 else '.default'}", op.spelled_arguments(), name)
+
+
+@call.register
+def _opaque(op: aten.OpaqueOp, name: Namer) -> str:
+    text = _call(f"torch.ops.{op.target}", [*((None, value) for value in op.args), *op.kwargs], name)
+    return f"tensors_in({text})" if op.results else text
+
+
+@call.register
+def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
+    source = name(op.input)
+    if dtype_of(op.input) == "i64":
+        source = f"to_int32({source})"
+    if shape_of(op.input) != op.shape:
+        source += f".reshape({list(op.shape)})"
+    text = f"ttnn.from_torch({source}, dtype={_CONSTANTS[op.dtype]}, layout={_CONSTANTS[op.layout]}"
+    if op.memory == tt.Memory.HOST:
+        return f"{text})"
+    return f"{text}, device=device{f', memory_config={_CONSTANTS[op.memory]}' if op.memory == tt.Memory.L1 else ''})"
+
+
+@call.register
+def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
+    reshape = f".reshape({list(op.shape)})" if shape_of(op.input) != op.shape else ""
+    cast = f".to(torch.{TORCH_DTYPES[op.dtype]})" if dtype_of(op.input) != op.dtype else ""
+    return f"ttnn.to_torch({name(op.input)}){reshape}{cast}"
+
+
+@call.register
+def _check_indices(op: tt.CheckIndicesOp, name: Namer) -> str:
+    return _call("check_indices", op.spelled_arguments(), name)
+
+
+@call.register
+def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
+    if op.memory == tt.Memory.HOST:
+        return f"ttnn.from_device({name(op.input)})"
+    if tt.spec_of(op.input).memory == tt.Memory.HOST:
+        return f"ttnn.to_device({name(op.input)}, device, memory_config={_CONSTANTS[op.memory]})"
+    return _ttnn_call(op, name, {"memory": Code(_CONSTANTS[op.memory])})
+
+
+@call.register
+def _gelu(op: tt.GeluOp, name: Namer) -> str:
+    return _ttnn_call(op, name, {"variant": Code(f"ttnn.GeluVariant.{op.variant}")})
+
+
+@call.register
+def _pad(op: tt.PadOp, name: Namer) -> str:
+    return f"ttnn.pad({name(op.input)}, {list(op.full_padding)}, 0)"
+
+
+@call.register
+def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
+    dtype = _CONSTANTS[dtype_of(op.operands[0])]
+    shared = {"device": "device", "conv_config": f"conv_config({dtype})", "compute_config": "COMPUTE_CONFIG"}
+    if isinstance(op, tt.PrepareConvOp):
+        shared["input_dtype"] = dtype
+    return _ttnn_call(op, name, {key: Code(text) for key, text in shared.items()})
+
+
+@call.register
+def _pool(op: tt.PoolOp, name: Namer) -> str:
+    # ttnn gives [N, H, W, C] when it has to work in slices. The reshape is a view.
+    return f"ttnn.reshape({_ttnn_call(op, name)}, {list(shape_of(op.result))})"

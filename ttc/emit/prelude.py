@@ -1,0 +1,56 @@
+"""The definitions that an emitted program may need. It gets those that it mentions."""
+
+from __future__ import annotations
+
+from ttc.dialects import tt
+
+_HELPERS = {
+    "conv_config": '''
+def conv_config(dtype):
+    return ttnn.Conv2dConfig(
+        weights_dtype=dtype,
+        config_tensors_in_dram=True,
+        reallocate_halo_output=False,
+        enable_kernel_stride_folding=False,
+    )
+''',
+    "to_int32": '''
+def to_int32(tensor):
+    narrow = tensor.to(torch.int32)
+    if not torch.equal(narrow, tensor):
+        raise OverflowError(
+            f"the int64 value {tensor[narrow != tensor][0].item()} does not fit int32, the device's widest integer. "
+            "Keep integers below 2**31, or do this step outside the compiled function"
+        )
+    return narrow
+''',
+    "check_indices": '''
+def check_indices(indices, low, high, ignored=None):
+    outside = (indices < low) | (indices >= high)
+    if ignored is not None:
+        outside &= indices != ignored
+    if outside.any():
+        raise IndexError(f"index {indices[outside][0].item()} is out of range; it must be in [{low}, {high})")
+''',
+    "tensors_in": '''
+def tensors_in(result):
+    return [leaf for leaf in torch.utils._pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+''',
+}
+
+
+def definitions(target: tt.Target) -> dict[str, str]:
+    """Each name's source. At ttnn's default settings, long sums drift and attention's exponential is coarse."""
+    return {
+        "COMPUTE_CONFIG": f"""
+COMPUTE_CONFIG = ttnn.WormholeComputeKernelConfig(
+    math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en={target.accumulates_in_float32}
+)
+""",
+        "ATTENTION_CONFIG": f"""
+ATTENTION_CONFIG = ttnn.SDPAProgramConfig(
+    compute_with_storage_grid_size={target.grid}, q_chunk_size=32, k_chunk_size=32, exp_approx_mode=False
+)
+""",
+        **_HELPERS,
+    }

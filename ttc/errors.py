@@ -1,0 +1,13 @@
+"""What ttc raises and warns."""
+
+
+class TtcError(RuntimeError):
+    """A problem that the user can act on. The message is complete without a traceback."""
+
+
+class OptionError(TtcError, ValueError):
+    """An unknown option, or a value that the option does not take."""
+
+
+class FallbackWarning(UserWarning):
+    """Part of a model runs in PyTorch instead of on the device."""

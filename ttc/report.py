@@ -1,0 +1,100 @@
+"""What a compiled program does, for people to read."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.origin import Origin
+from ttc.dialects.program import FORWARD, PREPARE, functions
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """An op that PyTorch runs on each call."""
+
+    op: str
+    module: str
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{Origin(self.op, self.module, self.file, self.line)}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Report:
+    device: str
+    target: str
+    ops: dict[str, int]  # The ttnn calls of one run, by name.
+    fallbacks: tuple[Fallback, ...]
+    rounded: tuple[str, ...]  # The float32 ops that run in bfloat16 for want of a kernel.
+    weight_bytes: int
+    activation_bytes: int  # The most that are alive at once, without ttnn's own scratch buffers.
+
+    def __str__(self) -> str:
+        calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
+        lines = [
+            f"device       {self.device} {self.target}",
+            f"ttnn calls   {sum(self.ops.values())}: {calls}",
+            f"memory       {self.weight_bytes / 1e6:.1f} MB of weights, {self.activation_bytes / 1e6:.1f} MB of activations",
+        ]
+        for title, entries in (("fallbacks", self.fallbacks), ("to bfloat16", self.rounded)):
+            lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]
+        return "\n".join(lines)
+
+
+def _resident_bytes(value: SSAValue) -> int:
+    if isinstance(value.owner, tt.PrepareConvOp):
+        value = value.owner.operands[0]
+    return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
+
+
+def _peak_bytes(function: FuncOp) -> int:
+    live: dict[SSAValue, int] = {}
+    total = peak = 0
+    for op in function.body.block.ops:
+        if isinstance(op, tt.DeallocateOp):
+            total -= live.pop(op.input, 0)
+        for result in filter(tt.is_ttnn, op.results):
+            spec = tt.spec_of(result)
+            is_view = isinstance(op, tt.FillPaddingOp) or (
+                isinstance(op, tt.ReshapeOp) and _same_rows(spec, tt.spec_of(op.input))
+            )
+            live[result] = 0 if is_view or spec.memory == tt.Memory.HOST else spec.nbytes
+            total += live[result]
+        peak = max(peak, total)
+    return peak
+
+
+def _same_rows(first: tt.Spec, second: tt.Spec) -> bool:
+    return first.shape[-1:] == second.shape[-1:] and math.prod(first.padded_shape) == math.prod(second.padded_shape)
+
+
+def make_report(module: ModuleOp, device: str) -> Report:
+    found = functions(module)
+    forward = list(found[FORWARD].body.block.ops)
+    ops = Counter(op.ttnn for op in forward if isinstance(op, tt.TtOp) and op.results)
+    fallbacks = (
+        Fallback(**vars(Origin.of(op)), reason=op.fallback_reason)
+        for op in forward
+        if isinstance(op, aten.AtenOp) and op.fallback_reason
+    )
+    rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
+    returned = found[PREPARE].body.block.last_op
+    return Report(
+        device=device,
+        target=tt.target_of(module).name,
+        ops=dict(ops.most_common()),
+        fallbacks=tuple(dict.fromkeys(fallbacks)),
+        rounded=tuple(dict.fromkeys(rounded)),
+        weight_bytes=sum(map(_resident_bytes, returned.operands if returned else ())),
+        activation_bytes=_peak_bytes(found[FORWARD]),
+    )

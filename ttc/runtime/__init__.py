@@ -1,0 +1,1 @@
+"""Runs emitted programs: the devices, and the weights that stay on them."""

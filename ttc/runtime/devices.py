@@ -1,0 +1,140 @@
+"""Chooses and opens what a program runs on."""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
+from ttc.errors import OptionError, TtcError
+from ttc.runtime import mock
+from ttc.runtime.emulator import emulate
+from ttc.runtime.weights import ResidentWeights
+from ttc.semantics import make_ttnn
+
+log = logging.getLogger("ttc")
+
+CARDS = Path("/dev/tenstorrent")
+_ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
+
+
+@dataclass
+class Device:
+    kind: str  # "hardware", "emulated" or "reference".
+    target: Target
+    ttnn: Any  # What the emitted program gets for `import ttnn`.
+    handle: Any  # And for `device`.
+
+
+_opened: dict[str, Device] = {}  # By kind. A process can hold a card or one mock, never both.
+
+
+@atexit.register
+def _close() -> None:
+    """PyTorch's caches outlive the interpreter, and ttnn complains of each object that they keep alive."""
+    ResidentWeights.drop_all()
+    while _opened:
+        _, device = _opened.popitem()
+        sys.modules["ttnn"].close_device(device.handle)
+        device.handle = device.ttnn = None
+
+
+def _describe(ttnn: Any, handle: Any) -> Target:
+    def per_bank(buffer: Any) -> int:
+        return int(ttnn.get_memory_view(handle, buffer).total_bytes_per_bank)
+
+    if (name := _ARCHITECTURES.get(handle.arch().name)) is None:
+        raise TtcError(f"ttc has no target for {handle.arch().name}; it has {', '.join(TARGETS)}")
+    grid, types = handle.compute_with_storage_grid_size(), ttnn.BufferType
+    dram = per_bank(types.DRAM) * ttnn.get_memory_view(handle, types.DRAM).num_banks
+    sizes = {"l1": per_bank(types.L1), "l1_small": per_bank(types.L1_SMALL), "dram": dram}
+    return replace(TARGETS[name], grid=(grid.x, grid.y), **sizes)
+
+
+def _ttnn_package(kind: str) -> Path:
+    spec = importlib.util.find_spec("ttnn")
+    if spec is None or spec.origin is None:
+        raise TtcError(f'device="{kind}" needs ttnn, which is not installed; it needs Linux and Python 3.12')
+    return Path(spec.origin).parent
+
+
+def _has_card() -> bool:
+    """Without importing ttnn, after which no mock could be chosen."""
+    return any(CARDS.glob("[0-9]*")) or "TT_METAL_SIMULATOR" in os.environ
+
+
+def _matching(device: Device, target: str | None) -> Device:
+    if target not in (None, device.target.name):
+        advice = "A process holds one mock; start another" if device.kind == "emulated" else "Leave target out"
+        raise TtcError(f'target="{target}" differs from the open {device.target.name} device. {advice}')
+    return device
+
+
+def _given(handle: Any) -> Device:
+    ttnn = sys.modules["ttnn"]
+    if handle.get_num_devices() != 1:
+        raise TtcError("ttc runs on one chip; use ttnn.open_device, or mesh_shape=ttnn.MeshShape(1, 1)")
+    return Device("hardware", _describe(ttnn, handle), ttnn, handle)
+
+
+def _hardware(target: str | None) -> Device:
+    if "hardware" not in _opened:
+        if not _has_card():
+            raise TtcError(f'device="hardware" found no Tenstorrent card in {CARDS}; use device="emulated" or "auto"')
+        if "emulated" in _opened or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
+            raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
+        _ttnn_package("hardware")
+        _opened["hardware"] = _given(importlib.import_module("ttnn").open_device(device_id=0))
+    return _matching(_opened["hardware"], target)
+
+
+def _emulated(target: str | None) -> Device:
+    if target is not None and target not in mock.CLUSTERS:
+        raise TtcError(f'ttnn no longer supports {target}, so it cannot be emulated; use device="reference"')
+    if "emulated" not in _opened:
+        package = _ttnn_package("emulated")
+        if "ttnn" in sys.modules:
+            raise TtcError('device="emulated" must open before ttnn is imported; import ttnn after the first call')
+        try:
+            ttnn, handle = mock.open_mock(target or DEFAULT_TARGET, package)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise TtcError(f"ttnn's mock device cannot open: {str(error).partition('backtrace')[0].strip()}") from None
+        _opened["emulated"] = Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle)
+    return _matching(_opened["emulated"], target)
+
+
+def _reference(target: str | None) -> Device:
+    return Device("reference", TARGETS[target or DEFAULT_TARGET], make_ttnn(), handle=object())
+
+
+@cache
+def _auto(target: str | None) -> Device:
+    if _has_card() and target in (None, *mock.CLUSTERS):
+        return _hardware(target)
+    try:
+        device, how = _emulated(target), "ttnn checks each call, and the CPU computes it"
+    except TtcError as error:
+        device, how = _reference(target), f"the CPU computes each call unchecked, because {error}"
+    log.warning("ttc: no card, so using the %s %s device: %s.", device.kind, device.target.name, how)
+    return device
+
+
+_OPENERS = {"auto": _auto, "hardware": _hardware, "emulated": _emulated, "reference": _reference}
+
+
+def open_device(choice: Any, target: str | None) -> Device:
+    """`choice` is the `device` option."""
+    if isinstance(choice, getattr(sys.modules.get("ttnn"), "MeshDevice", ())):
+        return _matching(_given(choice), target)
+    if not isinstance(choice, str) or choice not in _OPENERS:
+        shown = repr(choice) if isinstance(choice, str) else f"a {type(choice).__module__}.{type(choice).__name__}"
+        raise OptionError(f"device must be {', '.join(map(repr, _OPENERS))} or an open ttnn device, not {shown}")
+    return _OPENERS[choice](target)

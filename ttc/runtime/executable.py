@@ -1,0 +1,59 @@
+"""Loads an emitted program and runs it on a device."""
+
+from __future__ import annotations
+
+import builtins
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ttc.emit import Source
+from ttc.errors import TtcError
+from ttc.runtime.devices import Device
+from ttc.runtime.weights import ResidentWeights
+
+_FILE_NAME = "<ttc program>"
+
+
+def _load(source: Source, ttnn: Any) -> dict[str, Any]:
+    def import_module(name: str, *args: Any, **kwargs: Any) -> Any:
+        return ttnn if name == "ttnn" else builtins.__import__(name, *args, **kwargs)
+
+    namespace: dict[str, Any] = {"__builtins__": {**vars(builtins), "__import__": import_module}}
+    exec(compile(source.text, _FILE_NAME, "exec"), namespace)
+    return namespace
+
+
+def _gist(error: Exception) -> str:
+    """ttnn wraps its reason in a C++ source line and a backtrace."""
+    return " ".join(str(error).partition("backtrace:")[0].rpartition("info:")[2].split())
+
+
+class Executable:
+    def __init__(self, source: Source, weight_names: Sequence[str], device: Device) -> None:
+        self._source, self._weight_names, self._device = source, weight_names, device
+        self._program = _load(source, device.ttnn)
+        self._weights = ResidentWeights()
+
+    def _prepare(self, weights: list[torch.Tensor]) -> Any:
+        return self._program["prepare"](self._device.handle, dict(zip(self._weight_names, weights, strict=True)))
+
+    def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        try:
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                resident = self._weights.get(weights, self._prepare)
+                return list(self._program["forward"](self._device.handle, resident, *inputs))
+        except Exception as error:
+            steps = traceback.walk_tb(error.__traceback__)
+            line = next((line for frame, line in steps if frame.f_code.co_filename == _FILE_NAME), 0)
+            if (origin := self._source.origins.get(line)) is None:
+                raise
+            statement = self._source.text.splitlines()[line - 1]
+            if "torch.ops." in statement:  # PyTorch's own error, which the user may be catching by its type.
+                error.add_note(f"In {origin}, which ttc runs in PyTorch.")
+                raise
+            message = f"{origin}: {_gist(error)}"
+        # Outside the handler, so that no traceback keeps the call's device tensors alive.
+        raise TtcError(message)

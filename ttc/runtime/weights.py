@@ -1,0 +1,82 @@
+"""Keeps each model instance's weights on the device until they change or the model is dropped."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+_SAMPLES = 16
+
+
+def _stamp(weight: torch.Tensor) -> tuple[int, int]:
+    """Changes with most in-place updates, and when the storage is replaced."""
+    return 0 if weight.is_inference() else weight._version, weight.data_ptr()
+
+
+def _sample(weight: torch.Tensor) -> torch.Tensor:
+    """A live view of the bytes of a few elements. It sees the updates that PyTorch does not count."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True))
+    count = min(_SAMPLES, span, weight.numel())
+    spread = weight.detach().as_strided((count, 1), ((span - 1) // max(count - 1, 1) if count else 0, 1))
+    return spread.view(torch.uint8)
+
+
+class _Watch:
+    """Notices changes to a list of weights."""
+
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self.stamps = list(map(_stamp, weights))
+        self.groups: dict[int, list[torch.Tensor]] = {}
+        for weight in weights:
+            self.groups.setdefault(weight.element_size(), []).append(_sample(weight))
+        self.fingerprints = self._fingerprints()
+
+    def _fingerprints(self) -> list[torch.Tensor]:
+        return [torch.cat(samples) for samples in self.groups.values()]
+
+    def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
+        same_stamps = self.stamps == list(map(_stamp, weights))
+        return same_stamps and all(map(torch.equal, self.fingerprints, self._fingerprints()))
+
+
+@dataclass
+class _Entry:
+    watch: _Watch
+    resident: Any
+    references: list[weakref.ref[torch.Tensor]]
+
+
+class ResidentWeights:
+    """Instances of one module share a graph, so entries go by the tensors that arrive with each call."""
+
+    _all: ClassVar[weakref.WeakSet[ResidentWeights]] = weakref.WeakSet()
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[int, ...], _Entry] = {}
+        self._all.add(self)
+
+    @classmethod
+    def drop_all(cls) -> None:
+        for cache in cls._all:
+            cache._entries.clear()
+
+    def get(self, weights: Sequence[torch.Tensor], prepare: Callable[[list[torch.Tensor]], Any]) -> Any:
+        key, entries = tuple(map(id, weights)), self._entries
+        if key not in entries or not entries[key].watch.unchanged(weights):
+            entries.pop(key, None)  # First, to make room on the device.
+            watch, resident = _Watch(weights), prepare([weight.detach() for weight in weights])
+            forget = _forgetter(weakref.ref(self), key)
+            entries[key] = _Entry(watch, resident, [weakref.ref(weight, forget) for weight in weights])
+        return entries[key].resident
+
+
+def _forgetter(owner: weakref.ref[ResidentWeights], key: tuple[int, ...]) -> Callable[[object], None]:
+    def forget(_: object) -> None:
+        if (alive := owner()) is not None:
+            alive._entries.pop(key, None)
+
+    return forget

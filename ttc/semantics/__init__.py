@@ -1,0 +1,12 @@
+"""What each ttnn call computes, on the CPU.
+
+This models ttnn and not PyTorch: its defaults, dtypes and rounding, and its faults. The sources are ttnn's
+kernels, its golden functions and Tenstorrent's simulator. Nothing here knows the IR. A call whose result is
+not known from those sources is refused.
+"""
+
+from ttc.semantics import elementwise, matmul, movement, reduction, storage, window  # noqa: F401 - they register.
+from ttc.semantics.api import FUNCTIONS, make_ttnn
+from ttc.semantics.tensor import Config, Constant, Tensor
+
+__all__ = ["FUNCTIONS", "Config", "Constant", "Tensor", "make_ttnn"]

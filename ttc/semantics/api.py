@@ -1,0 +1,61 @@
+"""Collects the CPU functions into a stand-in for the `ttnn` module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import torch
+
+from ttc.semantics.tensor import CONSTANTS, POISON, Config, Tensor, require
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_CONFIGS = ("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig")
+
+
+def models(path: str) -> Callable[[Function], Function]:
+    """Register the CPU version of the function at `path` under `ttnn`."""
+
+    def register(function: Function) -> Function:
+        FUNCTIONS[path] = function
+        return function
+
+    return register
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    for item in value:
+        yield from _leaves(item) if isinstance(item, tuple | list) else (item,)
+
+
+def _call(path: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    given = list(_leaves((*args, *kwargs.values())))
+    if path != "from_torch" and any(isinstance(leaf, torch.Tensor) for leaf in given):
+        raise TypeError(f"ttnn.{path} needs ttnn tensors, but got a torch tensor; upload it with ttnn.from_torch")
+    tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
+    allocated = all(x.buffer.allocated and (x.real is None or x.real.is_allocated()) for x in tensors)
+    require(allocated or path == "deallocate", f"ttnn.{path} got a tensor that was deallocated")
+    result = run(*args, **kwargs)
+    if path != "fill_implicit_tile_padding":  # Many kernels overwrite their operands' padding.
+        for x in tensors:
+            x.buffer.padding = POISON
+    return result
+
+
+def _config(path: str, /, **fields: Any) -> Config:
+    return Config(path, fields)
+
+
+def make_ttnn(functions: dict[str, Callable[..., Any]] = FUNCTIONS) -> Any:
+    members: dict[str, Any] = {constant.path: constant for constant in CONSTANTS}
+    members |= {path: partial(_config, path) for path in _CONFIGS}
+    members |= {path: partial(_call, path, function) for path, function in functions.items()}
+    module = SimpleNamespace()
+    for path, member in members.items():
+        group, _, name = path.rpartition(".")
+        setattr(vars(module).setdefault(group, SimpleNamespace()) if group else module, name, member)
+    return module

@@ -1,0 +1,109 @@
+"""Elementwise ops. They compute in 32 bits, and a comparison gives zeros and ones in its operands' dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import (
+    BF16,
+    FLOATS,
+    GELU_ACCURATE,
+    GELU_TANH,
+    I32,
+    NUMBERS,
+    POISON,
+    TILE,
+    TORCH_DTYPES,
+    Constant,
+    Tensor,
+    check,
+    computed,
+    require,
+)
+
+Kernel = Callable[..., torch.Tensor]
+
+UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
+    NUMBERS: {"abs": torch.abs, "neg": torch.neg, "relu": torch.relu},
+    FLOATS: {
+        **{name: getattr(torch, name) for name in ("reciprocal", "sqrt", "rsqrt", "erf", "sigmoid", "logical_not")},
+        **{name: getattr(torch, name) for name in ("exp", "expm1", "log", "log1p", "log2", "sin", "cos", "tanh")},
+        **{name: getattr(torch, name) for name in ("ceil", "floor", "trunc", "round")},
+        **{name: getattr(F, name) for name in ("silu", "mish", "softplus", "elu", "leaky_relu")},
+        **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "hardtanh")},
+        "sign": lambda x: x.sign().masked_fill(x.isnan(), 1),
+        "gelu": lambda x, variant=GELU_ACCURATE: F.gelu(x, approximate="tanh" if variant == GELU_TANH else "none"),
+    },
+    (I32,): {"bitwise_not": torch.bitwise_not},
+}
+
+BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
+    NUMBERS: {
+        **{name: getattr(torch, name) for name in ("add", "subtract", "maximum", "minimum")},
+        **{name: getattr(torch, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+        "rsub": lambda x, y: y - x,
+    },
+    FLOATS: {name: getattr(torch, name) for name in ("divide", "fmod", "logical_and", "logical_or")},
+    (I32,): {name: getattr(torch, name) for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
+}
+
+
+def unary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    check(x, dtypes)
+    return computed(kernel(x.values, *args, **kwargs), x.dtype)
+
+
+def _operand(x: Tensor | float, dtype: Constant, dtypes: tuple[Constant, ...]) -> torch.Tensor:
+    """A number is rounded to the dtype of the tensors beside it."""
+    if not isinstance(x, Tensor):
+        x = Tensor(torch.tensor(x, dtype=torch.float64).to(TORCH_DTYPES[dtype]), dtype, TILE)
+    check(x, dtypes)
+    return x.values
+
+
+def binary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float) -> Tensor:
+    """The result has the first operand's dtype, even when the second is wider."""
+    lhs, rhs = _operand(x, x.dtype, dtypes), _operand(y, x.dtype, dtypes)
+    require(lhs.dtype == rhs.dtype, "floats and integers cannot be mixed")
+    require(lhs.shape[:-6] == rhs.shape[:-6] or not rhs.shape, "only the last six dimensions broadcast")
+    return computed(kernel(lhs, rhs), x.dtype)
+
+
+for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
+    for _dtypes, _kernels in _tables.items():
+        for _name, _kernel in _kernels.items():
+            models(_name)(partial(_apply, _kernel, _dtypes))
+
+
+def _zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+    return (lhs * rhs).masked_fill((lhs == 0) | (rhs == 0), 0)
+
+
+@models("multiply")
+def multiply(x: Tensor, y: Tensor | float) -> Tensor:
+    """In bfloat16, zero times anything is zero."""
+    return binary(_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y)
+
+
+@models("pow")
+def power(x: Tensor, exponent: float) -> Tensor:
+    check(x, FLOATS)
+    return computed((x.values**exponent).masked_fill((x.values == 0) & (exponent < 0), math.nan), x.dtype)
+
+
+@models("where")
+def where(predicate: Tensor, if_true: Tensor | float, if_false: Tensor | float) -> Tensor:
+    values = [x for x in (if_true, if_false) if isinstance(x, Tensor)]
+    require(all(x.dtype == predicate.dtype for x in values), "the predicate must have the values' dtype")
+    condition, lhs, rhs = (_operand(x, predicate.dtype, NUMBERS) for x in (predicate, if_true, if_false))
+    result = torch.where(condition != 0, lhs, rhs)
+    if result.dim() > 1 and any(len(x.shape) == 1 and x.shape[0] > 1 for x in values):
+        result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # The one row is not broadcast.
+    return computed(result, predicate.dtype)

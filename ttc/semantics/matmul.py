@@ -1,0 +1,83 @@
+"""Matrix products and attention."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import (
+    BF16,
+    FLOATS,
+    TILE_SIZE,
+    Config,
+    Tensor,
+    check,
+    check_precise,
+    computed,
+    multiplied,
+    require,
+)
+
+
+@models("linear")
+@models("matmul")
+def linear(x: Tensor, y: Tensor, *, bias: Tensor | None = None, compute_kernel_config: Config | None = None) -> Tensor:
+    """Only the bias's first row is used."""
+    for operand in filter(None, (x, y, bias)):
+        check(operand, FLOATS)
+    check_precise(compute_kernel_config)
+    require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
+    first_row = multiplied(bias).reshape(-1, y.shape[-1])[0] if bias else 0
+    return computed(multiplied(x) @ multiplied(y) + first_row, x.dtype)
+
+
+@models("transformer.scaled_dot_product_attention")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *,
+    attn_mask: Tensor | None = None,
+    is_causal: bool = True,
+    scale: float | None = None,
+    program_config: Config | None = None,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
+    """The kernel works on whole tiles of keys, and adds to their scores the mask divided by the scale."""
+    for operand in filter(None, (query, key, value, attn_mask)):
+        check(operand, (BF16,))
+        require(len(operand.shape) == 4, "the tensors must have four dimensions")
+    check_precise(compute_kernel_config)
+    require(program_config and not program_config.fields.get("exp_approx_mode", True), "needs the exact exponential")
+    require(query.shape[-1] % TILE_SIZE == 0, "the head size must fill whole tiles")
+    require(not is_causal or (attn_mask is None and query.shape[2] == key.shape[2]), "cannot be causal")
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    keys, values = (x.padded(-2).repeat_interleave(query.shape[1] // key.shape[1], 1) for x in (key, value))
+    if attn_mask is not None:
+        mask = attn_mask.padded(-1) / scale
+    else:
+        columns, rows = torch.arange(keys.shape[2]), torch.arange(query.shape[2])[:, None]
+        mask = torch.where(columns <= rows if is_causal else columns < key.shape[2], 0, -math.inf)
+    scores = (query.values @ keys.mT + mask) * scale
+    hidden = (scores == -math.inf).all(-1, keepdim=True)  # Such a row attends to everything, padding included.
+    return computed(scores.masked_fill(hidden, 0).softmax(-1).bfloat16().float() @ values, BF16)
+
+
+@models("transformer.split_query_key_value_and_split_heads")
+def split_heads(
+    x: Tensor, *, num_heads: int, num_kv_heads: int | None = None, transpose_key: bool = True
+) -> tuple[Tensor, ...]:
+    check(x, FLOATS)
+    counts = [num_heads, *[num_kv_heads or num_heads] * 2]
+    require(len(x.shape) == 3 and x.shape[2] % (sum(counts) * TILE_SIZE) == 0, "the head size must fill whole tiles")
+    query, key, value = x.data.unflatten(2, (sum(counts), -1)).transpose(1, 2).split(counts, 1)
+    return tuple(x.moved(part.contiguous()) for part in (query, key.mT if transpose_key else key, value))
+
+
+@models("transformer.concatenate_heads")
+def concatenate_heads(x: Tensor) -> Tensor:
+    check(x, FLOATS)
+    require(len(x.shape) == 4 and x.shape[3] % TILE_SIZE == 0, "the head size must fill whole tiles")
+    return x.moved(x.data.transpose(1, 2).flatten(2))

@@ -1,0 +1,73 @@
+"""Ops that rearrange or select elements. All are exact."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import BF16, F32, NUMBERS, ROW_MAJOR, TILE, U32, Constant, Tensor, check, require
+
+
+@models("reshape")
+def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """ttnn copies for some shapes. This always gives a view, which is the case that can go wrong."""
+    return x.moved(x.data.reshape(list(shape)), view=True)
+
+
+@models("permute")
+def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
+    check(x, NUMBERS, None)
+    return x.moved(x.data.permute(list(dims)).contiguous())
+
+
+@models("slice")
+def slice_(x: Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int]) -> Tensor:
+    check(x, NUMBERS, None)
+    return x.moved(x.data[tuple(map(slice, starts, ends, steps))].contiguous())
+
+
+@models("concat")
+def concat(parts: Sequence[Tensor], dim: int) -> Tensor:
+    for part in parts:
+        check(part, (parts[0].dtype,), parts[0].layout)
+    return parts[0].moved(torch.cat([part.data for part in parts], dim))
+
+
+@models("repeat")
+def repeat(x: Tensor, repeats: Sequence[int]) -> Tensor:
+    check(x, NUMBERS, None)
+    return x.moved(x.data.repeat(list(repeats)))
+
+
+@models("pad")
+def pad(x: Tensor, padding: Sequence[tuple[int, int]], value: float) -> Tensor:
+    check(x, NUMBERS, None)
+    require(len(x.shape) <= 4 and sum(map(any, padding)) <= 3, "pads at most three of at most four dimensions")
+    require(x.layout == ROW_MAJOR or not any(before for before, _ in padding), "in tiles, padding can only follow")
+    require(value == 0 or (x.dtype, x.layout) != (F32, ROW_MAJOR), "a float32 value other than zero is spoiled")
+    return x.moved(F.pad(x.data, [size for pair in reversed(padding) for size in pair], value=value))
+
+
+def _indices(index: Tensor, layout: Constant, count: int) -> torch.Tensor:
+    """The kernels check nothing, and would read memory that is not the tensor's."""
+    check(index, (U32,), layout)
+    if (outside := index.data >= count).any():
+        raise IndexError(f"index {index.data[outside][0].int().item()} is out of range for a size of {count}")
+    return index.data
+
+
+@models("gather")
+def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    check(x, NUMBERS)
+    require(len(x.shape) >= 2, "the tensor must have at least two dimensions")
+    return x.moved(x.data.gather(dim, _indices(index, TILE, x.shape[dim])))
+
+
+@models("embedding")
+def embedding(index: Tensor, table: Tensor, *, layout: Constant = ROW_MAJOR) -> Tensor:
+    check(table, (BF16,), ROW_MAJOR)
+    require(len(index.shape) <= 2, "the indices must have at most two dimensions")
+    return Tensor(table.data[_indices(index, ROW_MAJOR, table.shape[0])], BF16, layout)

@@ -1,0 +1,117 @@
+"""Reductions, softmax, the norms and the loss."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import (
+    BF16,
+    FLOATS,
+    I32,
+    NUMBERS,
+    ROW_MAJOR,
+    U32,
+    Config,
+    Constant,
+    Tensor,
+    check,
+    check_precise,
+    computed,
+    multiplied,
+    require,
+)
+
+
+def reduce(
+    kernel: Callable[..., torch.Tensor],
+    dtypes: tuple[Constant, ...],
+    x: Tensor,
+    dim: Sequence[int],
+    *,
+    keepdim: bool = False,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
+    check(x, dtypes)
+    check_precise(compute_kernel_config)
+    return computed(kernel(x.values, list(dim), keepdim), x.dtype)
+
+
+models("sum")(partial(reduce, torch.sum, NUMBERS))
+models("max")(partial(reduce, torch.amax, NUMBERS))
+models("min")(partial(reduce, torch.amin, NUMBERS))
+models("mean")(partial(reduce, torch.mean, FLOATS))
+
+
+@models("argmax")
+def argmax(x: Tensor, dim: int, *, keepdim: bool = False) -> Tensor:
+    check(x, NUMBERS, ROW_MAJOR)
+    return computed(x.values.argmax(dim, keepdim), U32, ROW_MAJOR)
+
+
+@models("softmax")
+def softmax(x: Tensor, dim: int, *, numeric_stable: bool = True, compute_kernel_config: Config | None = None) -> Tensor:
+    """Along the last dimension the kernel adds -inf to the padding. A row of -inf comes out uniform, not NaN."""
+    check(x, FLOATS)
+    check_precise(compute_kernel_config)
+    require(numeric_stable, "only the stable softmax is modelled")
+    scores = x.values
+    if len(x.shape) > 1 and dim % len(x.shape) == len(x.shape) - 1:
+        scores = x.padded(-1).clone()
+        scores[..., x.shape[-1] :] -= math.inf
+    hidden = (scores == -math.inf).all(dim, keepdim=True)
+    return computed(scores.masked_fill(hidden, 0).softmax(dim)[..., : x.shape[-1]], x.dtype)
+
+
+def normalize(
+    centred: bool,
+    x: Tensor,
+    *,
+    epsilon: float = 1e-12,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
+    for operand in filter(None, (x, weight, bias)):
+        check(operand, FLOATS)
+    check_precise(compute_kernel_config)
+    values = multiplied(x)
+    values = values - values.mean(-1, keepdim=True) if centred else values
+    values = values * (values.square().mean(-1, keepdim=True) + epsilon).rsqrt()
+    return computed(values * (multiplied(weight) if weight else 1) + (multiplied(bias) if bias else 0), x.dtype)
+
+
+models("layer_norm")(partial(normalize, True))
+models("rms_norm")(partial(normalize, False))
+
+
+@models("moreh_nll_loss")
+def nll_loss(
+    x: Tensor,
+    target: Tensor,
+    reduction: str,
+    *,
+    weight_tensor: Tensor | None = None,
+    divisor_tensor: Tensor | None = None,
+    ignore_index: int = -100,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
+    """A target outside the classes counts as ignored. Each row's share of a mean is rounded before the sum."""
+    for operand in filter(None, (x, weight_tensor, divisor_tensor)):
+        check(operand, (BF16,))
+    check(target, (I32,))
+    require(len(x.shape) == 2, "only scores of rank 2 are modelled")
+    counted = (target.values != ignore_index) & (target.values >= 0) & (target.values < x.shape[1])
+    classes = target.values * counted
+    weights = counted * (weight_tensor.values[classes] if weight_tensor else 1.0)
+    losses = (-x.values.gather(1, classes[:, None]).T * weights).masked_fill(weights == 0, 0)
+    if reduction == "mean":
+        if divisor_tensor is None:
+            raise RuntimeError('"mean" needs a divisor_tensor')
+        divisor_tensor.data = weights.sum().bfloat16().reshape(divisor_tensor.shape)
+        losses = losses / divisor_tensor.values
+    return computed(losses if reduction == "none" else losses.bfloat16().float().sum(1, keepdim=True), BF16)

@@ -1,0 +1,96 @@
+"""Transfers, casts, layouts and the lifetime of buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import (
+    BF16,
+    F32,
+    FLOATS,
+    I32,
+    POISON,
+    ROW_MAJOR,
+    TORCH_DTYPES,
+    U32,
+    Constant,
+    Tensor,
+    check,
+    computed,
+    require,
+)
+
+ALL_DTYPES = tuple(TORCH_DTYPES)
+_DEFAULT_DTYPES = {torch.bfloat16: BF16, torch.float16: BF16, torch.float32: F32, torch.int32: I32, torch.int64: U32}
+
+
+def _converted(data: torch.Tensor, dtype: Constant) -> torch.Tensor:
+    return data.long() % 2**32 if dtype == U32 else data.to(TORCH_DTYPES[dtype])
+
+
+@models("from_torch")
+def from_torch(
+    tensor: torch.Tensor,
+    dtype: Constant | None = None,
+    *,
+    layout: Constant = ROW_MAJOR,
+    device: object = None,
+    memory_config: Constant | None = None,
+) -> Tensor:
+    dtype = dtype or _DEFAULT_DTYPES[tensor.dtype]
+    data = _converted(tensor.detach(), dtype).clone(memory_format=torch.contiguous_format)
+    return Tensor(data, dtype, layout, on_device=device is not None)
+
+
+@models("to_torch")
+def to_torch(x: Tensor) -> torch.Tensor:
+    return x.data.to(torch.uint32) if x.dtype == U32 else x.data.clone(memory_format=torch.contiguous_format)
+
+
+@models("empty")
+def empty(shape: Sequence[int], *, dtype: Constant, layout: Constant, device: object) -> Tensor:
+    return Tensor(torch.full(list(shape), POISON if dtype in FLOATS else -1, dtype=TORCH_DTYPES[dtype]), dtype, layout)
+
+
+@models("from_device")
+def from_device(x: Tensor) -> Tensor:
+    return Tensor(x.data, x.dtype, x.layout, on_device=False)
+
+
+@models("to_device")
+def to_device(x: Tensor, device: object, memory_config: Constant | None = None) -> Tensor:
+    return Tensor(x.data, x.dtype, x.layout)
+
+
+@models("to_memory_config")
+def to_memory_config(x: Tensor, memory_config: Constant) -> Tensor:
+    check(x, ALL_DTYPES, None)
+    return x.moved(x.data, view=True)
+
+
+@models("to_layout")
+def to_layout(x: Tensor, layout: Constant) -> Tensor:
+    return x.moved(x.data, view=True) if layout == x.layout else Tensor(x.data, x.dtype, layout, x.on_device)
+
+
+@models("typecast")
+def typecast(x: Tensor, dtype: Constant) -> Tensor:
+    """Floats round to the nearest even, and are cut towards zero to make integers."""
+    check(x, ALL_DTYPES, None)
+    return computed(_converted(x.data, U32) if dtype == U32 else x.values, dtype, x.layout)
+
+
+@models("fill_implicit_tile_padding")
+def fill_implicit_tile_padding(x: Tensor, value: float) -> Tensor:
+    check(x, ALL_DTYPES)
+    require(len(x.shape) >= 2, "the tensor must have at least two dimensions")
+    x.buffer.padding = value
+    return x.moved(x.data, view=True)
+
+
+@models("deallocate")
+def deallocate(x: Tensor) -> None:
+    x.buffer.allocated = False

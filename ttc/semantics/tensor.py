@@ -1,0 +1,108 @@
+"""The CPU's stand-ins for ttnn's tensors and constants."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+TILE_SIZE = 32
+POISON = math.nan  # Tile padding can hold anything, so here it holds the worst.
+
+
+@dataclass(frozen=True)
+class Constant:
+    """One of ttnn's enum values, by its path under `ttnn`."""
+
+    path: str
+
+    def __repr__(self) -> str:
+        return f"ttnn.{self.path}"
+
+
+@dataclass(frozen=True)
+class Config:
+    """One of ttnn's configuration objects."""
+
+    path: str
+    fields: dict[str, Any]
+
+
+BF16, F32, I32, U32 = map(Constant, ("bfloat16", "float32", "int32", "uint32"))
+TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
+DRAM, L1 = Constant("DRAM_MEMORY_CONFIG"), Constant("L1_MEMORY_CONFIG")
+HIFI4 = Constant("MathFidelity.HiFi4")
+GELU_ACCURATE, GELU_TANH = Constant("GeluVariant.Accurate"), Constant("GeluVariant.Tanh")
+CONSTANTS = (BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, HIFI4, GELU_ACCURATE, GELU_TANH)
+
+FLOATS, NUMBERS = (BF16, F32), (BF16, F32, I32)
+TORCH_DTYPES = {BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}
+
+
+@dataclass
+class Buffer:
+    """What a tensor shares with its views."""
+
+    allocated: bool = True
+    padding: float = POISON
+
+
+@dataclass(eq=False)
+class Tensor:
+    data: torch.Tensor
+    dtype: Constant
+    layout: Constant
+    on_device: bool = True
+    buffer: Buffer = field(default_factory=Buffer)
+    real: Any = None  # On the emulated device, ttnn's own tensor.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def values(self) -> torch.Tensor:
+        """The elements as the kernels compute with them."""
+        return self.data.float() if self.dtype in FLOATS else self.data.long()
+
+    def padded(self, *dims: int) -> torch.Tensor:
+        """`values` with the tile padding of the last two dimensions, or of one of them."""
+        amounts = [(0, -self.shape[dim] % TILE_SIZE if dim in dims else 0) for dim in (-1, -2)]
+        return torch.nn.functional.pad(self.values, sum(amounts, ()), value=self.buffer.padding)
+
+    def moved(self, data: torch.Tensor, *, view: bool = False) -> Tensor:
+        """A tensor of this kind that holds some of its elements."""
+        return Tensor(data, self.dtype, self.layout, self.on_device, self.buffer if view else Buffer())
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise RuntimeError(rule)
+
+
+def check(x: Tensor, dtypes: tuple[Constant, ...], layout: Constant | None = TILE) -> None:
+    require(x.on_device, "the tensor must be on the device")
+    require(x.dtype in dtypes, f"the tensor must be {' or '.join(map(repr, dtypes))}, not {x.dtype}")
+    require(layout in (None, x.layout), f"the tensor must be in {layout}")
+
+
+def check_precise(config: Config | None) -> None:
+    """At lower fidelity, and at ttnn's defaults, long sums drift in ways that are not modelled."""
+    precise = config and config.fields.get("math_fidelity") == HIFI4 and not config.fields.get("math_approx_mode", True)
+    require(precise, "the call needs a compute config with HiFi4 and no approximation")
+
+
+def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> Tensor:
+    """The result of a kernel: rounded to `dtype`, where a bfloat16 NaN becomes an infinity."""
+    if dtype == BF16:
+        values = values.float().nan_to_num(math.inf, math.inf, -math.inf)
+    elif dtype == I32 and not torch.equal(values.long(), values.int()):
+        raise OverflowError("the result does not fit int32, the device's widest integer. Do this step in floats")
+    return Tensor(values.to(TORCH_DTYPES[dtype]), dtype, layout)
+
+
+def multiplied(x: Tensor) -> torch.Tensor:
+    """What the matrix unit reads: it drops the last 13 bits of a float32."""
+    return (x.data.view(torch.int32) & -(1 << 13)).view(torch.float32) if x.dtype == F32 else x.values

@@ -1,0 +1,113 @@
+"""Convolution and pooling, on images with one row for each pixel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from ttc.semantics.api import models
+from ttc.semantics.tensor import (
+    BF16,
+    FLOATS,
+    ROW_MAJOR,
+    TILE,
+    Config,
+    Tensor,
+    check,
+    check_precise,
+    computed,
+    multiplied,
+    require,
+)
+
+Pair = Sequence[int]
+
+
+@dataclass(eq=False, kw_only=True)
+class Prepared(Tensor):
+    """A weight or bias that ttnn has rearranged for one convolution, and that is wrong for any other."""
+
+    call: dict[str, Any]
+
+
+def _image(rows: torch.Tensor, batch: int, height: int, width: int, channels: int) -> torch.Tensor:
+    return rows.reshape(batch, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _rows(image: torch.Tensor) -> torch.Tensor:
+    return image.permute(0, 2, 3, 1).reshape(1, 1, -1, image.shape[1])
+
+
+def _check_raw(x: Tensor) -> None:
+    require(not x.on_device and x.layout == ROW_MAJOR, "raw weights and biases must be on the host, in row-major")
+    require(x.dtype in FLOATS and len(x.shape) == 4, "raw weights and biases must be floats with four dimensions")
+
+
+def _prepare(x: Tensor, call: dict[str, Any]) -> Prepared:
+    _check_raw(x)
+    return Prepared(x.data, x.dtype, TILE, call=call)
+
+
+@models("prepare_conv_weights")
+def prepare_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) -> Prepared:
+    require(weights_format == "OIHW", "the weights must be OIHW")
+    return _prepare(weight_tensor, call)
+
+
+@models("prepare_conv_bias")
+def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
+    return _prepare(bias_tensor, call)
+
+
+@models("conv2d")
+def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
+    check(input_tensor, FLOATS, None)
+    check_precise(call.get("compute_config"))
+    call |= {"input_dtype": input_tensor.dtype, "input_layout": input_tensor.layout, "has_bias": bool(bias_tensor)}
+    for x in filter(None, (weight_tensor, bias_tensor)):
+        if isinstance(x, Prepared):
+            same = all(x.call[name] == call[name] for name in x.call.keys() & call.keys())
+            require(same, "the weights were prepared for another convolution")
+        else:
+            _check_raw(x)
+    sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
+    image = _image(multiplied(input_tensor), *sizes)
+    bias = multiplied(bias_tensor).flatten() if bias_tensor else None
+    window = (call[name] for name in ("stride", "padding", "dilation", "groups"))
+    return computed(_rows(F.conv2d(image, multiplied(weight_tensor), bias, *window)), input_tensor.dtype)
+
+
+def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:
+    check(x, (BF16,), ROW_MAJOR)
+    return _image(x.values, batch_size, input_h, input_w, channels)
+
+
+@models("max_pool2d")
+def max_pool2d(
+    x: Tensor, *, kernel_size: Pair, stride: Pair, padding: Pair, dilation: Pair, ceil_mode: bool = False, **call: Any
+) -> Tensor:
+    pooled = F.max_pool2d(_pooled_image(x, **call), kernel_size, stride, padding, dilation, ceil_mode)
+    return computed(_rows(pooled), BF16, ROW_MAJOR)
+
+
+@models("avg_pool2d")
+def avg_pool2d(
+    x: Tensor,
+    *,
+    kernel_size: Pair,
+    stride: Pair,
+    padding: Pair,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    compute_kernel_config: Config | None = None,
+    **call: Any,
+) -> Tensor:
+    check_precise(compute_kernel_config)
+    window = (list(kernel_size), list(stride), list(padding))
+    pooled = F.avg_pool2d(_pooled_image(x, **call), *window, ceil_mode, count_include_pad, divisor_override)
+    return computed(_rows(pooled), BF16, ROW_MAJOR)

@@ -20,7 +20,7 @@ from ttc.passes.fold_batch_norm import FoldBatchNorm
 from ttc.passes.fuse_heads import FuseHeads
 from ttc.passes.hoist import HoistWeights
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
-from ttc.passes.prepare_conv import PrepareConvWeights
+from ttc.passes.prepare_convolutions import PrepareConvolutions
 
 OPT_LEVELS = (2, 1, 0)
 
@@ -47,7 +47,7 @@ class AtenToTtnn(ModulePass):
             *(optimize if self.opt_level else ()),
             *LEGALIZERS,
             *((cse, canonicalize, cse) if self.opt_level else ()),
-            PrepareConvWeights(),
+            PrepareConvolutions(),
             HoistWeights(),
             InsertDeallocations(),
             VerifyLegal(),

@@ -17,21 +17,23 @@ from ttc.dialects.tt.base import BF16_ONLY, FLOATS, TtOp, is_prepared, operand, 
 from ttc.dialects.tt.types import Layout, Memory, PreparedType, Spec
 
 
-def window_count(size: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool = False) -> int:
-    span = size + 2 * padding - dilation * (kernel - 1) - 1
+def _window_count(size: int, kernel: int, stride: int, dilation: int, before: int, after: int, ceil_mode: bool) -> int:
+    span = before + size + after - dilation * (kernel - 1) - 1
     count = (span + (stride - 1 if ceil_mode else 0)) // stride + 1
-    return count - 1 if ceil_mode and (count - 1) * stride >= size + padding else count
+    return count - 1 if ceil_mode and (count - 1) * stride >= before + size else count
 
 
 def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
     given = {"dilation": (1, 1), "ceil_mode": False, **op.arguments}
     kernel, stride, padding, dilation = (given[name] for name in ("kernel_size", "stride", "padding", "dilation"))
-    require(len(kernel) == len(stride) == len(padding) == len(dilation) == 2, "a window has two dimensions")
+    require(len(kernel) == len(stride) == len(dilation) == 2, "a window has two dimensions")
+    require(len(padding) in (2, 4), "the padding must be [height, width] or [top, bottom, left, right]")
+    sides = (padding[:2], padding[2:]) if len(padding) == 4 else [(amount, amount) for amount in padding]
     require(min(*kernel, *stride, *dilation) > 0 and min(padding) >= 0, "a window's sizes must be positive")
     batch: int = given["batch_size"]
     require(shape_of(op.operands[0]) == (1, 1, batch * height * width, channels), "needs one row for each pixel")
     rows, columns = (
-        window_count(size, kernel[i], stride[i], padding[i], dilation[i], given["ceil_mode"])
+        _window_count(size, kernel[i], stride[i], dilation[i], sides[i][0], sides[i][1], given["ceil_mode"])
         for i, size in enumerate((height, width))
     )
     require(rows > 0 and columns > 0, "the window is larger than the image")
@@ -51,6 +53,7 @@ class ConvGeometry(TtOp):
     padding = Parameter("int[]", keyword=True)
     dilation = Parameter("int[]", keyword=True)
     groups = Parameter("int", keyword=True)
+    whole = Parameter("bool", False, keyword=True)  # Take the image into L1 at once, which saves three device ops.
 
 
 _RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
@@ -60,6 +63,7 @@ class Conv2dOp(ConvGeometry):
     """Weight and bias are either as PyTorch has them and on the host, or prepared."""
 
     name = "tt.conv2d"
+    fixed_arguments = {"memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
 
     input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
     weight_tensor = operand(keyword=True, **_RAW_WEIGHT)

@@ -136,6 +136,8 @@ _FLOAT16_LIMIT = 65520  # From here on, float16 rounds to infinity.
 
 def compare(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
     dtype = _promoted_dtype(*b.source.arguments.values())
+    if dtype == "f16" and not {"f16", "i1"}.issuperset(map(dtype_of, b.source.operands)):
+        raise Unsupported("PyTorch rounds both sides to float16 first, which the device cannot")
     if dtype == "f16" and not isinstance(y, SSAValue):
         # PyTorch rounds the number to the tensor's dtype. So does ttnn, but it holds this tensor as float32.
         y = struct.unpack("e", struct.pack("e", y))[0] if abs(y) < _FLOAT16_LIMIT else y * float("inf")

@@ -19,7 +19,7 @@ def _norm(kind: type[tt.TtOp], b: Lowering, x: Value, dims: int, epsilon: float,
     return b(kind, b.reshape(x, (*shape_of(x)[:-dims], width)), epsilon=float(epsilon), **rows)
 
 
-def _per_channel(b: Lowering, x: Value, scale: Value | None, shift: Value | None) -> Value:
+def per_channel(b: Lowering, x: Value, scale: Value | None, shift: Value | None) -> Value:
     shape = (shape_of(x)[1],) + (1,) * (rank_of(x) - 2)
     for kind, value in ((tt.MultiplyOp, scale), (tt.AddOp, shift)):
         x = x if value is None else b(kind, x, b.reshape(b.cast(value, dtype_of(x)), shape))
@@ -45,7 +45,7 @@ def group_norm(
     """A layer norm of each group: ttnn.group_norm has only bfloat16, and needs channels that fill whole tiles."""
     batch, *rest = b.shape
     normalized = _norm(tt.LayerNormOp, b, b.reshape(x, (batch * groups, math.prod(rest) // groups)), 1, epsilon)
-    return _per_channel(b, b.reshape(normalized, b.shape), weight, bias)
+    return per_channel(b, b.reshape(normalized, b.shape), weight, bias)
 
 
 @lowers("_native_batch_norm_legit_no_training")
@@ -59,4 +59,4 @@ def batch_norm(
         scale = b(tt.MultiplyOp, scale, b.cast(weight, wide))
     offset = b(tt.MultiplyOp, b.cast(mean, wide), scale)
     shift = b(tt.MultiplyOp, offset, -1.0) if bias is None else b(tt.SubtractOp, b.cast(bias, wide), offset)
-    return [_per_channel(b, x, scale, shift), None, None]
+    return [per_channel(b, x, scale, shift), None, None]

@@ -22,6 +22,13 @@ def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
     return needs.padding is not None and _missing(value, needs.padded_dim) > 0
 
 
+def _known_padding(value: SSAValue) -> float | None:
+    """A second user could overwrite it."""
+    fill = producer(value, tt.FillPaddingOp)
+    users = [use for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
+    return fill.value if fill and len(users) == 1 else None
+
+
 @dataclass(frozen=True)
 class LegalizeTile(Legalizer):
     name = "tt-legalize-tile"
@@ -29,8 +36,7 @@ class LegalizeTile(Legalizer):
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
         if needs.whole_tiles and _missing(value, -1):
             return "must fill whole tiles along its last dimension"
-        fill = producer(value, tt.FillPaddingOp)
-        if _reads_padding(needs, value) and not (fill and fill.value == needs.padding and value.has_one_use()):
+        if _reads_padding(needs, value) and _known_padding(value) != needs.padding:
             return f"must have {needs.padding} in its tile padding"
         return None
 

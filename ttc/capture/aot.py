@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
@@ -35,8 +36,7 @@ def _is_random(node: Node) -> bool:
 
 
 def _is_repeatable(joint: GraphModule) -> bool:
-    metadata = TracingContext.get().fw_metadata
-    if metadata is None or any(info.mutates_data or info.mutates_metadata for info in metadata.input_info):
+    if any(isinstance(output, InputMutationAOTOutput) for output in joint.graph.output_node().meta["desc"]):
         return False
     calls = [node for node in joint.graph.nodes if isinstance(node.target, torch._ops.OperatorBase)]
     return all(node.target.namespace in ("aten", "prims") and not _is_random(node) for node in calls)

@@ -146,7 +146,9 @@ def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
     shared = {"device": "device", "conv_config": f"conv_config({dtype})", "compute_config": "COMPUTE_CONFIG"}
     if isinstance(op, tt.PrepareConvOp):
         shared["input_dtype"] = dtype
-    return _ttnn_call(op, name, {key: Code(text) for key, text in shared.items()})
+    if op.whole:
+        shared["slice_config"] = "ttnn.Conv2dL1FullSliceConfig"
+    return _ttnn_call(op, name, {"whole": None} | {key: Code(text) for key, text in shared.items()})
 
 
 @call.register

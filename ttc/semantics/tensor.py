@@ -35,7 +35,8 @@ TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
 DRAM, L1 = Constant("DRAM_MEMORY_CONFIG"), Constant("L1_MEMORY_CONFIG")
 HIFI4 = Constant("MathFidelity.HiFi4")
 GELU_ACCURATE, GELU_TANH = Constant("GeluVariant.Accurate"), Constant("GeluVariant.Tanh")
-CONSTANTS = (BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, HIFI4, GELU_ACCURATE, GELU_TANH)
+UNSLICED = Constant("Conv2dL1FullSliceConfig")
+CONSTANTS = (BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, HIFI4, UNSLICED, GELU_ACCURATE, GELU_TANH)
 
 FLOATS, NUMBERS = (BF16, F32), (BF16, F32, I32)
 TORCH_DTYPES = {BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}

@@ -77,8 +77,11 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
     sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
     image = _image(multiplied(input_tensor), *sizes)
     bias = multiplied(bias_tensor).flatten() if bias_tensor else None
-    window = (call[name] for name in ("stride", "padding", "dilation", "groups"))
-    return computed(_rows(F.conv2d(image, multiplied(weight_tensor), bias, *window)), input_tensor.dtype)
+    padding = call["padding"]
+    top, bottom, left, right = padding if len(padding) == 4 else (padding[0], padding[0], padding[1], padding[1])
+    image = F.pad(image, (left, right, top, bottom))
+    result = F.conv2d(image, multiplied(weight_tensor), bias, call["stride"], 0, call["dilation"], call["groups"])
+    return computed(_rows(result), input_tensor.dtype)
 
 
 def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:

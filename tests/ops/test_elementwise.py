@@ -1,0 +1,135 @@
+import math
+import operator
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.harness import BFLOAT16, EXACT, check, program
+from ttc import FallbackWarning
+
+FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
+
+ANY_INPUT = {
+    **{name: getattr(torch, name) for name in "abs neg sign erf exp expm1 sin cos tanh relu sigmoid".split()},
+    **{name: getattr(torch, name) for name in "ceil floor trunc round frac square".split()},
+    **{name: getattr(F, name) for name in "gelu silu mish softplus elu selu leaky_relu relu6".split()},
+    **{name: getattr(F, name) for name in "hardsigmoid hardswish hardtanh".split()},
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "softplus_beta": partial(F.softplus, beta=2, threshold=5),
+    "cube": lambda x: x**3,
+    "clamp": lambda x: (x.clamp(-1, 0.5), x.clamp(min=0.25), x.clamp(max=-0.5)),
+    "with_numbers": lambda x: (x + 2, 3 - x, x * -0.5, x / 4, x.add(1, alpha=2)),
+}
+POSITIVE_INPUT = {
+    **{name: getattr(torch, name) for name in "reciprocal sqrt rsqrt log log1p log2".split()},
+    "powers": lambda x: (x**0.75, x**-2),
+}
+
+
+@FLOATS
+@pytest.mark.parametrize("name", ANY_INPUT | POSITIVE_INPUT)
+def test_unary(name, dtype):
+    x = torch.rand(3, 37) * 4 + 0.1 if name in POSITIVE_INPUT else torch.randn(3, 37) * 3
+    check((ANY_INPUT | POSITIVE_INPUT)[name], x.to(dtype))
+
+
+@pytest.mark.parametrize("shape", [(), (1066,), (1, 33), (2, 3, 5), (2, 1, 3, 33), (2, 3, 1, 5, 33), (2,) * 8], ids=str)
+def test_rounding_at_each_rank(shape):
+    check(lambda x: (x.ceil(), x.floor(), x.trunc(), x.round(), x + x), torch.rand(shape) * 20 - 10, tolerance=EXACT)
+
+
+def test_round_ties_go_to_even():
+    check(lambda x: (x.round(), x.round(decimals=1)), torch.tensor([-2.5, -1.5, -0.5, 0.25, 0.5, 1.5, 2.5]))
+
+
+def test_negative_power_of_zero_is_infinite():
+    check(lambda x: x**-2, torch.tensor([0.0, -2.0, 0.5]))
+
+
+@FLOATS
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "maximum", "minimum"])
+def test_binary_broadcasts_both_operands(name, dtype):
+    check(getattr(torch, name), torch.randn(2, 37, 1, dtype=dtype), torch.randn(45, dtype=dtype))
+
+
+@pytest.mark.parametrize("function", [torch.remainder, torch.fmod])
+def test_float_remainders_of_exact_multiples(function):
+    x, y = torch.tensor([21.0, -21, 8.5, -8.5, 0, 6]), torch.tensor([[7.0], [-7.0]])
+    check(lambda x, y: (function(x, y), function(x, 7)), x, y, tolerance=EXACT)
+
+
+def test_bfloat16_is_promoted_before_it_meets_float32():
+    check(torch.add, torch.ones(5, dtype=torch.bfloat16), torch.rand(5) / 1024, tolerance=EXACT)
+
+
+def test_float16_keeps_its_bits():
+    check(lambda x: x.T.abs(), torch.randn(5, 7, dtype=torch.float16), tolerance=EXACT)
+
+
+def test_integers_are_exact_beyond_float32():
+    def f(a, b):
+        return a + b, a - b, 3 - a, a * 3, -a, a.abs(), a.relu(), a % 7, a.clamp(min=-3), a.maximum(b), a.round()
+
+    check(f, torch.tensor([2**24 + 1, -(2**28) - 1, 5]), torch.tensor([[1], [-100]], dtype=torch.int32))
+
+
+def test_integers_become_floats_where_pytorch_says_so():
+    check(lambda a: (a / 2, a * 0.5, a.sqrt(), a.float()), torch.tensor([1, 4, 257]))
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge])
+def test_comparisons(compare):
+    def f(x, a):
+        return compare(x, x[:1]), compare(x, 0.1), compare(a, 2**24 + 1), compare(a, -0.5)
+
+    check(f, torch.tensor([0.1, -math.inf, 0.5, math.inf]), torch.tensor([-100, 0, 2**24, 2**24 + 1]))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_compared_number_is_rounded_first(dtype):
+    check(lambda x: x == 0.1, torch.tensor([0.1, 0.2], dtype=dtype))
+
+
+def test_a_compared_tensor_of_rank_zero_is_rounded_first():
+    x, y = torch.tensor([0.1, 0.2]), torch.tensor(0.1)
+    check(torch.ge, x.bfloat16(), y)
+    with pytest.warns(FallbackWarning, match="float16"):
+        check(torch.ge, x.half(), y, fallback="warn")
+
+
+def test_logic():
+    def f(p, q, x):
+        return ~p, p & q, p | q, p ^ q, p + q, p * q, torch.logical_and(x, p), torch.logical_xor(p, x), x.logical_not()
+
+    check(f, torch.tensor([True, True, False, False]), torch.tensor([[True], [False]]), torch.tensor([0.5, 0, -2, 0]))
+
+
+def test_bitwise():
+    check(lambda a, b: (~a, a & b, a | b, a ^ b, a & 6), torch.tensor([-3, 5, 2**30 + 1]), torch.tensor([6, -1, 3]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+def test_where_broadcasts_a_row(dtype):
+    x, row = (torch.randn(5, 7) * 2**28).to(dtype), (torch.randn(7) * 2**28).to(dtype)
+    check(lambda c, x, row: (x.where(c, row), x.masked_fill(c[0], -3)), torch.rand(5, 7) > 0.5, x, row, tolerance=EXACT)
+
+
+def test_casts():
+    def f(x, pixels):
+        return x.bool(), x.long(), x.bfloat16().float(), (x > 0).float(), (x > 0).int(), pixels.float()
+
+    check(f, torch.tensor([0.5, -2.7, 0, 257.3]), torch.tensor([0, 255], dtype=torch.uint8), tolerance=EXACT)
+
+
+def test_copy_broadcasts_and_casts():
+    check(lambda x, row: (x * 2).copy_(row), torch.randn(3, 4), torch.arange(4), tolerance=EXACT)
+
+
+def test_mish_on_grayskull_uses_only_what_it_has():
+    x = torch.cat([torch.randn(100) * 3, torch.tensor([-100.0, 100.0])]).half()
+    options = {"device": "reference", "target": "grayskull"}
+    check(F.mish, x, **options, tolerance=BFLOAT16)
+    check(F.mish, x[:100], **options, tolerance=BFLOAT16)
+    assert not {"mish", "softplus"} & set(program(F.mish, x, **options).report.ops)

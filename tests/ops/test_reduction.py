@@ -1,0 +1,106 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, check, program, vary_batch_norms
+
+FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
+
+
+def tolerance(dtype):
+    return MATRIX_UNIT if dtype == torch.float32 else BFLOAT16
+
+
+@FLOATS
+@pytest.mark.parametrize("name", ["sum", "mean", "amax", "amin", "var"])
+def test_reduction(name, dtype):
+    def f(x):
+        reduce = getattr(torch, name)
+        return reduce(x, -1), reduce(x, 0, keepdim=True), reduce(x, (1, 2)), reduce(x, (0, 1, 2)), reduce(x[0, 0], 0)
+
+    check(f, torch.randn(3, 5, 37, dtype=dtype) - 2, tolerance=tolerance(dtype))
+
+
+def test_reduction_of_everything():
+    check(lambda x: (x.sum(), x.mean(), x.max(), x.min(), x[0, 0].sum()), torch.rand(3, 13), tolerance=MATRIX_UNIT)
+
+
+def test_integer_reductions_are_exact():
+    check(lambda a: (a.sum(), a.sum(0), a.amax(1), a.amin(), (a > 0).sum(1)), torch.randint(-(2**20), 2**21, (3, 300)))
+
+
+def test_any_and_all():
+    check(lambda x: (x.any(), x.any(1), x.all(0), (x > 0).all()), torch.tensor([[0, 0.5, -1], [0, 0, 0]]))
+
+
+@FLOATS
+def test_argmax(dtype):
+    x = -1 - torch.randperm(105).reshape(3, 5, 7).to(dtype)
+    check(lambda x: (x.argmax(0), x.argmax(1, keepdim=True), x.argmax(), *x.max(-1)), x, tolerance=EXACT)
+
+
+@FLOATS
+@pytest.mark.parametrize("function", [F.softmax, F.log_softmax])
+def test_softmax(function, dtype):
+    x = torch.randn(3, 5, 70, dtype=dtype) * 5
+    x[0, 0, :9] = -math.inf
+    check(lambda x: [*(function(x, dim) for dim in range(3)), function(x[1, 1], 0)], x, tolerance=tolerance(dtype))
+
+
+NORMS = {
+    "layer": lambda: nn.LayerNorm(70),
+    "layer_over_two_dimensions": lambda: nn.LayerNorm((6, 70), elementwise_affine=False),
+    "layer_with_large_epsilon": lambda: nn.LayerNorm(70, eps=1.0, bias=False),
+    "rms": lambda: nn.RMSNorm(70),
+    "group": lambda: nn.GroupNorm(3, 6),
+    "batch": lambda: nn.BatchNorm1d(6),
+    "batch_without_weights": lambda: nn.BatchNorm1d(6, affine=False),
+}
+
+
+@FLOATS
+@pytest.mark.parametrize("name", NORMS)
+def test_norm(name, dtype):
+    norm = vary_batch_norms(NORMS[name]())
+    for parameter in norm.parameters():
+        nn.init.normal_(parameter)
+    check(norm.to(dtype), torch.randn(2, 6, 70, dtype=dtype) + 1, tolerance=tolerance(dtype))
+
+
+@FLOATS
+def test_rms_norm_of_small_values_has_pytorchs_epsilon(dtype):
+    check(nn.RMSNorm(32).to(dtype), torch.randn(2, 32, dtype=dtype) / 1000, tolerance=tolerance(dtype))
+
+
+@pytest.mark.parametrize(("name", "call"), [("layer", "layer_norm"), ("rms", "rms_norm"), ("group", "layer_norm")])
+def test_norms_use_the_fused_op(name, call):
+    assert program(NORMS[name](), torch.randn(2, 6, 70)).report.ops[call] == 1
+
+
+@FLOATS
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shape", [(35, 100), (3, 4, 5, 6), (10,)], ids=str)
+def test_nll_loss(shape, weighted, reduction, dtype):
+    classes = shape[len(shape) > 1]
+    target = torch.randint(classes, shape[:1] + shape[2:] if len(shape) > 1 else ())
+    target.view(-1)[1::3] = -100
+    weight = (torch.rand(classes) + 0.5).to(dtype) if weighted else None
+    scores = torch.randn(shape).log_softmax(int(len(shape) > 1)).to(dtype)
+    check(lambda x, y: F.nll_loss(x, y, weight, reduction=reduction), scores, target)
+
+
+@FLOATS
+def test_cross_entropy_ignores_a_class(dtype):
+    x, target = torch.randn(6, 10, dtype=dtype), torch.tensor([0, 3, 0, 9, 1, 2])
+    check(lambda x, y: F.cross_entropy(x, y, ignore_index=0), x, target, tolerance=tolerance(dtype))
+
+
+def test_nll_loss_uses_the_fused_op_only_where_it_does_not_round():
+    x, target = torch.randn(5, 10), torch.randint(10, (5,))
+    assert "moreh_nll_loss" in program(F.nll_loss, x.bfloat16(), target).report.ops
+    assert not program(F.nll_loss, x, target).report.rounded
+    check(F.nll_loss, x, target, tolerance=FLOAT32)

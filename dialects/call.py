@@ -91,9 +91,10 @@ class CallOp(Operation):
         cls._check_names(arguments)
         properties = {}
         for name, parameter in cls.parameters.items():
-            value = map_leaves(to_slot, arguments.get(name, parameter.default))
-            if parameter.default is REQUIRED or repr(value) != repr(parameter.default):
-                properties[name] = LiteralAttr(value)
+            if name in arguments:
+                given = LiteralAttr(map_leaves(to_slot, arguments[name]))
+                if parameter.default is REQUIRED or given.text != format_literal(parameter.default):
+                    properties[name] = given
         return cls.create(operands=operands, result_types=result_types, properties=properties)
 
     @classmethod

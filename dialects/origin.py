@@ -1,6 +1,6 @@
 """Where in the user's model an op came from, kept in its MLIR location.
 
-    loc("aten.gelu"("encoder.act"("model.py":12:0)))
+loc("aten.gelu"("encoder.act"("model.py":12:0)))
 """
 
 from __future__ import annotations

@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
@@ -75,6 +76,12 @@ class _LocatingParser(Parser):
         super().__init__(context, text)
         self.locate = locate
         self.places: dict[Operation, FileLineColLoc] = {}
+
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL prints text outside ASCII as escaped bytes, and would not read those as a string."""
+        if self._current_token.kind == MLIRTokenKind.BYTES_LIT and (data := self.parse_optional_bytes_literal()):
+            return data.decode()
+        return super().parse_optional_str_literal()
 
     def parse_operation(self) -> Operation:
         place = self.locate(self.pos)

@@ -20,7 +20,7 @@ def _alias_groups(block: Block) -> list[list[SSAValue]]:
     for value in (*block.args, *(result for op in block.ops for result in op.results)):
         if tt.is_ttnn(value) and tt.spec_of(value).memory != tt.Memory.HOST:
             base = value.owner.aliased_operand if isinstance(value.owner, tt.TtOp) else None
-            groups[value] = groups[base] if base in groups else []
+            groups[value] = groups.get(base, []) if base else []
             groups[value].append(value)
     return [group for value, group in groups.items() if group[0] is value]
 

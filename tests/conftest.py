@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from tests import harness
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 HAS_TTNN = importlib.util.find_spec("ttnn") is not None

@@ -57,16 +57,3 @@ def run_python(code, **popen):
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, **popen)
     assert done.returncode == 0, done.stderr
     return done
-
-
-@torch.no_grad()
-def vary_batch_norms(model):
-    """A fresh batch norm is the identity, so losing one would go unseen."""
-    for norm in model.modules():
-        if isinstance(norm, torch.nn.modules.batchnorm._BatchNorm):
-            norm.running_mean.normal_(0, 0.3)
-            norm.running_var.uniform_(0.5, 1.5)
-            if norm.affine:
-                norm.weight.uniform_(0.75, 1.25)
-                norm.bias.normal_(0, 0.3)
-    return model.eval()

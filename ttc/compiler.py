@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
-from ttc.capture.importer import Argument, Imported, Result
+from ttc.capture.importer import Argument, Imported
+from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import tt
 from ttc.dialects.text import TtcContext
 from ttc.emit import emit
@@ -18,17 +17,6 @@ from ttc.passes.pipeline import AtenToTtnn
 from ttc.report import make_report
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable
-
-
-def _laid_out(tensor: torch.Tensor, result: Result) -> torch.Tensor:
-    """With eager's strides and offset, which views of it rely on, AOTAutograd's among them."""
-    if (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset) or not tensor.numel():
-        return tensor
-    span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, result.stride, strict=True))
-    strided = tensor.new_empty(result.offset + span).as_strided(tensor.shape, result.stride, result.offset)
-    distinct = tuple(slice(None if step else 1) for step in result.stride)
-    strided[distinct] = tensor[distinct]
-    return strided.detach()
 
 
 class CompiledGraph:
@@ -50,13 +38,5 @@ class CompiledGraph:
         imported = self._imported
         weights = [args[x.index] if isinstance(x, Argument) else x for x in imported.weights.values()]
         results = self._executable(weights, [args[x.index] for x in imported.inputs])
-        seen: dict[int, int] = {}
-
-        def output(x: Any) -> Any:
-            if not isinstance(x, Result):
-                return args[x.index] if isinstance(x, Argument) else x
-            # Outputs that were merged as equal must still be separate tensors.
-            result = results[x.index]
-            return _laid_out(result if seen.setdefault(id(result), x.index) == x.index else result.clone(), x)
-
-        return [output(x) for x in imported.outputs]
+        laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results)
+        return [args[x.index] if isinstance(x, Argument) else laid_out.get(x, x) for x in imported.outputs]

@@ -49,7 +49,9 @@ class TtcOpt(xDSLOptMain):
         args, name = self.args, self.get_input_name()
         implicit, verified = not args.no_implicit_module, not args.disable_verify
         try:
-            module = text.parse(chunk, name, self.ctx, first_line=first_line, implicit_module=implicit, verified=verified)
+            module = text.parse(
+                chunk, name, self.ctx, first_line=first_line, implicit_module=implicit, verified=verified
+            )
             self.apply_passes(module)
             return self.output_resulting_program(module)
         except TtcError as error:

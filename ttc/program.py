@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from ttc.backend import NO_CONTROL_FLOW
 from ttc.capture.aot import Runner, capture, find_control_flow
 from ttc.capture.importer import NotImportable, import_graph
-from ttc.capture.origins import calling_line, origin_of
+from ttc.capture.origins import calling_line, origin_of, record_users_frames
 from ttc.capture.shapes import Sizes
 from ttc.compiler import CompiledGraph
 from ttc.dialects.text import to_text
@@ -55,7 +55,7 @@ class Program:
         self._signatures = list(map(_signature, inputs))
         # Export would take a tensor that is given twice for one input.
         copies = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example_inputs)
-        with torch.no_grad():
+        with torch.no_grad(), record_users_frames():
             exported = torch.export.export(module, copies, strict=False)
         if node := find_control_flow(exported.graph_module):
             raise _refusal(node, NO_CONTROL_FLOW)
@@ -119,7 +119,7 @@ def _no_backward(graph: GraphModule) -> Runner:
 
 
 def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **options: Any) -> Program:
-    """Compile a module or function for inputs like the examples. The README lists the options."""
+    """Compile a module or function for inputs like the examples. docs/usage.md lists the options."""
     if not callable(model):
         raise TtcError(f"ttc.compile needs a module or a function, not a {type(model).__name__}")
     if not isinstance(example_inputs, tuple):

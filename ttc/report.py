@@ -41,10 +41,11 @@ class Report:
 
     def __str__(self) -> str:
         calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
+        weights, activations = self.weight_bytes / 1e6, self.activation_bytes / 1e6
         lines = [
             f"device       {self.device} {self.target}",
             f"ttnn calls   {sum(self.ops.values())}: {calls}",
-            f"memory       {self.weight_bytes / 1e6:.1f} MB of weights, {self.activation_bytes / 1e6:.1f} MB of activations",
+            f"memory       {weights:.1f} MB of weights, {activations:.1f} MB of activations",
         ]
         for title, entries in (("fallbacks", self.fallbacks), ("to bfloat16", self.rounded)):
             lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]

@@ -79,7 +79,9 @@ class RepeatOp(TtOp):
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
-        require(len(self.repeats) == len(shape) and min(self.repeats, default=1) > 0, "needs a count for each dimension")
+        require(
+            len(self.repeats) == len(shape) and min(self.repeats, default=1) > 0, "needs a count for each dimension"
+        )
         return tuple(size * count for size, count in zip(shape, self.repeats, strict=True))
 
 

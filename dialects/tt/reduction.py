@@ -117,6 +117,8 @@ class NllLossOp(TtOp):
         require(rank_of(self.input) == 2, "the scores must have rank 2")
         batch, classes = shape_of(self.input)
         require(shape_of(self.target) == (batch,), "needs one target for each row")
-        require(self.weight_tensor is None or shape_of(self.weight_tensor) == (classes,), "needs a weight for each class")
+        require(
+            self.weight_tensor is None or shape_of(self.weight_tensor) == (classes,), "needs a weight for each class"
+        )
         require((self.divisor_tensor is not None) == (self.reduction == "mean"), '"mean" alone takes a divisor_tensor')
         return (1, batch if self.reduction == "none" else 1)

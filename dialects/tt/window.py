@@ -76,7 +76,10 @@ class Conv2dOp(ConvGeometry):
     def result_spec(self) -> Spec:
         divides = self.groups > 0 and self.in_channels % self.groups == self.out_channels % self.groups == 0
         require(divides, "the groups must divide the channels")
-        raw_shapes = ((self.out_channels, self.in_channels // self.groups, *self.kernel_size), (1, 1, 1, self.out_channels))
+        raw_shapes = (
+            (self.out_channels, self.in_channels // self.groups, *self.kernel_size),
+            (1, 1, 1, self.out_channels),
+        )
         for value, shape in zip((self.weight_tensor, self.bias_tensor), raw_shapes, strict=True):
             require(value is None or is_prepared(value) or shape_of(value) == shape, f"needs a tensor of {list(shape)}")
         return super().result_spec()._replace(layout=Layout.TILE)

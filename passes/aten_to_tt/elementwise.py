@@ -144,8 +144,8 @@ def compare(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
     return b(kind, b.promote(x, b.storage(dtype)), b.promote(y, b.storage(dtype)))
 
 
-for _kind in (tt.EqOp, tt.NeOp, tt.LtOp, tt.LeOp, tt.GtOp, tt.GeOp):
-    lowers(f"{_kind.ttnn}.Tensor", f"{_kind.ttnn}.Scalar")(partial(compare, _kind))
+for _test in (tt.EqOp, tt.NeOp, tt.LtOp, tt.LeOp, tt.GtOp, tt.GeOp):
+    lowers(f"{_test.ttnn}.Tensor", f"{_test.ttnn}.Scalar")(partial(compare, _test))
 
 
 def truth(b: Lowering, x: Value, position: int = 0) -> Value:

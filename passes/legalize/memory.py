@@ -16,7 +16,9 @@ class LegalizeMemory(Legalizer):
     name = "tt-legalize-memory"
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
-        return None if tt.spec_of(value).memory in needs.memories else f"must be in {' or '.join(needs.memories)} memory"
+        return (
+            None if tt.spec_of(value).memory in needs.memories else f"must be in {' or '.join(needs.memories)} memory"
+        )
 
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
         return value if tt.spec_of(value).memory in needs.memories else b.to_memory(value, needs.memories[0])

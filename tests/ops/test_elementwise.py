@@ -12,10 +12,13 @@ from ttc import FallbackWarning
 FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 
 ANY_INPUT = {
-    **{name: getattr(torch, name) for name in "abs neg sign erf exp expm1 sin cos tanh relu sigmoid".split()},
-    **{name: getattr(torch, name) for name in "ceil floor trunc round frac square".split()},
-    **{name: getattr(F, name) for name in "gelu silu mish softplus elu selu leaky_relu relu6".split()},
-    **{name: getattr(F, name) for name in "hardsigmoid hardswish hardtanh".split()},
+    **{
+        name: getattr(torch, name)
+        for name in ["abs", "neg", "sign", "erf", "exp", "expm1", "sin", "cos", "tanh", "relu", "sigmoid"]
+    },
+    **{name: getattr(torch, name) for name in ["ceil", "floor", "trunc", "round", "frac", "square"]},
+    **{name: getattr(F, name) for name in ["gelu", "silu", "mish", "softplus", "elu", "selu", "leaky_relu", "relu6"]},
+    **{name: getattr(F, name) for name in ["hardsigmoid", "hardswish", "hardtanh"]},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "softplus_beta": partial(F.softplus, beta=2, threshold=5),
     "cube": lambda x: x**3,
@@ -23,7 +26,7 @@ ANY_INPUT = {
     "with_numbers": lambda x: (x + 2, 3 - x, x * -0.5, x / 4, x.add(1, alpha=2)),
 }
 POSITIVE_INPUT = {
-    **{name: getattr(torch, name) for name in "reciprocal sqrt rsqrt log log1p log2".split()},
+    **{name: getattr(torch, name) for name in ["reciprocal", "sqrt", "rsqrt", "log", "log1p", "log2"]},
     "powers": lambda x: (x**0.75, x**-2),
 }
 

@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, check, program, vary_batch_norms
+from benchmarks.workloads import vary_batch_norms
+from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, check, program
 
 FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 

@@ -5,7 +5,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, check, program, vary_batch_norms
+from benchmarks.workloads import vary_batch_norms
+from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, check, program
 
 CONVOLUTIONS = {
     "plain": (lambda: nn.Conv2d(3, 10, 3, padding=1), (2, 3, 9, 8)),
@@ -111,7 +112,14 @@ def test_random_convolutions(image, multiplier, depthwise, kernel, stride, paddi
 
 @pytest.mark.slow
 @settings(max_examples=300)
-@given(IMAGES, st.sampled_from([nn.MaxPool2d, nn.AvgPool2d]), pairs(1, 2, 3, 7), pairs(1, 2, 3), st.booleans(), st.booleans())
+@given(
+    IMAGES,
+    st.sampled_from([nn.MaxPool2d, nn.AvgPool2d]),
+    pairs(1, 2, 3, 7),
+    pairs(1, 2, 3),
+    st.booleans(),
+    st.booleans(),
+)
 def test_random_pools(image, kind, kernel, stride, padded, ceil_mode):
     batch, channels, size = image
     padding = tuple(k // 2 * padded for k in kernel)

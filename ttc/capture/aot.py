@@ -15,18 +15,16 @@ from torch.fx import GraphModule, Node
 
 from ttc.capture.decompositions import decompositions, keep_ops_whole
 
-Runner = Callable[[list[Any]], Sequence[Any]]
+Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
 _CONTROL_FLOW = ("while_loop", "cond", "scan", "map_impl", "associative_scan")
 
 
 def find_control_flow(graph: GraphModule) -> Node | None:
     """It has to be found before AOTAutograd runs, which loses updates to batch norm's statistics in a loop."""
-    for module in graph.modules():
-        for node in module.graph.nodes if isinstance(module, GraphModule) else ():
-            if isinstance(node.target, torch._ops.HigherOrderOperator) and node.target.name() in _CONTROL_FLOW:
-                return node
-    return None
+    nodes = (node for module in graph.modules() if isinstance(module, GraphModule) for node in module.graph.nodes)
+    higher_order = (node for node in nodes if isinstance(node.target, torch._ops.HigherOrderOperator))
+    return next((node for node in higher_order if node.target.name() in _CONTROL_FLOW), None)
 
 
 def _is_random(node: Node) -> bool:
@@ -64,7 +62,7 @@ def capture(
     """
 
     def boxed(run: Runner) -> Runner:
-        def call(args: list[Any]) -> Sequence[Any]:
+        def call(args: Sequence[Any]) -> Sequence[Any]:
             return run(args)
 
         call._boxed_call = True  # type: ignore[attr-defined]

@@ -60,7 +60,8 @@ def _as_strided(x: torch.Tensor, size: Sequence[int], stride: Sequence[int], off
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's own decompositions to Core ATen, except of the ops that have a lowering."""
     table = _core_aten_decompositions_post_autograd()
-    for name in LOWERINGS:
+    # The decomposition of the CPU's attention has another second result, and so spoils the gradients.
+    for name in (*LOWERINGS, "_scaled_dot_product_flash_attention_for_cpu"):
         table.pop(_overload(name), None)
     return table | {aten.full_like.default: _full_like, aten.cat.default: _cat, aten.as_strided.default: _as_strided}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.capture.origins import Place, origin_of
+from ttc.capture.outputs import Result
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.dialects import aten
 from ttc.dialects.literal import Symbol, map_leaves
@@ -23,7 +25,11 @@ from ttc.dialects.program import FORWARD, WEIGHT, make_function
 from ttc.dialects.tensors import TORCH_DTYPES, torch_type
 
 _DTYPES = {getattr(torch, name): dtype for dtype, name in TORCH_DTYPES.items()}
-_SETTLED_BY_TRACING = ("aten::_assert_tensor_metadata", "aten::sym_constrain_range_for_size", "aten::sym_constrain_range")
+_SETTLED_BY_TRACING = (
+    "aten::_assert_tensor_metadata",
+    "aten::sym_constrain_range_for_size",
+    "aten::sym_constrain_range",
+)
 _READS_STORAGE = ("aten::as_strided", "aten::_as_strided", "aten::resize", "aten::set")
 
 
@@ -39,15 +45,6 @@ class Argument:
     """The graph's argument at `index`."""
 
     index: int
-
-
-@dataclass(frozen=True)
-class Result:
-    """What @forward returns at `index`, and how eager PyTorch would lay it out."""
-
-    index: int
-    stride: tuple[int, ...]
-    offset: int
 
 
 @dataclass
@@ -72,7 +69,9 @@ class _Importer:
             raise NotImportable(node, f"ttc takes dense CPU tensors of the usual dtypes, not {kind}")
         return torch_type(self.sizes.each(tensor.shape), _DTYPES[tensor.dtype])
 
-    def add_argument(self, node: Node, example: torch.Tensor, source: Argument | torch.Tensor, name: str | None) -> SSAValue:
+    def add_argument(
+        self, node: Node, example: torch.Tensor, source: Argument | torch.Tensor, name: str | None
+    ) -> SSAValue:
         if name is not None:
             while name in self.imported.weights:
                 name += "_"
@@ -107,7 +106,9 @@ class _Importer:
             return leaf
         raise NotImportable(node, f"the IR has no form for a {type(leaf).__name__}")
 
-    def make_op(self, target: torch._ops.OpOverload, args: Any, kwargs: dict[str, Any], types: list[Attribute]) -> aten.AtenOp:
+    def make_op(
+        self, target: torch._ops.OpOverload, args: Any, kwargs: dict[str, Any], types: list[Attribute]
+    ) -> aten.AtenOp:
         """The op's own class where this PyTorch's schema is the dialect's, and else the opaque one."""
         overload = str(target).removeprefix("aten.").removesuffix(".default")
         if target.namespace == "aten" and overload in aten.schemas():
@@ -122,19 +123,31 @@ class _Importer:
         return aten.OpaqueOp.call({"target": str(target), "args": args, "kwargs": tuple(kwargs.items())}, types)
 
     def call_function(self, node: Node) -> Any:
-        target, example = node.target, node.meta.get("val")
-        if target is operator.getitem and isinstance(node.args[0], Node):
-            return self.values[node.args[0]][node.args[1]]
+        target, args, example = node.target, node.args, node.meta.get("val")
+        if target is operator.getitem and isinstance(args[0], Node):
+            return self.values[args[0]][args[1]]
         if is_symbolic(example) or isinstance(example, int | float):
             return self.sizes(example)
+        if target is torch.ops.prims.convert_element_type.default:  # How a changing Python number arrives.
+            if node.all_input_nodes[0].meta["val"].dtype == args[1]:
+                return self.literal(node, args[0])
+            return self.call(node, torch.ops.aten._to_copy.default, args[:1], {"dtype": args[1]}, example)
+        if getattr(target, "__name__", "") == "with_effects":
+            # Ops with effects keep their order here anyway, so the token only passes through.
+            results = node.meta["val"][1:]
+            token = self.literal(node, args[0])
+            return token, *self.call(node, args[1], args[2:], node.kwargs, results)
+        return self.call(node, target, args, node.kwargs, example)
+
+    def call(self, node: Node, target: Any, args: Any, kwargs: Mapping[str, Any], example: Any) -> Any:
         if not isinstance(target, torch._ops.OpOverload):
             raise NotImportable(node, "the IR has no form for it")
         if target._schema.name in _SETTLED_BY_TRACING:
             return None
         if target._schema.name.startswith(_READS_STORAGE) or target._schema.is_mutable:
             raise NotImportable(node, "it works on a tensor's storage, which the device arranges differently")
-        args = map_leaves(lambda leaf: self.literal(node, leaf), node.args)
-        kwargs = {key: map_leaves(lambda leaf: self.literal(node, leaf), value) for key, value in node.kwargs.items()}
+        literal = partial(self.literal, node)
+        args, kwargs = map_leaves(literal, args), {key: map_leaves(literal, value) for key, value in kwargs.items()}
         if target is torch.ops.aten._assert_scalar.default and args[0]:
             return None
         types = [self.type_of(node, leaf) for leaf in tree_leaves(example) if isinstance(leaf, torch.Tensor)]
@@ -146,6 +159,7 @@ class _Importer:
 
     def output(self, node: Node) -> None:
         returned: dict[SSAValue, int] = {}
+        storages: dict[object, int] = {}
         for leaf in tree_leaves(node.args[0]):
             value = self.values[leaf] if isinstance(leaf, Node) else leaf
             if isinstance(leaf, Node) and leaf in self.arguments:
@@ -153,7 +167,8 @@ class _Importer:
             elif isinstance(value, SSAValue):
                 example = leaf.meta["val"]
                 index = returned.setdefault(value, len(returned))
-                value = Result(index, self.sizes.each(example.stride()), self.sizes(example.storage_offset()))
+                storage = storages.setdefault((example.untyped_storage()._cdata, example.dtype), len(storages))
+                value = Result(index, storage, self.sizes.each(example.stride()), self.sizes(example.storage_offset()))
             self.imported.outputs.append(value)
         self.block.add_op(ReturnOp(*returned))
 

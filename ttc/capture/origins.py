@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import traceback
+import unittest.mock
 from pathlib import Path
 
 import torch
@@ -17,8 +19,21 @@ _LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (torch,
 Place = tuple[str, int]
 
 
+def _is_users(file: str) -> bool:
+    return not file.startswith((*_LIBRARIES, "<eval", "<frozen")) and file != contextlib.__file__
+
+
 def _innermost(frames: list[Place]) -> Place | None:
-    return next((frame for frame in reversed(frames) if not frame[0].startswith((*_LIBRARIES, "<eval", "<frozen"))), None)
+    return next((frame for frame in reversed(frames) if _is_users(frame[0])), None)
+
+
+def record_users_frames() -> contextlib.AbstractContextManager[object]:
+    """On its own, torch.export records only the frames of functions named `forward`."""
+
+    def keep(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+        return traceback.StackSummary.from_list([frame for frame in frames if _is_users(frame.filename)][-1:])
+
+    return unittest.mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep)
 
 
 def calling_line() -> Place:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ttc.dialects import tt
 
 _HELPERS = {
-    "conv_config": '''
+    "conv_config": """
 def conv_config(dtype):
     return ttnn.Conv2dConfig(
         weights_dtype=dtype,
@@ -13,8 +13,8 @@ def conv_config(dtype):
         reallocate_halo_output=False,
         enable_kernel_stride_folding=False,
     )
-''',
-    "to_int32": '''
+""",
+    "to_int32": """
 def to_int32(tensor):
     narrow = tensor.to(torch.int32)
     if not torch.equal(narrow, tensor):
@@ -23,19 +23,19 @@ def to_int32(tensor):
             "Keep integers below 2**31, or do this step outside the compiled function"
         )
     return narrow
-''',
-    "check_indices": '''
+""",
+    "check_indices": """
 def check_indices(indices, low, high, ignored=None):
     outside = (indices < low) | (indices >= high)
     if ignored is not None:
         outside &= indices != ignored
     if outside.any():
         raise IndexError(f"index {indices[outside][0].item()} is out of range; it must be in [{low}, {high})")
-''',
-    "tensors_in": '''
+""",
+    "tensors_in": """
 def tensors_in(result):
     return [leaf for leaf in torch.utils._pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-''',
+""",
 }
 
 

@@ -8,6 +8,7 @@ import importlib.util
 import logging
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -127,7 +128,12 @@ def _auto(target: str | None) -> Device:
     return device
 
 
-_OPENERS = {"auto": _auto, "hardware": _hardware, "emulated": _emulated, "reference": _reference}
+_OPENERS: dict[str, Callable[[str | None], Device]] = {
+    "auto": _auto,
+    "hardware": _hardware,
+    "emulated": _emulated,
+    "reference": _reference,
+}
 
 
 def open_device(choice: Any, target: str | None) -> Device:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +23,7 @@ from ttc.semantics.tensor import (
     require,
 )
 
-Pair = Sequence[int]
+Pair = list[int]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -111,6 +110,6 @@ def avg_pool2d(
     **call: Any,
 ) -> Tensor:
     check_precise(compute_kernel_config)
-    window = (list(kernel_size), list(stride), list(padding))
+    window = (kernel_size, stride, padding)
     pooled = F.avg_pool2d(_pooled_image(x, **call), *window, ceil_mode, count_include_pad, divisor_override)
     return computed(_rows(pooled), BF16, ROW_MAJOR)

@@ -1,0 +1,51 @@
+# Each target sets up what it needs, in .venv. ttnn needs Python 3.12; without one, ttc uses its reference device.
+PYTHON ?= python3
+UV := .venv-uv/bin/uv
+BIN := .venv/bin
+OLDEST := .venv-oldest/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+.PHONY: demo test lint test-slow test-oldest cost schemas
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py
+
+test: lint
+	$(BIN)/lit -sv lit_tests
+	$(PYTEST)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p ttc
+	$(BIN)/mypy benchmarks examples tools
+
+# Full-size and pretrained models, sweeps, and the op tests again on Blackhole.
+test-slow: .venv/installed
+	$(PYTEST) -m slow
+	$(PYTEST) tests/ops --target blackhole
+
+# Python 3.11 and torch 2.13, without ttnn.
+test-oldest: .venv-oldest/installed
+	OMP_NUM_THREADS=1 $(OLDEST)/pytest -q -n 2
+
+cost: .venv/installed
+	$(BIN)/python -m benchmarks.cost
+
+schemas: .venv/installed
+	$(BIN)/python tools/generate_aten_schemas.py
+
+# pyenv reads .python-version, which fails if it has no 3.12; so this runs from outside the checkout.
+$(UV):
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.venv-uv"
+	.venv-uv/bin/python -m pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	test -x $(BIN)/python || $(UV) venv --quiet --python 3.12 .venv || $(UV) venv --python .venv-uv/bin/python .venv
+	$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable ".[dev]"
+	touch $@
+
+.venv-oldest/installed: pyproject.toml constraints.txt | $(UV)
+	test -x $(OLDEST)/python || PYENV_VERSION=3.11 $(UV) venv --quiet --seed --python 3.11 .venv-oldest
+	$(OLDEST)/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@

@@ -1,0 +1,85 @@
+"""The benchmark models: bfloat16, in eval mode, with seeded random weights and a batch of one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+Workload = tuple[nn.Module, tuple[torch.Tensor, ...]]
+
+
+class FirstOutput(nn.Module):
+    """Calls a transformers model by keyword, and gives its first output."""
+
+    def __init__(self, model: nn.Module, *keywords: str) -> None:
+        super().__init__()
+        self.model, self.keywords = model, keywords
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.model(**dict(zip(self.keywords, inputs, strict=True)), return_dict=False)[0]
+
+
+@torch.no_grad()
+def vary_batch_norms(model: nn.Module) -> nn.Module:
+    """A fresh batch norm is the identity, so losing one would go unseen."""
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
+            norm.get_buffer("running_mean").normal_(0, 0.1)
+            norm.get_buffer("running_var").uniform_(0.5, 1.5)
+            if norm.affine:
+                norm.weight.uniform_(0.75, 1.25)
+                norm.bias.normal_(0, 0.1)
+    return model.eval()
+
+
+def image(size: int = 224) -> torch.Tensor:
+    """Broad patches of colour: a network gives much the same output for any white noise."""
+    patches: torch.Tensor = nn.functional.interpolate(torch.randn(1, 3, 4, 4), size, mode="bilinear")
+    return patches + torch.randn(1, 3, 1, 1) + 0.1 * torch.randn(1, 3, size, size)
+
+
+def _vision(name: str) -> Workload:
+    import torchvision
+
+    return vary_batch_norms(torchvision.models.get_model(name)), (image(),)
+
+
+def _text(model: nn.Module) -> Workload:
+    tokens = torch.randint(1000, (1, 128))
+    return FirstOutput(model, "input_ids", "attention_mask"), (tokens, torch.ones_like(tokens))
+
+
+def _bert() -> Workload:
+    from transformers import BertConfig, BertModel
+
+    return _text(BertModel(BertConfig(), add_pooling_layer=False))
+
+
+def _distilgpt2() -> Workload:
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    return _text(GPT2LMHeadModel(GPT2Config(n_layer=6, use_cache=False)))
+
+
+def _vit() -> Workload:
+    from transformers import ViTConfig, ViTForImageClassification
+
+    return FirstOutput(ViTForImageClassification(ViTConfig.from_dict({"num_labels": 1000})), "pixel_values"), (image(),)
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "resnet18": lambda: _vision("resnet18"),
+    "resnet50": lambda: _vision("resnet50"),
+    "bert": _bert,
+    "distilgpt2": _distilgpt2,
+    "vit": _vit,
+}
+
+
+def load(name: str) -> Workload:
+    torch.manual_seed(0)
+    model, inputs = WORKLOADS[name]()
+    return model.bfloat16().eval(), tuple(x.bfloat16() if x.is_floating_point() else x for x in inputs)

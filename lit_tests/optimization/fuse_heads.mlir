@@ -1,0 +1,34 @@
+// RUN: ttc-opt %s -p tt-fuse-heads | filecheck %s
+
+// CHECK-LABEL: @heads
+func.func @heads(%x: !tt.tensor<1x9x192xbf16, tile, dram>) -> !tt.tensor<1x9x64xbf16, tile, dram> {
+  // CHECK-NEXT: %0, %1, %2 = tt.split_heads(%x, num_heads=2, num_kv_heads=2)
+  // CHECK-NEXT: %3 = tt.attention(%0, %1, %2,
+  // CHECK-NEXT: %4 = tt.concat_heads(%3)
+  // CHECK-NEXT: func.return %4
+  %q = tt.slice(%x, [0, 0, 0], [1, 9, 64], [1, 1, 1]) : !tt.tensor<1x9x64xbf16, tile, dram>
+  %q1 = tt.reshape(%q, [1, 9, 2, 32]) : !tt.tensor<1x9x2x32xbf16, tile, dram>
+  %q2 = tt.permute(%q1, [0, 2, 1, 3]) : !tt.tensor<1x2x9x32xbf16, tile, dram>
+  %k = tt.slice(%x, [0, 0, 64], [1, 9, 128], [1, 1, 1]) : !tt.tensor<1x9x64xbf16, tile, dram>
+  %k1 = tt.reshape(%k, [1, 9, 2, 32]) : !tt.tensor<1x9x2x32xbf16, tile, dram>
+  %k2 = tt.permute(%k1, [0, 2, 1, 3]) : !tt.tensor<1x2x9x32xbf16, tile, dram>
+  %v = tt.slice(%x, [0, 0, 128], [1, 9, 192], [1, 1, 1]) : !tt.tensor<1x9x64xbf16, tile, dram>
+  %v1 = tt.reshape(%v, [1, 9, 2, 32]) : !tt.tensor<1x9x2x32xbf16, tile, dram>
+  %v2 = tt.permute(%v1, [0, 2, 1, 3]) : !tt.tensor<1x2x9x32xbf16, tile, dram>
+  %0 = tt.attention(%q2, %k2, %v2, is_causal=true, scale=1.0) : !tt.tensor<1x2x9x32xbf16, tile, dram>
+  %1 = tt.permute(%0, [0, 2, 1, 3]) : !tt.tensor<1x9x2x32xbf16, tile, dram>
+  %2 = tt.reshape(%1, [1, 9, 64]) : !tt.tensor<1x9x64xbf16, tile, dram>
+  func.return %2 : !tt.tensor<1x9x64xbf16, tile, dram>
+}
+
+// CHECK-LABEL: @linears
+func.func @linears(%x: !tt.tensor<2x3xf32, tile, dram>, %w: tensor<3x4xf32> {tt.weight = "w"}) -> !tt.tensor<2x8xf32, tile, dram> {
+  // CHECK: %0 = tt.concat([%weight, %weight], -1)
+  // CHECK-NEXT: %1 = tt.linear(%x, %0)
+  // CHECK-NEXT: func.return %1
+  %weight = tt.from_torch(%w, [3, 4], "f32") : !tt.tensor<3x4xf32, tile, dram>
+  %0 = tt.linear(%x, %weight) : !tt.tensor<2x4xf32, tile, dram>
+  %1 = tt.linear(%x, %weight) : !tt.tensor<2x4xf32, tile, dram>
+  %2 = tt.concat([%0, %1], -1) : !tt.tensor<2x8xf32, tile, dram>
+  func.return %2 : !tt.tensor<2x8xf32, tile, dram>
+}

@@ -1,0 +1,167 @@
+"""What ttc cannot lower runs in PyTorch with one warning, or is refused. It is never wrong."""
+
+import copy
+import inspect
+import re
+import warnings
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import ttc
+from benchmarks.workloads import vary_batch_norms
+from tests.harness import BFLOAT16, FLOAT32, assert_close, check, compiled, program
+
+
+@torch.library.custom_op("ttc_tests::shift", mutates_args=())
+def shift(x: torch.Tensor, *, by: float) -> tuple[torch.Tensor, torch.Tensor]:
+    return x + by, x - by
+
+
+shift.register_fake(lambda x, *, by: (torch.empty_like(x), torch.empty_like(x)))
+
+
+def gamma_between(x):
+    for _ in range(3):
+        x = torch.lgamma(x.abs() + 3)
+    return x * 2
+
+
+GAMMA = re.escape(f"aten.lgamma at {__file__}:{inspect.getsourcelines(gamma_between)[1] + 2}: ttc has no lowering")
+
+
+def test_one_warning_names_the_op_the_line_and_the_reason():
+    with pytest.warns(ttc.FallbackWarning, match=GAMMA) as caught:
+        check(gamma_between, torch.randn(5), fallback="warn")
+    assert [warning.filename for warning in caught if warning.category is ttc.FallbackWarning] == [__file__]
+
+
+def test_the_rest_stays_on_the_device():
+    with pytest.warns(ttc.FallbackWarning):
+        report = program(gamma_between, torch.randn(5), fallback="warn").report
+    assert (report.ops["abs"], report.ops["multiply"]) == (3, 1)
+    assert [fallback.op for fallback in report.fallbacks] == ["aten.lgamma"]
+
+
+@pytest.mark.parametrize("front_door", [lambda f, x: compiled(f)(x), program])
+def test_error_raises_instead(front_door):
+    with pytest.raises(ttc.TtcError, match=f'^{GAMMA}.*fallback="warn"'):
+        front_door(gamma_between, torch.randn(5))
+
+
+CASES = {
+    "ttc_tests.shift": (lambda x: shift(x * 2, by=0.5)[1] + 1, torch.randn(3)),
+    "linalg": (lambda x: torch.linalg.inv(x * 2).abs(), torch.eye(3) + 1),
+    "float64": (lambda x: x + 1e-12, torch.ones(3, dtype=torch.float64)),
+    "uint8": (lambda x: x + 200, torch.tensor([100], dtype=torch.uint8)),
+    "does not fit int32": (lambda x: x * 2**40, torch.arange(3)),
+    "at least one element": (lambda x: x.sum(0), torch.ones(0, 3)),
+    "transposed": (lambda x: F.conv_transpose2d(x, x), torch.randn(2, 2, 3, 3)),
+    "only the first": (lambda x: F.max_pool2d(x, 2, return_indices=True), torch.randn(1, 2, 4, 4)),
+    "no kernel for i32": (lambda x: x @ x, torch.randint(5000, (3, 3))),
+    "at most 6 dimensions": (lambda x: x * x[:, :1], torch.randn(2, 2, 2, 2, 2, 2, 2)),
+    "storage": (lambda x: (x.T * 2).as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
+    "depends on the data": (lambda x: x[x > 0] * 2, torch.randn(9)),
+    "control flow": (lambda x: torch.cond(x.sum() > 0, torch.cos, torch.sin, (x,)), torch.randn(3)),
+}
+
+
+@pytest.mark.parametrize("reason", CASES)
+def test_a_fallback_is_right(reason):
+    with pytest.warns(ttc.FallbackWarning, match=reason):
+        check(*CASES[reason], fallback="warn", tolerance=0)
+
+
+def test_an_op_with_effects_does_not_take_its_graph_along():
+    function, x = CASES["linalg"]
+    with pytest.warns(ttc.FallbackWarning):
+        inverse = program(function, x, fallback="warn")
+    assert "abs" in inverse.report.ops
+    assert_close(inverse(x), function(x), FLOAT32)
+
+
+def test_grayskull_refuses_what_it_lacks():
+    with pytest.raises(ttc.TtcError, match=r"grayskull has no ttnn\.floor"):
+        program(torch.floor, torch.randn(3), device="reference", target="grayskull")
+
+
+def test_random_ops_are_neither_merged_nor_hoisted():
+    run = compiled(lambda x: (x + torch.rand(8), x + torch.rand(8)), fallback="warn")
+    with pytest.warns(ttc.FallbackWarning):
+        draws = [*run(torch.zeros(8)), *run(torch.zeros(8))]
+    assert len({tuple(draw.tolist()) for draw in draws}) == 4
+
+
+def test_pytorchs_own_error_keeps_its_type():
+    with pytest.warns(ttc.FallbackWarning), pytest.raises(torch.linalg.LinAlgError):
+        compiled(lambda x: torch.linalg.cholesky(x * 1), fallback="warn")(-torch.eye(3))
+
+
+class Loop(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(3)
+
+    def forward(self, x):
+        return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, self.norm(x) * 2), (torch.tensor(0), x))[1]
+
+
+@torch.no_grad()
+def test_a_loop_updates_batch_norm_statistics():
+    model, x = Loop(), torch.randn(8, 3)
+    norm, want = copy.deepcopy(model.norm), x
+    for _ in range(3):
+        want = norm(want) * 2
+    with pytest.warns(ttc.FallbackWarning, match="while_loop"):
+        assert_close(compiled(model, fallback="warn")(x), want, FLOAT32)
+    assert_close(list(model.buffers()), list(norm.buffers()), FLOAT32)
+
+
+def test_ttc_compile_refuses_control_flow():
+    function, x = CASES["control flow"]
+    with pytest.raises(ttc.TtcError, match=r"cond at .*test_fallback\.py.*control flow"):
+        program(function, x, fallback="warn")
+
+
+def gradients(run, model, x):
+    model.zero_grad()
+    torch.manual_seed(1)
+    run(x).square().sum().backward()
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+
+
+def network(dropout=0.0):
+    layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), nn.Flatten(2), nn.Linear(9, 32)
+    return vary_batch_norms(
+        nn.Sequential(*layers, nn.TransformerEncoderLayer(32, 1, 32, dropout, batch_first=True), nn.Linear(32, 2))
+    )
+
+
+def test_with_gradients_on_the_forward_pass_stays_on_the_device():
+    model, x = network(), torch.randn(2, 3, 8, 8)
+    y = compiled(model)(x)
+    assert_close(y, model(x), BFLOAT16)
+    with pytest.raises(ttc.TtcError, match="backward"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_backward_pass_falls_back(training):
+    model, x = network().train(training), torch.randn(2, 3, 8, 8)
+    twin = copy.deepcopy(model)
+    with pytest.warns(ttc.FallbackWarning) as caught:
+        got = gradients(compiled(model, fallback="warn"), model, x)
+    assert sum("backward pass" in str(warning.message) for warning in caught) == 1
+    assert_close(got, gradients(twin, twin, x), 0.1)
+    assert_close(list(model.buffers()), list(twin.buffers()), BFLOAT16)
+
+
+def test_dropout_has_one_mask_forward_and_backward():
+    x = torch.ones(200, requires_grad=True)
+    with warnings.catch_warnings(action="ignore", category=ttc.FallbackWarning):
+        y = compiled(lambda x: F.dropout(x, 0.5), fallback="warn")(x)
+        y.sum().backward()
+    assert 0 < y.count_nonzero() < 200
+    assert torch.equal(x.grad, y)

@@ -1,0 +1,156 @@
+"""torch.compile and ttc.compile."""
+
+import ast
+
+import pytest
+import torch
+from torch import nn
+
+import ttc
+from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, OPTIONS, assert_close, check, compiled, program, run_python
+from ttc.dialects.text import parse, to_text
+from ttc.opt import main as ttc_opt
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(12, 40), nn.GELU(), nn.Linear(40, 3)).eval()
+
+
+def test_the_backend_needs_no_import():
+    done = run_python("""
+        import torch
+        f = torch.compile(lambda x: x * 2, backend="ttc")
+        g = torch.compile(lambda x: x + 1, backend="ttc")
+        assert g(f(torch.ones(3))).tolist() == [3, 3, 3]
+    """)
+    assert done.stdout == ""
+    [notice] = done.stderr.splitlines()
+    assert "no card" in notice
+
+
+def test_a_program_takes_and_gives_nested_values():
+    def f(pair, scale):
+        return {"sum": (pair[0] + pair[1]) * scale, "first": [pair[0].neg()]}
+
+    x, y = torch.randn(3), torch.randn(3)
+    assert_close(program(f, (x, x), 2)((x, y), 2), f((x, y), 2), FLOAT32)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((torch.ones(4), 2), r"input 0 was compiled as a torch.float32 tensor of shape \[3\], but is .* \[4\]"),
+        ((torch.ones(3).half(), 2), "but is a torch.float16"),
+        ((torch.ones(3), 5), "input 1 was compiled as 2, but is 5"),
+        ((torch.ones(3),), "not nested like"),
+    ],
+)
+def test_a_program_refuses_other_inputs(inputs, message):
+    with pytest.raises(ttc.TtcError, match=message):
+        program(torch.mul, torch.ones(3), 2)(*inputs)
+
+
+@pytest.mark.parametrize("dialect", ["aten", "tt"])
+def test_the_ir_reads_back_with_its_locations(dialect):
+    text = program(lambda x: x.masked_fill(x > 1e-30, float("-inf")) * -0.0, torch.ones(3)).ir(dialect)
+    assert all(part in text for part in ("-inf", "-0.0", "test_frontends.py"))
+    ops = [line for line in text.splitlines() if "aten." in line]
+    assert [line for line in to_text(parse(text)).splitlines() if "aten." in line] == ops
+
+
+def test_ttc_opt_emits_the_programs_own_source(tmp_path):
+    compiled_mlp = program(mlp(), torch.randn(2, 12))
+    for dialect, passes in (("aten", ["-p", "aten-to-ttnn"]), ("tt", [])):
+        (tmp_path / "in.mlir").write_text(compiled_mlp.ir(dialect))
+        assert ttc_opt([str(tmp_path / "in.mlir"), *passes, "-t", "python", "-o", str(tmp_path / "out.py")]) == 0
+        assert (tmp_path / "out.py").read_text() == compiled_mlp.source
+
+
+def test_odd_module_names_stay_text():
+    model = nn.Sequential()
+    model.add_module("a\"b'\nraise SystemExit #é", nn.Linear(3, 3))
+    x = torch.randn(2, 3)
+    compiled_model = program(model, x)
+    assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(compiled_model.source)))
+    assert_close(compiled_model(x), model(x), MATRIX_UNIT)
+    assert "tt.linear" in to_text(parse(compiled_model.ir("tt")))
+
+
+def test_the_report_lists_calls_rounding_and_memory():
+    model = nn.Sequential(nn.Embedding(64, 32), nn.Linear(32, 32, bias=False))
+    report = program(model, torch.zeros(1, 32, dtype=torch.long)).report
+    assert report.ops == {"from_torch": 1, "embedding": 1, "typecast": 1, "linear": 1, "to_torch": 1}
+    assert [entry.split()[0] for entry in report.rounded] == ["aten.embedding"]
+    assert report.weight_bytes == 64 * 32 * 2 + 32 * 32 * 4
+    assert report.activation_bytes == 2 * 32 * 32 * 4
+    assert "aten.embedding" in str(report)
+
+
+def test_bfloat16_precision():
+    x = torch.randn(2, 12)
+    check(mlp(), x, precision="bfloat16", tolerance=BFLOAT16)
+    assert "float32," not in program(mlp(), x, precision="bfloat16").source
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_other_shapes(dynamic):
+    def f(x):
+        return x.reshape(x.shape[0] * 2, -1).T + torch.arange(x.shape[0] * 2) * x.shape[0]
+
+    run = torch.compile(f, backend="ttc", fullgraph=True, dynamic=dynamic, options=OPTIONS)
+    for rows in (*range(2, 14), 2):
+        x = torch.randn(rows, 6)
+        assert_close(run(x), f(x), FLOAT32)
+
+
+def test_a_changing_python_number():
+    run, x = compiled(lambda x, scale: x * scale), torch.randn(5)
+    for scale in (0.5, 1.5, 2.5):
+        assert_close(run(x, scale), x * scale, FLOAT32)
+
+
+@pytest.mark.parametrize("front_door", [lambda f, *_: compiled(f), program])
+def test_mutations_reach_the_caller(front_door):
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(3))
+
+        def forward(self, x):
+            self.total.add_(x.mul_(2))
+            return self.total + 1
+
+    counter, x = Counter(), torch.ones(3)
+    run = front_door(counter, x)
+    assert (x.tolist(), counter.total.tolist()) == ([1] * 3, [0] * 3)
+    run(x)
+    assert (run(x).tolist(), x.tolist(), counter.total.tolist()) == ([7] * 3, [4] * 3, [6] * 3)
+
+
+def test_outputs_have_eagers_strides_and_share_what_eagers_share():
+    def f(x):
+        y = x.T * 2
+        return y, y[1:], x[1:, 2], x.T * 2, x.sum().expand(3)
+
+    x = torch.randn(3, 4)
+    got, want = compiled(f)(x), f(x)
+    assert_close(got, want, MATRIX_UNIT)
+    assert [y.stride() for y in got] == [y.stride() for y in want]
+    got[0].zero_()
+    x.zero_()
+    assert [bool(y.any()) for y in got] == [False, False, False, True, True]
+
+
+def test_a_constant_output_is_fresh_on_each_call():
+    run = compiled(lambda x: (torch.arange(3), x + 1))
+    run(torch.ones(1))[0].zero_()
+    assert run(torch.ones(1))[0].tolist() == [0, 1, 2]
+
+
+def test_empty_results():
+    check(lambda x, y: torch.cat([x.relu(), y]), torch.randn(0, 3), torch.randn(2, 3))
+
+
+def test_the_public_names():
+    assert all(hasattr(ttc, name) for name in ttc.__all__)
+    assert sorted(ttc.__all__) == ["FallbackWarning", "OptionError", "Program", "TtcError", "compile"]

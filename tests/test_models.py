@@ -1,0 +1,100 @@
+"""Whole models. The small ones have shapes that fill no tile."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from benchmarks import workloads
+from benchmarks.cost import measure
+from tests.harness import check
+
+transformers = pytest.importorskip("transformers")
+torchvision = pytest.importorskip("torchvision")
+
+WHOLE_MODEL = 3e-2
+SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 100}
+
+
+def padded_batch(side):
+    mask = (torch.arange(13) < torch.tensor([[13], [4], [9]])).long()
+    return torch.randint(1000, mask.shape), mask if side == "right" else mask.flip(1)
+
+
+def text_model(name, side, **config):
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name, vocab_size=1000, **config))
+    return workloads.FirstOutput(model, "input_ids", "attention_mask"), padded_batch(side)
+
+
+def vit():
+    model = transformers.ViTForImageClassification(transformers.ViTConfig(image_size=48, num_labels=10, **SMALL))
+    return workloads.FirstOutput(model, "pixel_values"), (torch.cat([workloads.image(48), workloads.image(48)]),)
+
+
+def vision_model(name, size):
+    return workloads.vary_batch_norms(torchvision.models.get_model(name)), (workloads.image(size),)
+
+
+SMALL_MODELS = {
+    "bert": lambda: text_model("bert", "right", **SMALL),
+    "gpt2": lambda: text_model("gpt2", "left", n_embd=64, n_layer=2, n_head=2, use_cache=False),
+    "llama": lambda: text_model("llama", "left", num_key_value_heads=1, use_cache=False, **SMALL),
+    "vit": vit,
+    "resnet18": lambda: vision_model("resnet18", 50),
+}
+
+
+@pytest.mark.parametrize(("dtype", "opt_level"), [(torch.bfloat16, 2), (torch.float32, 2), (torch.float32, 0)], ids=str)
+@pytest.mark.parametrize("name", SMALL_MODELS)
+def test_small_model(name, dtype, opt_level):
+    model, inputs = SMALL_MODELS[name]()
+    inputs = [x.to(dtype) if x.is_floating_point() else x for x in inputs]
+    check(model.to(dtype).eval(), *inputs, tolerance=WHOLE_MODEL, opt_level=opt_level)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0", "convnext_tiny"])
+def test_other_vision_models(name):
+    model, inputs = vision_model(name, 224)
+    check(model, *inputs, tolerance=WHOLE_MODEL)
+
+
+# Device operations, and those of them that only move data, of Tenstorrent's torch_ttnn on the same mock.
+PEER = {"resnet18": (287, 135), "resnet50": (668, 311), "bert": (270, 100), "distilgpt2": (240, 77), "vit": (252, 102)}
+
+
+@pytest.mark.slow
+@pytest.mark.ttnn
+@pytest.mark.parametrize("name", PEER)
+def test_workload_is_right_and_costs_less_than_the_peer(name):
+    cost, (operations, movement) = measure(name), PEER[name]
+    assert cost.error <= WHOLE_MODEL
+    assert cost.operations < operations
+    assert cost.movement <= movement / 2
+    assert cost.uploads == len(workloads.load(name)[1])
+
+
+@pytest.mark.slow
+def test_pretrained_distilbert_on_a_padded_batch_of_odd_length():
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    sentences = ["Bad.", "It is not a bad film at all.", "Hardly worth the ticket."]
+    batch = transformers.AutoTokenizer.from_pretrained(name)(sentences, padding=True, return_tensors="pt")
+    assert batch["input_ids"].shape[1] % 2 == 1
+    assert not batch["attention_mask"].all()
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    inputs = batch["input_ids"], batch["attention_mask"]
+    check(workloads.FirstOutput(model, "input_ids", "attention_mask"), *inputs, tolerance=WHOLE_MODEL)
+
+
+def test_the_demo_without_a_model_hub(tmp_path):
+    demo = Path(__file__).parent.parent / "examples" / "demo.py"
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, demo, "--output", tmp_path], env=offline, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "bundled model" in done.stdout
+    answers = [line.split()[:3:2] for line in done.stdout.splitlines() if line.startswith(("POS", "NEG"))]
+    assert answers == [["POSITIVE"] * 2, ["NEGATIVE"] * 2] * 2
+    assert "ttnn.linear" in (tmp_path / "program.py").read_text()

@@ -1,0 +1,114 @@
+"""Weights are uploaded once for each model instance, and again when they change."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.workloads import vary_batch_norms
+from tests.harness import MATRIX_UNIT, assert_close, compiled, program
+from ttc.runtime.executable import Executable
+
+FRONT_DOORS = pytest.mark.parametrize("front_door", [lambda f, *_: compiled(f), program], ids=["backend", "program"])
+X = torch.linspace(-2, 2, 150).reshape(2, 3, 5, 5)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.head = nn.Conv2d(3, 4, 2), nn.BatchNorm2d(4), nn.Linear(4, 3)
+        vary_batch_norms(self)
+
+    def forward(self, x):
+        return self.head(self.norm(self.conv(x)).relu())
+
+
+@pytest.fixture
+def uploads(monkeypatch):
+    """A weak reference to something resident from each upload of weights."""
+    seen, prepare = [], Executable._prepare
+
+    def recording(self, weights):
+        resident = prepare(self, weights)
+        seen.append(weakref.ref(resident[0]))
+        return resident
+
+    monkeypatch.setattr(Executable, "_prepare", recording)
+    with torch.no_grad():
+        yield seen
+
+
+def test_instances_share_a_graph_but_not_their_weights(uploads):
+    models = [Net(), Net()]
+    runs = [compiled(model) for model in models]
+    for _ in range(3):
+        for model, run in zip(models, runs, strict=True):
+            assert_close(run(X), model(X), MATRIX_UNIT)
+    assert len(uploads) == 2
+
+
+def fused_step(model):
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    torch.optim.AdamW(model.parameters(), lr=0.1, fused=True).step()
+
+
+def train_in_eager(model):
+    model.train()(X * 5)
+    model.eval()
+
+
+UPDATES = {
+    "load_state_dict": lambda model: model.load_state_dict(Net().state_dict()),
+    "load_and_assign": lambda model: model.load_state_dict(Net().state_dict(), assign=True),
+    "one_element": lambda model: model.conv.weight[1, 1, 0, 1].add_(3),
+    "data_in_place": lambda model: model.head.weight.data.mul_(2),
+    "data_replaced": lambda model: setattr(model.head.weight, "data", torch.randn(3, 4)),
+    "fused_optimizer": fused_step,
+    "batch_norm_statistics": train_in_eager,
+}
+
+
+@FRONT_DOORS
+@pytest.mark.parametrize("update", UPDATES)
+def test_the_next_call_sees_an_update(update, front_door, uploads):
+    model = Net()
+    run = front_door(model, X)
+    before = run(X)
+    UPDATES[update](model)
+    assert not torch.allclose(before, model(X), atol=0.02)
+    for _ in range(2):
+        assert_close(run(X), model(X), MATRIX_UNIT)
+    assert len(uploads) == 2
+
+
+def test_inference_tensors(uploads):
+    with torch.inference_mode():
+        model = Net()
+        run = compiled(model)
+        run(X)
+        model.load_state_dict(Net().state_dict())
+        assert_close(run(X), model(X), MATRIX_UNIT)
+
+
+def test_dropping_a_model_frees_its_weights(uploads):
+    keeper = compiled(Net())
+    keeper(X)
+    compiled(Net())(X)
+    gc.collect()
+    assert [upload() is None for upload in uploads] == [False, True]
+
+
+def test_work_on_weights_alone_is_not_in_forward():
+    weight = nn.Parameter(torch.rand(4, 4) + 1)
+
+    def f(x):
+        return x @ weight.lgamma().exp() + torch.arange(4)
+
+    x = torch.randn(2, 4)
+    compiled_f = program(f, x)
+    assert compiled_f.report.ops == {"from_torch": 1, "matmul": 1, "add": 1, "to_torch": 1}
+    assert "torch.ops" not in compiled_f.source.partition("def forward")[2]
+    assert_close(compiled_f(x), f(x), MATRIX_UNIT)

@@ -1,0 +1,46 @@
+"""Gives a program's results eager PyTorch's strides, and lets those share a storage that do so in eager.
+
+Views of the outputs rely on both, AOTAutograd's own among them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+
+@dataclass(frozen=True)
+class Result:
+    """What @forward returns at `index`, and where eager PyTorch would store it."""
+
+    index: int
+    storage: int
+    stride: tuple[int, ...]
+    offset: int
+
+    def end(self, shape: Sequence[int]) -> int:
+        return self.offset + 1 + sum(max(size - 1, 0) * step for size, step in zip(shape, self.stride, strict=True))
+
+
+def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict[Result, torch.Tensor]:
+    groups: dict[int, dict[Result, torch.Tensor]] = defaultdict(dict)
+    for result in results:
+        groups[result.storage][result] = returned[result.index]
+    laid_out: dict[Result, torch.Tensor] = {}
+    taken: set[int] = set()  # Results that were merged as equal arrive as one tensor.
+    for group in groups.values():
+        (result, tensor), *others = group.items()
+        fits = (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset)
+        if fits and not others and tensor.untyped_storage()._cdata not in taken:
+            taken.add(tensor.untyped_storage()._cdata)
+            laid_out[result] = tensor
+            continue
+        storage = tensor.new_empty(max(result.end(tensor.shape) for result, tensor in group.items()))
+        for result, tensor in group.items():
+            laid_out[result] = storage.as_strided(tensor.shape, result.stride, result.offset).detach()
+            distinct = tuple(slice(None if step else 1) for step in result.stride)
+            laid_out[result][distinct] = tensor[distinct]
+    return laid_out

@@ -6,15 +6,16 @@ to DRAM, so that these ops also run on a device that was opened without `l1_smal
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, shape_of
-from ttc.dialects.tt.base import BF16_ONLY, FLOATS, TtOp, is_prepared, operand, require, require_choice
-from ttc.dialects.tt.types import Layout, Memory, PreparedType, Spec
+from ttc.dialects.tt.base import BF16_ONLY, FLOATS, Operand, TtOp, is_prepared, operand, require, require_choice
+from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, PreparedType, Spec
 
 
 def _window_count(size: int, kernel: int, stride: int, dilation: int, before: int, after: int, ceil_mode: bool) -> int:
@@ -68,6 +69,11 @@ class Conv2dOp(ConvGeometry):
     input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
     weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
     bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
+
+    def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
+        """Tiles would pad a few channels to 32, and L1 has to hold that padding too."""
+        for needs, value in super().tensors():
+            yield replace(needs, layout=Layout.ROW_MAJOR) if self.in_channels < TILE_SIZE else needs, value
 
     def verify_operand(self, value: SSAValue) -> None:
         if value is self.input_tensor or not is_prepared(value):

@@ -98,3 +98,19 @@ def test_a_self_attention_layer_is_two_linears_and_no_permute(key_heads):
     ops = program(layer, x).report.ops
     assert ops["linear"] == 2
     assert not {"permute", "reshape", "concat"} & set(ops)
+
+
+PADDING = torch.arange(9) >= torch.tensor([[9], [5]])
+
+
+@pytest.mark.parametrize("options", [{}, {"need_weights": False}, {"key_padding_mask": PADDING}])
+def test_multi_head_attention(options):
+    layer = nn.MultiheadAttention(64, 2, batch_first=True).eval()
+    check(lambda x: [y for y in layer(x, x, x, **options) if y is not None], torch.randn(2, 9, 64), tolerance=BFLOAT16)
+
+
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}])
+def test_encoder_layer(options):
+    layer = nn.TransformerEncoderLayer(64, 4, 100, batch_first=True, **options).eval()
+    future = torch.ones(9, 9, dtype=torch.bool).triu(1)
+    check(lambda x: (layer(x), layer(x, future, PADDING)), torch.randn(2, 9, 64) * 3, tolerance=BFLOAT16)

@@ -13,7 +13,8 @@ from torch._functorch.partitioners import default_partition, min_cut_remateriali
 from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
-from ttc.capture.decompositions import decompositions, keep_ops_whole
+from ttc.capture.decompositions import decompositions
+from ttc.capture.whole_ops import keep_ops_whole
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
 

@@ -133,10 +133,8 @@ class _Importer:
                 return self.literal(node, args[0])
             return self.call(node, torch.ops.aten._to_copy.default, args[:1], {"dtype": args[1]}, example)
         if getattr(target, "__name__", "") == "with_effects":
-            # Ops with effects keep their order here anyway, so the token only passes through.
-            results = node.meta["val"][1:]
-            token = self.literal(node, args[0])
-            return token, *self.call(node, args[1], args[2:], node.kwargs, results)
+            # Ops with effects keep their order here anyway, so they need no token.
+            return None, *self.call(node, args[1], args[2:], node.kwargs, node.meta["val"][1:])
         return self.call(node, target, args, node.kwargs, example)
 
     def call(self, node: Node, target: Any, args: Any, kwargs: Mapping[str, Any], example: Any) -> Any:

@@ -69,7 +69,8 @@ def max_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 @lowers("_softmax")
 def softmax(b: Lowering, x: Value, dim: int, half_to_float: bool) -> Value:
     x = b.with_rank(b.promote(x), 1)
-    return b(tt.SoftmaxOp, x, dim % rank_of(x) - rank_of(x))
+    undefined = b(tt.EqOp, reduce(tt.MaxOp, b, x, dim), -math.inf)  # There, ttnn gives finite values.
+    return b(tt.WhereOp, undefined, math.nan, b(tt.SoftmaxOp, x, dim % rank_of(x) - rank_of(x)))
 
 
 @lowers("_log_softmax")

@@ -51,6 +51,11 @@ def test_softmax(function, dtype):
     check(lambda x: [*(function(x, dim) for dim in range(3)), function(x[1, 1], 0)], x, tolerance=tolerance(dtype))
 
 
+@FLOATS
+def test_softmax_of_a_hidden_row_is_not_finite(dtype):
+    check(lambda x: x.softmax(-1), torch.tensor([[0, -math.inf, 1], [-math.inf] * 3], dtype=dtype), tolerance=BFLOAT16)
+
+
 NORMS = {
     "layer": lambda: nn.LayerNorm(70),
     "layer_over_two_dimensions": lambda: nn.LayerNorm((6, 70), elementwise_affine=False),

@@ -12,10 +12,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.dialects.func import Func
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
@@ -69,11 +70,17 @@ def verify(module: ModuleOp, describe: Callable[[Operation], str] = describe) ->
     verify_op(module, set())
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern takes exponential time on a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
+
+
 class _LocatingParser(Parser):
     """Remembers where each op stands, and makes that its location if it has none."""
 
     def __init__(self, context: Context, text: str, locate: Callable[[int], FileLineColLoc]) -> None:
-        super().__init__(context, text)
+        super().__init__(context, "")
+        self._parser_state = ParserState(_Lexer(Input(text, "")))
         self.locate = locate
         self.places: dict[Operation, FileLineColLoc] = {}
 
@@ -101,6 +108,7 @@ def parse(
     implicit_module: bool = True,
     verified: bool = True,
 ) -> ModuleOp:
+    text = re.sub(r"\r\n?", "\n", text)
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def locate(position: int) -> FileLineColLoc:
@@ -116,6 +124,8 @@ def parse(
     except Exception as error:  # On some input xDSL's parser fails in other ways, deep nesting among them.
         reason = "the nesting is too deep" if isinstance(error, RecursionError) else str(error) or "malformed IR"
         raise TtcError(f"{_error_at(locate(parser.pos if parser else 0))} {reason}") from None
+    if isinstance(module.location, UnknownLoc):
+        module.location = locate(0)
     if verified:
         verify(module, lambda op: f"{_error_at(parser.places.get(op, locate(0)))} {op.name}")
     return module

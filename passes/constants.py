@@ -35,9 +35,9 @@ def is_host_constant(value: SSAValue) -> bool:
 
 
 def is_constant(value: SSAValue) -> bool:
-    """Whether a ttnn tensor is the upload of such a tensor."""
+    """Whether a ttnn tensor is the plain upload of such a tensor."""
     upload = producer(value, tt.FromTorchOp)
-    return upload is not None and is_host_constant(upload.input)
+    return upload is not None and not upload.saturate and is_host_constant(upload.input)
 
 
 def _on_host(b: Builder, value: Any) -> Any:

@@ -37,6 +37,13 @@ def test_example_inputs_must_be_a_tuple():
         ttc.compile(torch.neg, torch.ones(3))
 
 
+def test_a_model_that_cannot_be_exported():
+    with pytest.raises(
+        ttc.TtcError, match=r"^[^\n]*test_errors\.py:\d+[^\n]*data-dependent[^\n]*torch\.compile[^\n]*$"
+    ):
+        program(lambda x: x + 1 if x.sum() > 0 else x, torch.ones(3))
+
+
 def test_hardware_without_a_card(monkeypatch, tmp_path):
     monkeypatch.setattr(devices, "CARDS", tmp_path)
     monkeypatch.delenv("TT_METAL_SIMULATOR", raising=False)

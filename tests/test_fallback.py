@@ -54,6 +54,12 @@ def test_error_raises_instead(front_door):
 CASES = {
     "ttc_tests.shift": (lambda x: shift(x * 2, by=0.5)[1] + 1, torch.randn(3)),
     "linalg": (lambda x: torch.linalg.inv(x * 2).abs(), torch.eye(3) + 1),
+    "ceil mode": (nn.MaxPool2d(2, 2, ceil_mode=True), torch.randn(1, 8, 1, 4)),
+    "slice takes rows": (lambda x: x[:, 1:] * 2, torch.randn(1, 200_000)),
+    "pad takes rows": (lambda x: F.pad(x, (0, 3)), torch.randn(1, 200_000)),
+    "repeat takes rows": (lambda x: x.repeat(2, 1), torch.randn(1, 200_000)),
+    "concat takes rows": (lambda x: torch.cat([x, x]), torch.randn(1, 500_000)),
+    "wraps -1": (lambda x: x == -1, torch.tensor([255], dtype=torch.uint8)),
     "float64": (lambda x: x + 1e-12, torch.ones(3, dtype=torch.float64)),
     "uint8": (lambda x: x + 200, torch.tensor([100], dtype=torch.uint8)),
     "does not fit int32": (lambda x: x * 2**40, torch.arange(3)),

@@ -103,6 +103,37 @@ def test_other_shapes(dynamic):
         assert_close(run(x), f(x), FLOAT32)
 
 
+@pytest.mark.parametrize("options", [{"precision": "bfloat16"}, {"device": "reference", "target": "grayskull"}])
+def test_the_lowest_float32_stays_finite_in_bfloat16(options):
+    lowest = torch.finfo(torch.float32).min
+
+    def f(x, mask):
+        return x.masked_fill(mask < 0, lowest).softmax(-1), (x + mask).softmax(-1), (x + lowest).softmax(-1)
+
+    check(f, torch.randn(2, 3), torch.tensor([[0, lowest, 0], [lowest] * 3]), tolerance=BFLOAT16, **options)
+
+
+def test_integers_are_compared_exactly_at_any_precision():
+    check(lambda a: a > 256.5, torch.tensor([256, 257]), precision="bfloat16")
+
+
+def test_a_program_takes_other_strides_but_no_shared_storage():
+    def f(a, b):
+        return a.add_(1).reshape(-1) * 2, b.reshape(-1)
+
+    run, x, y = program(f, torch.ones(3, 4), torch.ones(3, 4)), torch.randn(4, 3).T, torch.randn(4, 3).T
+    twin = x.clone()
+    assert_close((run(x, y), x), (f(twin, y), twin), FLOAT32)
+    with pytest.raises(ttc.TtcError, match="changes input 0, which shares its storage with input 1"):
+        run(x, x)
+
+
+def test_torch_func():
+    x = torch.randn(5, 4)
+    gradient = torch.func.grad(lambda weight: nn.functional.linear(x, weight).square().sum())
+    check(gradient, torch.randn(3, 4), tolerance=MATRIX_UNIT)
+
+
 def test_a_changing_python_number():
     run, x = compiled(lambda x, scale: x * scale), torch.randn(5)
     for scale in (0.5, 1.5, 2.5):

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+import ttc
 from benchmarks.workloads import vary_batch_norms
 from tests.harness import MATRIX_UNIT, assert_close, compiled, program
 from ttc.runtime.executable import Executable
@@ -91,6 +92,42 @@ def test_inference_tensors(uploads):
         run(X)
         model.load_state_dict(Net().state_dict())
         assert_close(run(X), model(X), MATRIX_UNIT)
+
+
+def test_a_fused_step_on_a_few_rows(uploads):
+    table, rows = nn.Embedding(1000, 8).bfloat16(), torch.tensor([5, 7])
+    run = compiled(table)
+    run(rows)
+    table.weight.grad = torch.zeros_like(table.weight).index_fill(0, rows, 1)
+    torch.optim.Adam(table.parameters(), lr=1, fused=True).step()
+    assert torch.equal(run(rows), table(rows))
+
+
+def test_a_few_elements_of_a_buffer_made_in_inference_mode(uploads):
+    with torch.inference_mode():
+        norm, x = nn.BatchNorm1d(1000).eval(), torch.zeros(1, 1000)
+        run = compiled(norm)
+        run(x)
+        norm.running_mean[5] = 3
+        assert_close(run(x), norm(x), MATRIX_UNIT)
+
+
+def test_a_program_follows_its_model(uploads):
+    class Scaled(Net):
+        def forward(self, x):
+            return super().forward(x) * self.scale
+
+    model = Scaled()
+    model.scale = torch.ones(3)
+    run = program(model, X)
+    model.head, model.scale = nn.Linear(4, 3).eval(), torch.randn(3)
+    assert_close(run(X), model(X), MATRIX_UNIT)
+    model.head = nn.Linear(4, 5).eval()
+    with pytest.raises(ttc.TtcError, match=r"the weight head\.weight was compiled as .*\[3, 4\]"):
+        run(X)
+    model.train()
+    with pytest.raises(ttc.TtcError, match="switched between"):
+        run(X)
 
 
 def test_dropping_a_model_frees_its_weights(uploads):

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
-from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from ttc.backend import NO_CONTROL_FLOW
-from ttc.capture.aot import Runner, capture, find_control_flow
+from ttc.capture.aot import Runner, capture, find_control_flow, mutated_arguments
+from ttc.capture.export import Exported
 from ttc.capture.importer import NotImportable, import_graph
-from ttc.capture.origins import calling_line, origin_of, record_users_frames
+from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.shapes import Sizes
 from ttc.compiler import CompiledGraph
 from ttc.dialects.text import to_text
@@ -27,17 +28,20 @@ from ttc.report import Report
 from ttc.runtime.devices import open_device
 
 
-class _Function(torch.nn.Module):
-    """torch.export takes only modules."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.forward = lambda *inputs: function(*inputs)
-
-
 def _signature(value: Any) -> Any:
     """What must stay the same from call to call."""
     return f"a {value.dtype} tensor of shape {list(value.shape)}" if isinstance(value, torch.Tensor) else repr(value)
+
+
+def _storage(tensor: torch.Tensor) -> StorageWeakRef:
+    return StorageWeakRef(tensor.untyped_storage())
+
+
+def _with_stride(value: Any, stride: tuple[int, ...] | None) -> Any:
+    """The graph's views hold only for the examples' strides."""
+    if stride is None or value.stride() == stride:
+        return value
+    return value.new_empty_strided(value.shape, stride).copy_(value)
 
 
 def _refusal(node: torch.fx.Node, reason: str) -> TtcError:
@@ -50,23 +54,17 @@ class Program:
 
     def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options) -> None:
         self._options, self._device = options, open_device(options.device, options.target)
-        module = model if isinstance(model, torch.nn.Module) else _Function(model)
-        inputs, self._input_structure = pytree.tree_flatten(example_inputs)
-        self._signatures = list(map(_signature, inputs))
-        # Export would take a tensor that is given twice for one input.
-        copies = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example_inputs)
-        with torch.no_grad(), record_users_frames():
-            exported = torch.export.export(module, copies, strict=False)
-        if node := find_control_flow(exported.graph_module):
+        self._model = Exported(model, example_inputs)
+        if node := find_control_flow(self._model.graph):
             raise _refusal(node, NO_CONTROL_FLOW)
-        self._output_structure = exported.call_spec.out_spec
-
-        lifted = [spec for spec in exported.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
-        self._weights = [_getter(module, exported, spec) for spec in lifted]
-        names = {index: str(spec.target) for index, spec in enumerate(lifted)}
-        examples = [*(get() for get in self._weights), *pytree.tree_leaves(copies)]
+        names = dict(enumerate(self._model.weights))
+        examples = [*(get() for get in self._model.weights.values()), *self._model.inputs]
+        self._labels = [*(f"the weight {name}" for name in names.values())]
+        self._labels += (f"input {position}" for position in range(len(self._model.inputs)))
+        self._signatures = list(map(_signature, examples))
+        self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in self._model.inputs]
         with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=ShapeEnv()))):
-            graph = exported.graph_module
+            graph = self._model.graph
             self._run = capture(graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True)
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
@@ -74,19 +72,36 @@ class Program:
             imported = import_graph(graph, weight_names, Sizes(), calling_line())
         except NotImportable as error:
             raise _refusal(error.node, error.reason) from None
+        self._mutated = mutated_arguments()
         self._graph = CompiledGraph(imported, self._options, self._device, FallbackPolicy(self._options.fallback))
         return self._graph
 
+    def _check(self, args: Sequence[Any]) -> None:
+        if self._model.switched_mode():
+            raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
+        for label, arg, expected in zip(self._labels, args, self._signatures, strict=True):
+            if (found := _signature(arg)) != expected:
+                raise TtcError(f"{label} was compiled as {expected}, but is {found}; compile again")
+        for changed in self._mutated:
+            for other, arg in enumerate(args):
+                if other != changed and isinstance(arg, torch.Tensor) and _storage(arg) == _storage(args[changed]):
+                    pair = f"{self._labels[changed]}, which shares its storage with {self._labels[other]}"
+                    raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
+
+    @torch.no_grad()
     def __call__(self, *inputs: Any) -> Any:
         leaves, structure = pytree.tree_flatten(inputs)
-        if structure != self._input_structure:
-            raise TtcError(f"the inputs are not nested like the {len(self._signatures)} examples; compile again")
-        for position, (leaf, expected) in enumerate(zip(leaves, self._signatures, strict=True)):
-            if (found := _signature(leaf)) != expected:
-                raise TtcError(f"input {position} was compiled as {expected}, but is {found}; compile again")
-        with torch.no_grad():
-            outputs = self._run(*(get() for get in self._weights), *leaves)
-        return pytree.tree_unflatten(outputs, self._output_structure)
+        if structure != self._model.input_structure:
+            raise TtcError("the inputs are not nested like the examples, with keys in the same order; compile again")
+        weights = [get() for get in self._model.weights.values()]
+        given = weights + leaves
+        self._check(given)
+        args = weights + list(map(_with_stride, leaves, self._strides))
+        outputs = self._run(*args)
+        for changed in self._mutated:
+            if args[changed] is not given[changed]:
+                given[changed].copy_(args[changed])
+        return pytree.tree_unflatten(outputs, self._model.output_structure)
 
     def ir(self, dialect: str) -> str:
         """The program as imported, "aten", or as emitted, "tt". `ttc-opt` reads both."""
@@ -102,16 +117,6 @@ class Program:
     @property
     def report(self) -> Report:
         return self._graph.report
-
-
-def _getter(module: torch.nn.Module, exported: Any, spec: Any) -> Callable[[], torch.Tensor]:
-    """Reads a weight afresh, since `load_state_dict(assign=True)` replaces the tensor."""
-    if spec.kind not in (InputKind.PARAMETER, InputKind.BUFFER):
-        constant = exported.constants[spec.target]
-        return lambda: constant
-    path, _, name = spec.target.rpartition(".")
-    owner = module.get_submodule(path)
-    return lambda: getattr(owner, name)
 
 
 def _no_backward(graph: GraphModule) -> Runner:

@@ -106,6 +106,11 @@ class TtOp(CallOp):
         """How many trailing dimensions the op looks at, if it treats those before them as a batch."""
         return None
 
+    @property
+    def buffers_rows(self) -> bool:
+        """Whether the kernel holds whole rows of the result in one core's L1."""
+        return False
+
     def result_shape(self) -> Shape:
         """Raises `VerifyException` if the arguments do not fit together."""
         return shape_of(self.operands[0])

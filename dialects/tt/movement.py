@@ -7,7 +7,7 @@ import math
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require
-from ttc.dialects.tt.types import Layout, Spec
+from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec
 
 
 class ReshapeOp(TtOp):
@@ -45,6 +45,10 @@ class SliceOp(TtOp):
     ends = Parameter("int[]")
     steps = Parameter("int[]")
 
+    @property
+    def buffers_rows(self) -> bool:
+        return any(start % TILE_SIZE for start in self.starts[-1:]) or any(step > 1 for step in self.steps)
+
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
         require(len(self.starts) == len(self.ends) == len(self.steps) == len(shape), "needs bounds for each dimension")
@@ -60,6 +64,10 @@ class ConcatOp(TtOp):
 
     inputs = operand("Tensor[]", dtypes=NUMBERS)
     dim = Parameter("int")
+
+    @property
+    def buffers_rows(self) -> bool:
+        return bool(self.dim == -2)
 
     def result_shape(self) -> Shape:
         require(self.inputs, "needs at least one tensor")
@@ -77,6 +85,10 @@ class RepeatOp(TtOp):
     input = operand(layout=None, dtypes=NUMBERS)
     repeats = Parameter("int[]")
 
+    @property
+    def buffers_rows(self) -> bool:
+        return any(count > 1 for count in self.repeats[:-1])
+
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
         require(
@@ -93,6 +105,10 @@ class PadOp(TtOp):
 
     input = operand(layout=Layout.ROW_MAJOR, dtypes=NUMBERS, max_rank=4)
     padding = Parameter("int[][]")
+
+    @property
+    def buffers_rows(self) -> bool:
+        return True
 
     @property
     def inner_rank(self) -> int:

@@ -36,6 +36,7 @@ class FromTorchOp(TtOp):
     dtype = Parameter("str")
     layout = Parameter("str", Layout.TILE.value)
     memory = Parameter("str", Memory.DRAM.value)
+    saturate = Parameter("bool", False, keyword=True)  # Round to bfloat16 first, keeping finite values finite.
 
     def verify_operand(self, value: SSAValue) -> None:
         verify_torch_tensor(value)

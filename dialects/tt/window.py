@@ -20,6 +20,7 @@ from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, PreparedType, Spec
 
 def _window_count(size: int, kernel: int, stride: int, dilation: int, before: int, after: int, ceil_mode: bool) -> int:
     span = before + size + after - dilation * (kernel - 1) - 1
+    require(span >= 0, "the window is larger than the image")  # In ceil mode, ttnn would crash.
     count = (span + (stride - 1 if ceil_mode else 0)) // stride + 1
     return count - 1 if ceil_mode and (count - 1) * stride >= before + size else count
 
@@ -37,7 +38,6 @@ def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
         _window_count(size, kernel[i], stride[i], dilation[i], sides[i][0], sides[i][1], given["ceil_mode"])
         for i, size in enumerate((height, width))
     )
-    require(rows > 0 and columns > 0, "the window is larger than the image")
     return batch * rows * columns
 
 

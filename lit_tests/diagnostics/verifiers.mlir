@@ -55,3 +55,8 @@ func.func @forward(%x: !tt.tensor<2x3xf32, tile, dram>) {
 // CHECK: error: aten.relu: uses a value before it is defined
 %0 = "aten.relu"(%1) <{self = #tt.literal<operand(0)>}> : (tensor<3xi64>) -> tensor<3xi64>
 %1 = aten.arange(3) : tensor<3xi64>
+
+// -----
+
+// CHECK: error: End of file reached before closing string literal
+aten.opaque("a.b.c, []) // The rest of this line is long enough to hang a pattern that backtracks over it.

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from ttc.dialects import aten, tt
 from ttc.dialects.literal import map_leaves
+from ttc.dialects.program import weight_name
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, shape_of
 from ttc.errors import OptionError
 from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers its lowerings.
@@ -54,7 +55,9 @@ def _on_device(b: Lowering, leaf: Any) -> Any:
         raise Unsupported("a ttnn tensor has at least one element")
     if download := producer(leaf, tt.ToTorchOp):
         return b.reshape(download.input, shape_of(leaf))
-    return b(tt.FromTorchOp, leaf, shape_of(leaf), b.storage(dtype_of(leaf)))
+    dtype = b.storage(dtype_of(leaf))
+    saturate = b.narrows(dtype_of(leaf)) and weight_name(leaf) is None
+    return b(tt.FromTorchOp, leaf, shape_of(leaf), dtype, saturate=saturate)
 
 
 def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue | None:
@@ -99,7 +102,7 @@ class ConvertAtenToTt(ModulePass):
         except Unsupported as reason:
             op.attributes[aten.FALLBACK] = StringAttr(str(reason))
             return None
-        if self.precision == "keep" and b.widest_float != tt.DType.F32 and dtype_of(op.results[0]) == "f32":
+        if self.precision == "keep" and b.narrows(dtype_of(op.results[0])):
             for new in b.ops:
                 if isinstance(new, tt.TtOp) and not isinstance(new, tt.FromTorchOp | tt.ToTorchOp):
                     new.attributes[tt.ROUNDED] = UnitAttr()

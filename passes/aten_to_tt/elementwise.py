@@ -131,6 +131,7 @@ def _promoted_dtype(x: Value, y: Operand) -> str:
 
 
 _NUMBER_DTYPES = {bool: "i1", int: "i64", float: "f32", complex: "complex<f32>"}
+_NARROW_RANGES = {"ui8": range(2**8), "i8": range(-(2**7), 2**7), "i16": range(-(2**15), 2**15)}
 _FLOAT16_LIMIT = 65520  # From here on, float16 rounds to infinity.
 
 
@@ -141,7 +142,11 @@ def compare(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
     if dtype == "f16" and not isinstance(y, SSAValue):
         # PyTorch rounds the number to the tensor's dtype. So does ttnn, but it holds this tensor as float32.
         y = struct.unpack("e", struct.pack("e", y))[0] if abs(y) < _FLOAT16_LIMIT else y * float("inf")
-    return b(kind, b.promote(x, b.storage(dtype)), b.promote(y, b.storage(dtype)))
+    if dtype in _NARROW_RANGES and not isinstance(y, SSAValue) and y not in _NARROW_RANGES[dtype]:
+        raise Unsupported(f"PyTorch wraps {y} around to fit the tensor's dtype")
+    has_integers = any(dtype_of(operand) == tt.DType.I32 for operand in (x, y) if isinstance(operand, SSAValue))
+    common = tt.DType.F32 if has_integers and dtype == "f32" else b.storage(dtype)  # Whatever the precision.
+    return b(kind, b.promote(x, common), b.promote(y, common))
 
 
 for _test in (tt.EqOp, tt.NeOp, tt.LtOp, tt.LeOp, tt.GtOp, tt.GeOp):

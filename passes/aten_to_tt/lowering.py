@@ -7,6 +7,7 @@ op means and leaves layout, memory, rank and padding to the legalisers.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ Operand = SSAValue | float  # PyTorch lets a number stand in for some tensors.
 Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None]])
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+
+_BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
 
 
 class Unsupported(Exception):
@@ -65,6 +68,10 @@ class Lowering(Builder):
             raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype]}")
         return self.widest_float if is_float(dtype) else tt.DType.I32
 
+    def narrows(self, dtype: str) -> bool:
+        """Whether the precision or the target makes bfloat16 of a wider torch dtype."""
+        return dtype in ("f16", "f32", "f64") and self.widest_float == tt.DType.BF16
+
     @property
     def shape(self) -> Shape:
         """The shape of the op's first result."""
@@ -88,7 +95,8 @@ class Lowering(Builder):
         if isinstance(x, SSAValue):
             return self.cast(x, dtype)
         if is_float(dtype):
-            return float(x)
+            overflows = dtype == tt.DType.BF16 and _BFLOAT16_MAX < abs(x) < math.inf
+            return math.copysign(_BFLOAT16_MAX, x) if overflows else float(x)
         if int(x) not in tt.INT32_RANGE:
             raise Unsupported(f"{x} does not fit int32, the device's widest integer")
         return int(x)

@@ -49,14 +49,17 @@ def cat(b: Lowering, parts: Sequence[Value], dim: int) -> Value:
 
 @lowers("constant_pad_nd")
 def pad(b: Lowering, x: Value, amounts: Sequence[int], value: float) -> Value:
+    fill = b.promote(bool(value) if b.gives_bool else value)
     padding: list[tuple[int, int]] = []
     for dim, before, after in zip(range(-1, -1 - rank_of(x), -1), amounts[::2], amounts[1::2], strict=False):
-        x = b.slice(x, dim, max(-before, 0), shape_of(x)[dim] + min(after, 0))
+        start, end = max(-before, 0), shape_of(x)[dim] + min(after, 0)
+        if start >= end:
+            return b.full(b.shape, fill, b.dtype)
+        x = b.slice(x, dim, start, end)
         padding.insert(0, (max(before, 0), max(after, 0)))
     if value == 0 and len(padding) <= 3:
         return b(tt.PadOp, x, padding)
     # ttnn.pad spoils any other float32 value, and pads no more dimensions.
-    fill = b.promote(bool(value) if b.gives_bool else value)
     for dim, sizes in enumerate(padding, -len(padding)):
         head, tail = ([b.full(with_size(shape_of(x), dim, size), fill, b.dtype)] if size else [] for size in sizes)
         x = b.concat([*head, x, *tail], dim)

@@ -22,6 +22,9 @@ def _pool(
 ) -> Value:
     image = b.with_rank(x, 4)
     batch, channels, height, width = shape_of(image)
+    window = zip((height, width), _pair(kernel), _pair(padding), options.get("dilation", (1, 1)), strict=True)
+    if any(spacing * (taps - 1) >= size + 2 * border for size, taps, border, spacing in window):
+        raise Unsupported("ttnn's pooling window must fit inside the padded image, also in ceil mode")
     rows = b(
         kind,
         to_rows(b, image),

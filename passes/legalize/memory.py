@@ -10,10 +10,19 @@ from ttc.dialects import tt
 from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
 
+_ROW_SHARE = 0.4  # Of a core's L1. The kernels hold two rows, and a little more.
+
 
 @dataclass(frozen=True)
 class LegalizeMemory(Legalizer):
     name = "tt-legalize-memory"
+
+    def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
+        if not op.buffers_rows:
+            return None
+        result, limit = tt.spec_of(op.result), int(_ROW_SHARE * target.l1)
+        row = tt.Spec(result.shape[-1:], result.dtype, tt.Layout.ROW_MAJOR).nbytes
+        return f"ttnn.{op.ttnn} takes rows of at most {limit} bytes, to fit L1, not {row}" if row > limit else None
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
         return (

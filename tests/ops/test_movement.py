@@ -16,6 +16,7 @@ MOVES = {
     "cat": lambda x: (torch.cat([x, x[:, :2]], 1), torch.stack([x, x], -1), torch.cat([x[0, 0], x[1, 1, :0], x[2, 2]])),
     "repeat": lambda x: (x[:, :1].expand(2, -1, 4, -1).clone(), x.repeat(2, 1, 3)),
     "pad": lambda x: (F.pad(x, (1, 2, 0, 3, 1, 0)), F.pad(x, (-1, 2)), F.pad(x[0, 0], (3, 0))),
+    "pad_that_crops_everything": lambda x: F.pad(x, (-7, 2), value=1),
     "pad_with_a_value": lambda x: F.pad(x, (2, 1, 1, 0), value=1.1 if x.is_floating_point() else 1),
     "pad_at_rank_six": lambda x: F.pad(x.expand(2, 1, 2, -1, -1, -1), (1, 1)),
     "pad_four_dimensions": lambda x: F.pad(x[None], (1, 0) * 4),
@@ -51,6 +52,11 @@ def test_embedding(shape):
 
 def test_embedding_rounds_a_float32_table():
     check(torch.nn.Embedding(50, 32), torch.randint(50, (2, 9)), tolerance=BFLOAT16)
+
+
+def test_narrow_indices():
+    table = torch.randn(256, 8, dtype=torch.bfloat16)
+    check(lambda i: F.embedding(i.long(), table), torch.tensor([1, 255], dtype=torch.uint8), tolerance=EXACT)
 
 
 def test_cat_promotes():

@@ -49,6 +49,15 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
         return min_cut_rematerialization_partition(joint, inputs, **options)
 
 
+def _metadata() -> Any:
+    return TracingContext.get().fw_metadata
+
+
+def mutated_arguments() -> set[int]:
+    """Those that the forward graph now being compiled changes in place."""
+    return set(_metadata().mutated_inp_runtime_indices)
+
+
 def capture(
     graph: GraphModule,
     examples: Sequence[Any],
@@ -70,10 +79,7 @@ def capture(
         return call
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
-        metadata = TracingContext.get().fw_metadata
-        assert metadata is not None
-        named = weight_names(metadata.static_input_indices)
-        mutated = set(metadata.mutated_inp_runtime_indices)
+        named, mutated = weight_names(_metadata().static_input_indices), mutated_arguments()
         return boxed(forward(functional, {index: name for index, name in named.items() if index not in mutated}))
 
     compiler = aot_autograd(

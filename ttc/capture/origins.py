@@ -36,9 +36,13 @@ def record_users_frames() -> contextlib.AbstractContextManager[object]:
     return unittest.mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep)
 
 
+def users_line(frames: traceback.StackSummary) -> Place | None:
+    return _innermost([(frame.filename, frame.lineno or 0) for frame in frames])
+
+
 def calling_line() -> Place:
     """Where the user called the model. It stands in when all of a node's frames are PyTorch's own."""
-    return _innermost([(frame.filename, frame.lineno or 0) for frame in traceback.extract_stack()]) or ("", 0)
+    return users_line(traceback.extract_stack()) or ("", 0)
 
 
 def attribute_path(source: str) -> str:

@@ -49,7 +49,8 @@ class _Whole(torch.autograd.Function):
 
 def _autograd_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
     named = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
-    if named.get("dropout_p"):  # Computing it again would draw another mask.
+    # Computing dropout again would draw another mask, and torch.func takes no such autograd function.
+    if named.get("dropout_p") or torch._C._are_functorch_transforms_active():
         return op._op_dk(_COMPOSITE, *args, **kwargs)
     leaves, structure = pytree.tree_flatten((args, kwargs))
     return _Whole.apply(op, structure, *leaves)

@@ -101,6 +101,8 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
     source = name(op.input)
     if dtype_of(op.input) == "i64":
         source = f"to_int32({source})"
+    if op.saturate:
+        source = f"to_bfloat16({source})"
     if shape_of(op.input) != op.shape:
         source += f".reshape({list(op.shape)})"
     text = f"ttnn.from_torch({source}, dtype={_CONSTANTS[op.dtype]}, layout={_CONSTANTS[op.layout]}"

@@ -24,8 +24,14 @@ def to_int32(tensor):
         )
     return narrow
 """,
+    "to_bfloat16": """
+def to_bfloat16(tensor):
+    largest = torch.finfo(torch.bfloat16).max  # Masks hold float32's lowest value, which would round to -inf.
+    return tensor.float().clamp(-largest, largest).where(tensor.isfinite(), tensor).bfloat16()
+""",
     "check_indices": """
 def check_indices(indices, low, high, ignored=None):
+    indices = indices.long()
     outside = (indices < low) | (indices >= high)
     if ignored is not None:
         outside &= indices != ignored

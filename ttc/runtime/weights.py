@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 _SAMPLES = 16
 
@@ -18,9 +19,14 @@ def _stamp(weight: torch.Tensor) -> tuple[int, int]:
 
 
 def _sample(weight: torch.Tensor) -> torch.Tensor:
-    """A live view of the bytes of a few elements. It sees the updates that PyTorch does not count."""
+    """A live view of the bytes of a few elements, which sees the updates that PyTorch does not count.
+
+    It counts none for an inference tensor. If that is a buffer, it may be a cache that changes a row at a time,
+    so every element is watched.
+    """
     span = 1 + sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True))
-    count = min(_SAMPLES, span, weight.numel())
+    watch_all = weight.is_inference() and not isinstance(weight, torch.nn.Parameter)
+    count = min(span if watch_all else _SAMPLES, span) if weight.numel() else 0
     spread = weight.detach().as_strided((count, 1), ((span - 1) // max(count - 1, 1) if count else 0, 1))
     return spread.view(torch.uint8)
 
@@ -64,6 +70,14 @@ class ResidentWeights:
         for cache in cls._all:
             cache._entries.clear()
 
+    @classmethod
+    def drop_stepped(cls, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        """A fused optimizer's writes are not counted, and may touch only a few rows of an embedding."""
+        stepped = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
+        for cache in cls._all:
+            for key in [key for key in list(cache._entries) if not stepped.isdisjoint(key)]:
+                cache._entries.pop(key, None)
+
     def get(self, weights: Sequence[torch.Tensor], prepare: Callable[[list[torch.Tensor]], Any]) -> Any:
         key, entries = tuple(map(id, weights)), self._entries
         if key not in entries or not entries[key].watch.unchanged(weights):
@@ -72,6 +86,9 @@ class ResidentWeights:
             forget = _forgetter(weakref.ref(self), key)
             entries[key] = _Entry(watch, resident, [weakref.ref(weight, forget) for weight in weights])
         return entries[key].resident
+
+
+register_optimizer_step_post_hook(ResidentWeights.drop_stepped)
 
 
 def _forgetter(owner: weakref.ref[ResidentWeights], key: tuple[int, ...]) -> Callable[[object], None]:

@@ -14,7 +14,7 @@ PACKAGES = {"ttc": "ttc", "dialects": "ttc/dialects", "passes": "ttc/passes"}
 
 
 def test_the_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
-    pytest.importorskip("build")
+    pytest.importorskip("build.env")  # Plain `build` would find the folder of that name.
     source, installed = tmp_path / "source", tmp_path / "installed"
     for folder in PACKAGES:
         shutil.copytree(ROOT / folder, source / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))

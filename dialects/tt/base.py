@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -61,6 +62,12 @@ def require_choice(value: str, choices: Sequence[str]) -> None:
     require(value in choices, f"'{value}' is not one of {', '.join(choices)}")
 
 
+def reshaped(value: SSAValue, shape: Shape) -> Shape:
+    fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
+    require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
+    return shape
+
+
 class TtOp(CallOp):
     """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
 
@@ -107,9 +114,9 @@ class TtOp(CallOp):
         return None
 
     @property
-    def buffers_rows(self) -> bool:
-        """Whether the kernel holds whole rows of the result in one core's L1."""
-        return False
+    def buffered_row(self) -> int:
+        """How long the rows are that the kernel holds whole in one core's L1, if it does."""
+        return 0
 
     def result_shape(self) -> Shape:
         """Raises `VerifyException` if the arguments do not fit together."""

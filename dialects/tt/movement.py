@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
-from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require
+from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, reshaped
 from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec
 
 
@@ -18,9 +16,7 @@ class ReshapeOp(TtOp):
     shape = Parameter("int[]")
 
     def result_shape(self) -> Shape:
-        fits = math.prod(self.shape) == math.prod(shape_of(self.input)) and min(self.shape, default=1) > 0
-        require(fits, f"cannot reshape {list(shape_of(self.input))} to {list(self.shape)}")
-        return tuple(self.shape)
+        return reshaped(self.input, self.shape)
 
 
 class PermuteOp(TtOp):
@@ -46,8 +42,10 @@ class SliceOp(TtOp):
     steps = Parameter("int[]")
 
     @property
-    def buffers_rows(self) -> bool:
-        return any(start % TILE_SIZE for start in self.starts[-1:]) or any(step > 1 for step in self.steps)
+    def buffered_row(self) -> int:
+        if any(step > 1 for step in self.steps):
+            return shape_of(self.input)[-1]
+        return shape_of(self.result)[-1] if any(start % TILE_SIZE for start in self.starts[-1:]) else 0
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
@@ -66,8 +64,8 @@ class ConcatOp(TtOp):
     dim = Parameter("int")
 
     @property
-    def buffers_rows(self) -> bool:
-        return bool(self.dim == -2)
+    def buffered_row(self) -> int:
+        return shape_of(self.result)[-1] if self.dim == -2 else 0
 
     def result_shape(self) -> Shape:
         require(self.inputs, "needs at least one tensor")
@@ -86,8 +84,8 @@ class RepeatOp(TtOp):
     repeats = Parameter("int[]")
 
     @property
-    def buffers_rows(self) -> bool:
-        return any(count > 1 for count in self.repeats[:-1])
+    def buffered_row(self) -> int:
+        return shape_of(self.result)[-1] if any(count > 1 for count in self.repeats[:-1]) else 0
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
@@ -107,8 +105,8 @@ class PadOp(TtOp):
     padding = Parameter("int[][]")
 
     @property
-    def buffers_rows(self) -> bool:
-        return True
+    def buffered_row(self) -> int:
+        return shape_of(self.result)[-1] if self.padding else 0
 
     @property
     def inner_rank(self) -> int:

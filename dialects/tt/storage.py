@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_torch_tensor
-from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require, require_choice
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, torch_type, verify_torch_tensor
+from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require_choice, reshaped
 from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
-
-
-def _same_size(value: SSAValue, shape: Shape) -> Shape:
-    fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
-    require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
-    return shape
 
 
 def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
@@ -42,7 +35,7 @@ class FromTorchOp(TtOp):
         verify_torch_tensor(value)
 
     def result_spec(self) -> Spec:
-        return _spec(_same_size(self.input, self.shape), self.dtype, self.layout, self.memory)
+        return _spec(reshaped(self.input, self.shape), self.dtype, self.layout, self.memory)
 
 
 class ToTorchOp(TtOp):
@@ -56,7 +49,7 @@ class ToTorchOp(TtOp):
 
     def inferred_types(self) -> Sequence[Attribute]:
         require_choice(self.dtype, list(TORCH_DTYPES))
-        return [torch_type(_same_size(self.input, self.shape), self.dtype)]
+        return [torch_type(reshaped(self.input, self.shape), self.dtype)]
 
 
 class CheckIndicesOp(TtOp):

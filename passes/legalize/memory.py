@@ -18,10 +18,10 @@ class LegalizeMemory(Legalizer):
     name = "tt-legalize-memory"
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
-        if not op.buffers_rows:
+        if not op.buffered_row:
             return None
-        result, limit = tt.spec_of(op.result), int(_ROW_SHARE * target.l1)
-        row = tt.Spec(result.shape[-1:], result.dtype, tt.Layout.ROW_MAJOR).nbytes
+        row = tt.Spec((op.buffered_row,), tt.spec_of(op.result).dtype, tt.Layout.ROW_MAJOR).nbytes
+        limit = int(_ROW_SHARE * target.l1)
         return f"ttnn.{op.ttnn} takes rows of at most {limit} bytes, to fit L1, not {row}" if row > limit else None
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:

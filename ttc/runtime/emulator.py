@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ttc.semantics import FUNCTIONS, Config, Constant, Tensor, make_ttnn
+from ttc.semantics.tensor import DRAM
 from ttc.semantics.window import Prepared
 
 _SHAPE_IS_TTNNS_CHOICE = ("max_pool2d", "avg_pool2d")  # [N, H, W, C] when it works in slices.
@@ -37,10 +38,11 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
         return
     if path in _SHAPE_IS_TTNNS_CHOICE and real.logical_volume() == model.data.numel():
         model.data = model.data.reshape(tuple(real.shape))
-    expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout)), model.on_device)
-    found = (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))
-    if found != expected or real.is_sharded():  # No op that the IR has gives a sharded result.
-        raise RuntimeError(f"ttnn.{path} gives {found} in {real.memory_config()}, but ttc expects {expected}")
+    # The passes put every device tensor in DRAM.
+    expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout, DRAM if model.on_device else None)))
+    memory = real.memory_config() if ttnn.is_tensor_storage_on_device(real) else None
+    if (found := (tuple(real.shape), real.dtype, real.layout, memory)) != expected:
+        raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
 
 
 def _call(ttnn: Any, path: str, compute: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

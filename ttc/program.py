@@ -10,7 +10,6 @@ from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from ttc.backend import NO_CONTROL_FLOW
@@ -26,15 +25,18 @@ from ttc.fallback import FallbackPolicy
 from ttc.options import Options
 from ttc.report import Report
 from ttc.runtime.devices import open_device
+from ttc.storage import storage_id
+
+Signature = tuple[torch.dtype, torch.Size] | str
 
 
-def _signature(value: Any) -> Any:
+def _signature(value: Any) -> Signature:
     """What must stay the same from call to call."""
-    return f"a {value.dtype} tensor of shape {list(value.shape)}" if isinstance(value, torch.Tensor) else repr(value)
+    return (value.dtype, value.shape) if isinstance(value, torch.Tensor) else repr(value)
 
 
-def _storage(tensor: torch.Tensor) -> StorageWeakRef:
-    return StorageWeakRef(tensor.untyped_storage())
+def _describe(signature: Signature) -> str:
+    return signature if isinstance(signature, str) else f"a {signature[0]} tensor of shape {list(signature[1])}"
 
 
 def _with_stride(value: Any, stride: tuple[int, ...] | None) -> Any:
@@ -59,7 +61,7 @@ class Program:
             raise _refusal(node, NO_CONTROL_FLOW)
         names = dict(enumerate(self._model.weights))
         examples = [*(get() for get in self._model.weights.values()), *self._model.inputs]
-        self._labels = [*(f"the weight {name}" for name in names.values())]
+        self._labels = [f"the weight {name}" for name in names.values()]
         self._labels += (f"input {position}" for position in range(len(self._model.inputs)))
         self._signatures = list(map(_signature, examples))
         self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in self._model.inputs]
@@ -81,10 +83,12 @@ class Program:
             raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
         for label, arg, expected in zip(self._labels, args, self._signatures, strict=True):
             if (found := _signature(arg)) != expected:
-                raise TtcError(f"{label} was compiled as {expected}, but is {found}; compile again")
+                raise TtcError(
+                    f"{label} was compiled as {_describe(expected)}, but is {_describe(found)}; compile again"
+                )
         for changed in self._mutated:
             for other, arg in enumerate(args):
-                if other != changed and isinstance(arg, torch.Tensor) and _storage(arg) == _storage(args[changed]):
+                if other != changed and isinstance(arg, torch.Tensor) and storage_id(arg) == storage_id(args[changed]):
                     pair = f"{self._labels[changed]}, which shares its storage with {self._labels[other]}"
                     raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
 

@@ -23,6 +23,7 @@ from ttc.dialects import aten
 from ttc.dialects.literal import Symbol, map_leaves
 from ttc.dialects.program import FORWARD, WEIGHT, make_function
 from ttc.dialects.tensors import TORCH_DTYPES, torch_type
+from ttc.storage import storage_id
 
 _DTYPES = {getattr(torch, name): dtype for dtype, name in TORCH_DTYPES.items()}
 _SETTLED_BY_TRACING = (
@@ -165,7 +166,7 @@ class _Importer:
             elif isinstance(value, SSAValue):
                 example = leaf.meta["val"]
                 index = returned.setdefault(value, len(returned))
-                storage = storages.setdefault((example.untyped_storage()._cdata, example.dtype), len(storages))
+                storage = storages.setdefault((storage_id(example), example.dtype), len(storages))
                 value = Result(index, storage, self.sizes.each(example.stride()), self.sizes(example.storage_offset()))
             self.imported.outputs.append(value)
         self.block.add_op(ReturnOp(*returned))

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import torch
 
+from ttc.storage import span, storage_id
+
 
 @dataclass(frozen=True)
 class Result:
@@ -20,9 +22,6 @@ class Result:
     storage: int
     stride: tuple[int, ...]
     offset: int
-
-    def end(self, shape: Sequence[int]) -> int:
-        return self.offset + 1 + sum(max(size - 1, 0) * step for size, step in zip(shape, self.stride, strict=True))
 
 
 def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict[Result, torch.Tensor]:
@@ -34,11 +33,11 @@ def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict
     for group in groups.values():
         (result, tensor), *others = group.items()
         fits = (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset)
-        if fits and not others and tensor.untyped_storage()._cdata not in taken:
-            taken.add(tensor.untyped_storage()._cdata)
+        if fits and not others and storage_id(tensor) not in taken:
+            taken.add(storage_id(tensor))
             laid_out[result] = tensor
             continue
-        storage = tensor.new_empty(max(result.end(tensor.shape) for result, tensor in group.items()))
+        storage = tensor.new_empty(max(result.offset + span(x.shape, result.stride) for result, x in group.items()))
         for result, tensor in group.items():
             laid_out[result] = storage.as_strided(tensor.shape, result.stride, result.offset).detach()
             distinct = tuple(slice(None if step else 1) for step in result.stride)

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ttc.storage import span
+
 _SAMPLES = 16
 
 
@@ -24,10 +26,10 @@ def _sample(weight: torch.Tensor) -> torch.Tensor:
     It counts none for an inference tensor. If that is a buffer, it may be a cache that changes a row at a time,
     so every element is watched.
     """
-    span = 1 + sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True))
+    length = span(weight.shape, weight.stride()) if weight.numel() else 0
     watch_all = weight.is_inference() and not isinstance(weight, torch.nn.Parameter)
-    count = min(span if watch_all else _SAMPLES, span) if weight.numel() else 0
-    spread = weight.detach().as_strided((count, 1), ((span - 1) // max(count - 1, 1) if count else 0, 1))
+    count = length if watch_all else min(length, _SAMPLES)
+    spread = weight.detach().as_strided((count, 1), ((length - 1) // max(count - 1, 1) if count else 0, 1))
     return spread.view(torch.uint8)
 
 

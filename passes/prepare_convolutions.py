@@ -22,7 +22,8 @@ def _fits_l1(op: tt.Conv2dOp, target: tt.Target) -> bool:
     image, result = (tt.spec_of(value)._replace(layout=tt.Layout.TILE) for value in (op.input_tensor, op.result))
     cores = min(math.prod(target.grid), result.padded_shape[2] // tt.TILE_SIZE)
     pixel = image.nbytes // image.padded_shape[2]
-    borders = (op.kernel_size[0] - 1) * op.dilation[0] * (op.input_width + 2 * op.padding[1]) * pixel
+    padded_width = op.input_width + sum(tt.padding_sides(op.padding)[1])
+    borders = (op.kernel_size[0] - 1) * op.dilation[0] * padded_width * pixel
     unrolled = result.padded_shape[2] * op.kernel_size[1] * pixel
     return bool((2 * image.nbytes + unrolled + result.nbytes) // cores + borders <= _L1_SHARE * target.l1)
 

@@ -18,6 +18,11 @@ from ttc.dialects.tt.base import BF16_ONLY, FLOATS, Operand, TtOp, is_prepared, 
 from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, PreparedType, Spec
 
 
+def padding_sides(padding: Sequence[int]) -> Sequence[Sequence[int]]:
+    """[[top, bottom], [left, right]], from either form that ttnn takes."""
+    return (padding[:2], padding[2:]) if len(padding) == 4 else [(amount, amount) for amount in padding]
+
+
 def _window_count(size: int, kernel: int, stride: int, dilation: int, before: int, after: int, ceil_mode: bool) -> int:
     span = before + size + after - dilation * (kernel - 1) - 1
     require(span >= 0, "the window is larger than the image")  # In ceil mode, ttnn would crash.
@@ -30,7 +35,7 @@ def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
     kernel, stride, padding, dilation = (given[name] for name in ("kernel_size", "stride", "padding", "dilation"))
     require(len(kernel) == len(stride) == len(dilation) == 2, "a window has two dimensions")
     require(len(padding) in (2, 4), "the padding must be [height, width] or [top, bottom, left, right]")
-    sides = (padding[:2], padding[2:]) if len(padding) == 4 else [(amount, amount) for amount in padding]
+    sides = padding_sides(padding)
     require(min(*kernel, *stride, *dilation) > 0 and min(padding) >= 0, "a window's sizes must be positive")
     batch: int = given["batch_size"]
     require(shape_of(op.operands[0]) == (1, 1, batch * height * width, channels), "needs one row for each pixel")

@@ -18,19 +18,27 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.literal import LiteralAttr, Slot, format_literal, leaves, map_leaves, parse_literal
+from ttc.dialects.tensors import is_number
 
 REQUIRED: Any = object()
 
 _NUMBER = (int, float, complex)
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
-    "Tensor": (Slot,),
-    "Operand": (Slot, *_NUMBER),
+    "Tensor": (),
+    "Value": (),
+    "Operand": _NUMBER,
     "Scalar": _NUMBER,
     "float": (int, float),
     "int": (int,),
     "bool": (bool,),
     "str": (str,),
 }
+_TAKES_TENSORS, _TAKES_NO_NUMBERS = ("Tensor", "Operand", "Value", "Any"), ("Tensor", "str")
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise VerifyException(rule)
 
 
 def _conforms(value: Any, kind: str) -> bool:
@@ -38,6 +46,8 @@ def _conforms(value: Any, kind: str) -> bool:
         return value is None or _conforms(value, kind[:-1])
     if kind.endswith("[]"):
         return isinstance(value, tuple) and all(_conforms(item, kind[:-2]) for item in value)
+    if isinstance(value, SSAValue):
+        return kind not in _TAKES_NO_NUMBERS if is_number(value) else kind in _TAKES_TENSORS
     return isinstance(value, _PYTHON_TYPES.get(kind, object))
 
 
@@ -45,7 +55,8 @@ def _conforms(value: Any, kind: str) -> bool:
 class Parameter:
     """Declares an argument, and reads it when used as a class attribute.
 
-    `kind` is written as in PyTorch's schemas: `int`, `Tensor?`, `int[]`. An `Operand` is a tensor or a number.
+    `kind` is written as in PyTorch's schemas: `int`, `Tensor?`, `int[]`. An `Operand` is a tensor or a number,
+    and a `Value` is the same but never a literal.
     """
 
     kind: str
@@ -63,10 +74,13 @@ class Parameter:
 class CallOp(Operation):
     traits = OpTraits(tuple)
     parameters: ClassVar[dict[str, Parameter]] = {}
+    region_names: ClassVar[tuple[str, ...]] = ()
+    is_check: ClassVar[bool] = False  # It does nothing but fail for some operands.
 
     def __init_subclass__(cls) -> None:
         declared = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
-        cls.parameters = {**cls.parameters, **declared}
+        given = (vars(kind).get("parameters", {}) for kind in (*cls.__bases__, cls))
+        cls.parameters = {name: value for parameters in (*given, declared) for name, value in parameters.items()}
 
     @classmethod
     def bind(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,18 +150,22 @@ class CallOp(Operation):
         """Whether the results depend on the arguments alone, and nothing else happens."""
         return bool(self.results)
 
+    @property
+    def may_fail(self) -> bool:
+        """Whether some values of the operands make it an error, so that it must run only where the model runs it."""
+        return True
+
     def verify_(self) -> None:
         self._check_names(self.properties)
-        slots = []
+        literals = [given.data for given in self.properties.values() if isinstance(given, LiteralAttr)]
+        slots = [leaf.index for leaf in leaves(literals) if isinstance(leaf, Slot)]
+        require(sorted(slots) == list(range(len(self.operands))), "the arguments must name each operand once")
         for name, given in self.properties.items():
             kind = self.parameters[name].kind
-            if not isinstance(given, LiteralAttr) or not _conforms(given.data, kind):
+            if not isinstance(given, LiteralAttr) or not _conforms(self.argument(name), kind):
                 raise VerifyException(f"argument '{name}' must be of type {kind}")
-            slots += [leaf.index for leaf in leaves(given.data) if isinstance(leaf, Slot)]
-        if sorted(slots) != list(range(len(self.operands))):
-            raise VerifyException("the arguments must name each operand once")
-        if self.regions or self.successors:
-            raise VerifyException("takes no regions or successors")
+        if len(self.regions) != len(self.region_names) or self.successors:
+            raise VerifyException(f"takes {len(self.region_names) or 'no'} regions, and no successors")
 
     def print(self, printer: Printer) -> None:
         def print_value(value: Any) -> None:

@@ -2,7 +2,8 @@
 
 `@forward` takes and returns torch tensors. An argument with the attribute `tt.weight` stays the same
 from call to call. Hoisting moves those to `@prepare`, whose results `@forward` then takes as arguments
-with the attribute `tt.resident`.
+with the attribute `tt.resident`. Conversion makes a ttnn tensor of each argument and result that has the attribute
+`tt.on_device`.
 """
 
 from __future__ import annotations
@@ -14,18 +15,23 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 
 FORWARD, PREPARE = "forward", "prepare"
-WEIGHT, RESIDENT = "tt.weight", "tt.resident"
+WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
+
+Attrs = Sequence[dict[str, Attribute]]
 
 
 def functions(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks}
 
 
-def make_function(name: str, body: Block, arg_attrs: Sequence[dict[str, Attribute]]) -> FuncOp:
+def _listed(attrs: Attrs) -> ArrayAttr[DictionaryAttr] | None:
+    return ArrayAttr(DictionaryAttr(entry) for entry in attrs) if any(attrs) else None
+
+
+def make_function(name: str, body: Block, arg_attrs: Attrs, res_attrs: Attrs = ()) -> FuncOp:
     assert body.last_op is not None
     signature = ([arg.type for arg in body.args], list(body.last_op.operand_types))
-    attrs = ArrayAttr(DictionaryAttr(entry) for entry in arg_attrs) if any(arg_attrs) else None
-    return FuncOp(name, signature, Region(body), arg_attrs=attrs)
+    return FuncOp(name, signature, Region(body), arg_attrs=_listed(arg_attrs), res_attrs=_listed(res_attrs))
 
 
 def argument_attribute(value: SSAValue, key: str) -> Attribute | None:

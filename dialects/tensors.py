@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
@@ -31,6 +31,7 @@ TORCH_DTYPES = {
     "complex<f32>": "complex64",
     "complex<f64>": "complex128",
 }
+NUMBER_TYPES: dict[type, Attribute] = {bool: builtin.i1, int: builtin.i64, float: builtin.f64}
 
 
 @cache
@@ -50,8 +51,13 @@ def is_torch(value: SSAValue) -> bool:
     return isinstance(value.type, builtin.TensorType)
 
 
+def is_number(value: SSAValue) -> bool:
+    """Whether it is a Python number. One has the shape and the dtype of a tensor of rank 0."""
+    return isinstance(value.type, builtin.IntegerType | builtin.Float64Type) and value.type in NUMBER_TYPES.values()
+
+
 def shape_of(value: SSAValue) -> Shape:
-    return cast(Shape, cast(Any, value.type).get_shape())
+    return cast(Shape, getattr(value.type, "get_shape", tuple)())
 
 
 def rank_of(value: SSAValue) -> int:
@@ -61,7 +67,7 @@ def rank_of(value: SSAValue) -> int:
 def dtype_of(value: SSAValue) -> str:
     if isinstance(value.type, builtin.TensorType):
         return _dtype_name(value.type.element_type)
-    return cast(str, cast(Any, value.type).dtype)
+    return _dtype_name(value.type) if is_number(value) else cast(str, cast(Any, value.type).dtype)
 
 
 def is_float(dtype: str) -> bool:
@@ -71,6 +77,11 @@ def is_float(dtype: str) -> bool:
 def verify_torch_tensor(value: SSAValue) -> None:
     if not is_torch(value) or dtype_of(value) not in TORCH_DTYPES or min(shape_of(value), default=0) < 0:
         raise VerifyException(f"needs a torch tensor of static shape, such as tensor<2x3xf32>, not {value.type}")
+
+
+def verify_host_value(value: SSAValue) -> None:
+    if not is_number(value):
+        verify_torch_tensor(value)
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -38,6 +38,11 @@ class Builder:
         self.ops.append(op)
         return op
 
+    def take(self) -> list[Operation]:
+        """The ops so far, for the caller to insert."""
+        taken, self.ops = self.ops, []
+        return taken
+
     def discard(self) -> None:
         while self.ops:
             self.ops.pop().drop_all_references()
@@ -60,6 +65,14 @@ class Builder:
         op = self.add(kind.call(kind.bind(args, kwargs), [torch_type(shape, element)]))
         op.attributes[aten.ONCE] = UnitAttr()
         return op.result
+
+    def empty(self, shape: Shape, dtype: str) -> SSAValue:
+        """A torch tensor with no elements."""
+        return self.once("empty.memory_format", shape, dtype, shape, dtype=torch_dtype(dtype))
+
+    def arange(self, start: int, end: int, step: int = 1) -> SSAValue:
+        shape = (len(range(start, end, step)),)
+        return self(tt.FromTorchOp, self.once("arange.start_step", shape, "i64", start, end, step), shape, tt.DType.I32)
 
     def full(self, shape: Shape, value: float, dtype: str) -> SSAValue:
         wide = HOST_DTYPES[dtype]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -70,7 +71,9 @@ def convert_while_uploading(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
 
 @rules.on(tt.ToTorchOp)
 def convert_while_downloading(b: Builder, op: tt.ToTorchOp) -> SSAValue | None:
-    earlier = producer(op.input, tt.ReshapeOp) or producer(op.input, tt.ToLayoutOp)
+    earlier: Any = producer(op.input, tt.ReshapeOp) or producer(op.input, tt.ToLayoutOp)
+    if op.dtype == "i1":  # Every dtype holds zeros and ones.
+        earlier = earlier or producer(op.input, tt.TypecastOp)
     return None if earlier is None else b.copy(op, input=earlier.input).result
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -28,14 +30,20 @@ class DeadCodeElimination(ModulePass):
 
 @dataclass(frozen=True)
 class CommonSubexpressionElimination(ModulePass):
-    """Merge equal pure ops of a block. xDSL's pass cannot, because purity here depends on the arguments."""
+    """Merge each pure op with an equal one that has run before. xDSL's pass cannot: purity depends on arguments."""
 
     name = "cse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        seen: dict[Hashable, CallOp] = {}
-        for call in list(op.walk()):
-            if isinstance(call, CallOp) and call.is_pure:
-                key = (call.parent, call.name, *call.operands, *call.properties.items(), *call.result_types)
+        _merge(op, ChainMap())
+
+
+def _merge(op: Operation, around: ChainMap[Hashable, CallOp]) -> None:
+    for block in (block for region in op.regions for block in region.blocks):
+        seen = around.new_child()
+        for call in list(block.ops):
+            _merge(call, seen)
+            if isinstance(call, CallOp) and (call.is_pure or call.is_check):
+                key = (call.name, *call.operands, *call.properties.items(), *call.result_types)
                 if (first := seen.setdefault(key, call)) is not call:
                     Rewriter.replace_op(call, (), first.results)

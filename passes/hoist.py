@@ -12,13 +12,16 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import aten, tt
+from ttc.dialects.control import is_in_region
 from ttc.dialects.program import FORWARD, PREPARE, RESIDENT, WEIGHT, functions, make_function, weight_name
 
 
 def _may_run_once(op: Operation) -> bool:
     if isinstance(op, aten.AtenOp):
         return aten.ONCE in op.attributes
-    return isinstance(op, tt.TtOp) and (op.is_pure or isinstance(op, tt.CheckIndicesOp))
+    if not isinstance(op, tt.TtOp) or (op.may_fail and is_in_region(op)):
+        return False
+    return op.is_pure or op.is_check
 
 
 def _adopt(block: Block, value: SSAValue) -> SSAValue:
@@ -36,7 +39,8 @@ class HoistWeights(ModulePass):
         found = functions(op)
         if PREPARE in found or FORWARD not in found:
             return
-        body = found[FORWARD].body.block
+        function = found[FORWARD]
+        body = function.body.block
         prepare, forward = Block(), Block()
         prepare_attrs: list[dict[str, Attribute]] = []
         for argument in body.args:
@@ -46,19 +50,20 @@ class HoistWeights(ModulePass):
                 prepare_attrs.append({WEIGHT: StringAttr(name)})
 
         hoisted: dict[SSAValue, None] = dict.fromkeys(prepare.args)
-        for call in list(body.ops):
-            call.detach()
-            if _may_run_once(call) and all(value in hoisted for value in call.operands):
+        for call in list(body.walk()):
+            if all(value in hoisted for value in call.operands) and _may_run_once(call):
+                call.detach()
                 prepare.add_op(call)
                 hoisted.update(dict.fromkeys(call.results))
-            else:
+            elif call.parent is body:
+                call.detach()
                 forward.add_op(call)
 
-        resident = [value for value in hoisted if any(use.operation.parent is forward for use in value.uses)]
+        resident = [value for value in hoisted if any(use.operation.parent is not prepare for use in value.uses)]
         forward_attrs: list[dict[str, Attribute]] = [{} for _ in forward.args]
         for value in resident:
-            value.replace_uses_with_if(_adopt(forward, value), lambda use: use.operation.parent is forward)
+            value.replace_uses_with_if(_adopt(forward, value), lambda use: use.operation.parent is not prepare)
             forward_attrs.append({RESIDENT: UnitAttr()})
         prepare.add_op(ReturnOp(*resident))
         split = [make_function(PREPARE, prepare, prepare_attrs), make_function(FORWARD, forward, forward_attrs)]
-        Rewriter.replace_op(found[FORWARD], split, ())
+        Rewriter.replace_op(function, split, ())

@@ -12,6 +12,7 @@ from ttc.dialects.text import verify
 from ttc.errors import OptionError
 from ttc.passes.aten_to_tt import ConvertAtenToTt
 from ttc.passes.canonicalize import Canonicalize
+from ttc.passes.carries import SimplifyCarries
 from ttc.passes.channels_last import KeepChannelsLast
 from ttc.passes.cleanup import CommonSubexpressionElimination, DeadCodeElimination
 from ttc.passes.constants import FoldConstants
@@ -19,6 +20,7 @@ from ttc.passes.deallocate import InsertDeallocations
 from ttc.passes.fold_batch_norm import FoldBatchNorm
 from ttc.passes.fuse_heads import FuseHeads
 from ttc.passes.hoist import HoistWeights
+from ttc.passes.invariants import HoistInvariants
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
 from ttc.passes.prepare_convolutions import PrepareConvolutions
 
@@ -39,14 +41,16 @@ class AtenToTtnn(ModulePass):
         if self.opt_level not in OPT_LEVELS:
             raise OptionError(f"opt_level must be one of {', '.join(map(str, OPT_LEVELS))}, not {self.opt_level}")
         cse, canonicalize, fold = CommonSubexpressionElimination(), Canonicalize(), FoldConstants()
-        optimize = [fold, KeepChannelsLast(), canonicalize, FoldBatchNorm(), cse, FuseHeads(), fold]
+        channels_last, carries, invariants = KeepChannelsLast(), SimplifyCarries(), HoistInvariants()
+        images = [channels_last, carries, channels_last, canonicalize, FoldBatchNorm()]
+        optimize = [fold, *images, cse, FuseHeads(), fold, invariants]
         return [
             ConvertAtenToTt(self.target, self.precision),
             DeadCodeElimination(),
             cse,
             *(optimize if self.opt_level else ()),
             *LEGALIZERS,
-            *((cse, canonicalize, cse) if self.opt_level else ()),
+            *((cse, canonicalize, carries, canonicalize, invariants, cse) if self.opt_level else ()),
             PrepareConvolutions(),
             HoistWeights(),
             InsertDeallocations(),

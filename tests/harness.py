@@ -21,6 +21,9 @@ def relative_error(got, want):
 
 def assert_close(got, want, tolerance):
     for a, b in zip(tree_leaves(got), tree_leaves(want), strict=True):
+        if not isinstance(b, torch.Tensor):
+            assert (type(a), a) == (type(b), b)
+            continue
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
         if not b.is_floating_point():
             assert torch.equal(a, b)

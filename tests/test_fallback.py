@@ -71,7 +71,9 @@ CASES = {
     "at most 6 dimensions": (lambda x: x * x[:, :1], torch.randn(2, 2, 2, 2, 2, 2, 2)),
     "storage": (lambda x: (x.T * 2).as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
     "depends on the data": (lambda x: x[x > 0] * 2, torch.randn(9)),
-    "control flow": (lambda x: torch.cond(x.sum() > 0, torch.cos, torch.sin, (x,)), torch.randn(3)),
+    "cond at .* depends on the data": (lambda x: torch.cond(x[0] > 0, lambda: x[1:] * 2, lambda: x * 2), torch.ones(4)),
+    "only at run time": (lambda x: F.leaky_relu(x, x[0].item()), torch.tensor([0.5, -2])),
+    "cannot accumulate": (lambda x, i: x.index_put((i,), x[:2], accumulate=True), torch.ones(3), torch.tensor([1, 1])),
 }
 
 
@@ -104,32 +106,6 @@ def test_random_ops_are_neither_merged_nor_hoisted():
 def test_pytorchs_own_error_keeps_its_type():
     with pytest.warns(ttc.FallbackWarning), pytest.raises(torch.linalg.LinAlgError):
         compiled(lambda x: torch.linalg.cholesky(x * 1), fallback="warn")(-torch.eye(3))
-
-
-class Loop(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.norm = nn.BatchNorm1d(3)
-
-    def forward(self, x):
-        return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, self.norm(x) * 2), (torch.tensor(0), x))[1]
-
-
-@torch.no_grad()
-def test_a_loop_updates_batch_norm_statistics():
-    model, x = Loop(), torch.randn(8, 3)
-    norm, want = copy.deepcopy(model.norm), x
-    for _ in range(3):
-        want = norm(want) * 2
-    with pytest.warns(ttc.FallbackWarning, match="while_loop"):
-        assert_close(compiled(model, fallback="warn")(x), want, FLOAT32)
-    assert_close(list(model.buffers()), list(norm.buffers()), FLOAT32)
-
-
-def test_ttc_compile_refuses_control_flow():
-    function, x = CASES["control flow"]
-    with pytest.raises(ttc.TtcError, match=r"cond at .*test_fallback\.py.*control flow"):
-        program(function, x, fallback="warn")
 
 
 def gradients(run, model, x):

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import ttc
-from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, OPTIONS, assert_close, check, compiled, program, run_python
+from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, assert_close, check, compiled, program, run_python
 from ttc.dialects.text import parse, to_text
 from ttc.opt import main as ttc_opt
 
@@ -92,17 +92,6 @@ def test_bfloat16_precision():
     assert "float32," not in program(mlp(), x, precision="bfloat16").source
 
 
-@pytest.mark.parametrize("dynamic", [None, True])
-def test_other_shapes(dynamic):
-    def f(x):
-        return x.reshape(x.shape[0] * 2, -1).T + torch.arange(x.shape[0] * 2) * x.shape[0]
-
-    run = torch.compile(f, backend="ttc", fullgraph=True, dynamic=dynamic, options=OPTIONS)
-    for rows in (*range(2, 14), 2):
-        x = torch.randn(rows, 6)
-        assert_close(run(x), f(x), FLOAT32)
-
-
 @pytest.mark.parametrize("options", [{"precision": "bfloat16"}, {"device": "reference", "target": "grayskull"}])
 def test_the_lowest_float32_stays_finite_in_bfloat16(options):
     lowest = torch.finfo(torch.float32).min
@@ -132,12 +121,6 @@ def test_torch_func():
     x = torch.randn(5, 4)
     gradient = torch.func.grad(lambda weight: nn.functional.linear(x, weight).square().sum())
     check(gradient, torch.randn(3, 4), tolerance=MATRIX_UNIT)
-
-
-def test_a_changing_python_number():
-    run, x = compiled(lambda x, scale: x * scale), torch.randn(5)
-    for scale in (0.5, 1.5, 2.5):
-        assert_close(run(x, scale), x * scale, FLOAT32)
 
 
 @pytest.mark.parametrize("front_door", [lambda f, *_: compiled(f), program])
@@ -184,4 +167,5 @@ def test_empty_results():
 
 def test_the_public_names():
     assert all(hasattr(ttc, name) for name in ttc.__all__)
-    assert sorted(ttc.__all__) == ["FallbackWarning", "OptionError", "Program", "TtcError", "compile"]
+    errors = {"FallbackWarning", "OptionError", "RecompileWarning", "TtcError"}
+    assert set(ttc.__all__) == errors | {"Program", "compile", "static_cache", "to_device"}

@@ -1,7 +1,6 @@
 """Weights are uploaded once for each model instance, and again when they change."""
 
 import gc
-import weakref
 
 import pytest
 import torch
@@ -10,7 +9,6 @@ from torch import nn
 import ttc
 from benchmarks.workloads import vary_batch_norms
 from tests.harness import MATRIX_UNIT, assert_close, compiled, program
-from ttc.runtime.executable import Executable
 
 FRONT_DOORS = pytest.mark.parametrize("front_door", [lambda f, *_: compiled(f), program], ids=["backend", "program"])
 X = torch.linspace(-2, 2, 150).reshape(2, 3, 5, 5)
@@ -24,21 +22,6 @@ class Net(nn.Module):
 
     def forward(self, x):
         return self.head(self.norm(self.conv(x)).relu())
-
-
-@pytest.fixture
-def uploads(monkeypatch):
-    """A weak reference to something resident from each upload of weights."""
-    seen, prepare = [], Executable._prepare
-
-    def recording(self, weights):
-        resident = prepare(self, weights)
-        seen.append(weakref.ref(resident[0]))
-        return resident
-
-    monkeypatch.setattr(Executable, "_prepare", recording)
-    with torch.no_grad():
-        yield seen
 
 
 def test_instances_share_a_graph_but_not_their_weights(uploads):
@@ -135,7 +118,7 @@ def test_dropping_a_model_frees_its_weights(uploads):
     keeper(X)
     compiled(Net())(X)
     gc.collect()
-    assert [upload() is None for upload in uploads] == [False, True]
+    assert [upload[0]() is None for upload in uploads] == [False, True]
 
 
 def test_work_on_weights_alone_is_not_in_forward():
@@ -149,3 +132,12 @@ def test_work_on_weights_alone_is_not_in_forward():
     assert compiled_f.report.ops == {"from_torch": 1, "matmul": 1, "add": 1, "to_torch": 1}
     assert "torch.ops" not in compiled_f.source.partition("def forward")[2]
     assert_close(compiled_f(x), f(x), MATRIX_UNIT)
+
+
+def test_only_what_has_changed_is_uploaded_again(uploads):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    run, x = compiled(model), torch.randn(2, 3)
+    run(x)
+    model[1].bias.add_(1)
+    assert_close(run(x), model(x), MATRIX_UNIT)
+    assert list(map(len, uploads)) == [4, 1]

@@ -1,19 +1,36 @@
 """ttc runs PyTorch models on Tenstorrent chips. `__all__` is its whole Python interface."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ttc.errors import FallbackWarning, OptionError, TtcError
+from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
+    from ttc.huggingface import static_cache
     from ttc.program import Program, compile
+    from ttc.runtime.device_tensor import to_device
 
-__all__ = ["FallbackWarning", "OptionError", "Program", "TtcError", "compile"]
+__all__ = [
+    "FallbackWarning",
+    "OptionError",
+    "Program",
+    "RecompileWarning",
+    "TtcError",
+    "compile",
+    "static_cache",
+    "to_device",
+]
+
+_NEEDS_TORCH = {
+    "Program": "ttc.program",
+    "compile": "ttc.program",
+    "static_cache": "ttc.huggingface",
+    "to_device": "ttc.runtime.device_tensor",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when it is needed, so that `ttc-opt` starts at once."""
-    if name in ("Program", "compile"):
-        from ttc import program
-
-        return getattr(program, name)
+    if name in _NEEDS_TORCH:
+        return getattr(import_module(_NEEDS_TORCH[name]), name)
     raise AttributeError(f"module 'ttc' has no attribute {name!r}")

@@ -11,3 +11,7 @@ class OptionError(TtcError, ValueError):
 
 class FallbackWarning(UserWarning):
     """Part of a model runs in PyTorch instead of on the device."""
+
+
+class RecompileWarning(UserWarning):
+    """An input grows with each call, so that each call is compiled."""

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
-from ttc.backend import NO_CONTROL_FLOW
-from ttc.capture.aot import Runner, capture, find_control_flow, mutated_arguments
+from ttc.capture.aot import Runner, capture, mutated_arguments
 from ttc.capture.export import Exported
-from ttc.capture.importer import NotImportable, import_graph
+from ttc.capture.importer import NotImportable
 from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.shapes import Sizes
 from ttc.compiler import CompiledGraph
@@ -25,6 +24,7 @@ from ttc.fallback import FallbackPolicy
 from ttc.options import Options
 from ttc.report import Report
 from ttc.runtime.devices import open_device
+from ttc.specializations import Specializations
 from ttc.storage import storage_id
 
 Signature = tuple[torch.dtype, torch.Size] | str
@@ -46,9 +46,9 @@ def _with_stride(value: Any, stride: tuple[int, ...] | None) -> Any:
     return value.new_empty_strided(value.shape, stride).copy_(value)
 
 
-def _refusal(node: torch.fx.Node, reason: str) -> TtcError:
+def _refuse(error: NotImportable) -> Runner:
     advice = 'torch.compile(backend="ttc") can run this graph in PyTorch'
-    return TtcError(f"{origin_of(node, calling_line())}: {reason}. {advice}")
+    raise TtcError(f"{origin_of(error.node, calling_line())}: {error.reason}. {advice}") from None
 
 
 class Program:
@@ -57,26 +57,25 @@ class Program:
     def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options) -> None:
         self._options, self._device = options, open_device(options.device, options.target)
         self._model = Exported(model, example_inputs)
-        if node := find_control_flow(self._model.graph):
-            raise _refusal(node, NO_CONTROL_FLOW)
         names = dict(enumerate(self._model.weights))
         examples = [*(get() for get in self._model.weights.values()), *self._model.inputs]
         self._labels = [f"the weight {name}" for name in names.values()]
         self._labels += (f"input {position}" for position in range(len(self._model.inputs)))
         self._signatures = list(map(_signature, examples))
         self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in self._model.inputs]
-        with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=ShapeEnv()))):
+        with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=self._model.shape_env))):
             graph = self._model.graph
             self._run = capture(graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True)
+        given = (*examples[: len(names)], *pytree.tree_leaves(example_inputs))
+        compiled = self._specializations.get(Sizes(), self._specializations.on_device(given))
+        self._build = cast(CompiledGraph, compiled).build
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
-        try:
-            imported = import_graph(graph, weight_names, Sizes(), calling_line())
-        except NotImportable as error:
-            raise _refusal(error.node, error.reason) from None
+        policy = FallbackPolicy(self._options.fallback)
+        compile = partial(CompiledGraph, options=self._options, device=self._device, policy=policy)
         self._mutated = mutated_arguments()
-        self._graph = CompiledGraph(imported, self._options, self._device, FallbackPolicy(self._options.fallback))
-        return self._graph
+        self._specializations = Specializations(graph, weight_names, calling_line(), compile, _refuse)
+        return self._specializations
 
     def _check(self, args: Sequence[Any]) -> None:
         if self._model.switched_mode():
@@ -111,16 +110,16 @@ class Program:
         """The program as imported, "aten", or as emitted, "tt". `ttc-opt` reads both."""
         if dialect not in ("aten", "tt"):
             raise OptionError(f"the dialect must be 'aten' or 'tt', not {dialect!r}")
-        return to_text(self._graph.aten if dialect == "aten" else self._graph.tt)
+        return to_text(self._build.aten if dialect == "aten" else self._build.tt)
 
     @property
     def source(self) -> str:
         """The emitted Python, which is what runs."""
-        return self._graph.source.text
+        return self._build.source.text
 
     @property
     def report(self) -> Report:
-        return self._graph.report
+        return self._build.report
 
 
 def _no_backward(graph: GraphModule) -> Runner:

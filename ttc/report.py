@@ -7,8 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
@@ -33,7 +32,7 @@ class Fallback:
 class Report:
     device: str
     target: str
-    ops: dict[str, int]  # The ttnn calls of one run, by name.
+    ops: dict[str, int]  # The ttnn calls of the program, by name. One in a loop counts once.
     fallbacks: tuple[Fallback, ...]
     rounded: tuple[str, ...]  # The float32 ops that run in bfloat16 for want of a kernel.
     weight_bytes: int
@@ -58,20 +57,25 @@ def _resident_bytes(value: SSAValue) -> int:
     return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
 
 
-def _peak_bytes(function: FuncOp) -> int:
+def _own_bytes(value: SSAValue) -> int:
+    spec, op = tt.spec_of(value), value.owner
+    is_view = isinstance(op, tt.FillPaddingOp) or (
+        isinstance(op, tt.ReshapeOp) and _same_rows(spec, tt.spec_of(op.input))
+    )
+    return 0 if is_view or spec.memory == tt.Memory.HOST else spec.nbytes
+
+
+def _peak_bytes(block: Block) -> int:
+    """A loop's results are alive while it runs, as its carries."""
     live: dict[SSAValue, int] = {}
     total = peak = 0
-    for op in function.body.block.ops:
+    for op in block.ops:
         if isinstance(op, tt.DeallocateOp):
             total -= live.pop(op.input, 0)
         for result in filter(tt.is_ttnn, op.results):
-            spec = tt.spec_of(result)
-            is_view = isinstance(op, tt.FillPaddingOp) or (
-                isinstance(op, tt.ReshapeOp) and _same_rows(spec, tt.spec_of(op.input))
-            )
-            live[result] = 0 if is_view or spec.memory == tt.Memory.HOST else spec.nbytes
+            live[result] = _own_bytes(result)
             total += live[result]
-        peak = max(peak, total)
+        peak = max(peak, total + max((_peak_bytes(region.block) for region in op.regions), default=0))
     return peak
 
 
@@ -81,7 +85,7 @@ def _same_rows(first: tt.Spec, second: tt.Spec) -> bool:
 
 def make_report(module: ModuleOp, device: str) -> Report:
     found = functions(module)
-    forward = list(found[FORWARD].body.block.ops)
+    forward = list(found[FORWARD].walk())
     ops = Counter(op.ttnn for op in forward if isinstance(op, tt.TtOp) and op.results)
     fallbacks = (
         Fallback(**vars(Origin.of(op)), reason=op.fallback_reason)
@@ -97,5 +101,5 @@ def make_report(module: ModuleOp, device: str) -> Report:
         fallbacks=tuple(dict.fromkeys(fallbacks)),
         rounded=tuple(dict.fromkeys(rounded)),
         weight_bytes=sum(map(_resident_bytes, returned.operands if returned else ())),
-        activation_bytes=_peak_bytes(found[FORWARD]),
+        activation_bytes=_peak_bytes(found[FORWARD].body.block),
     )

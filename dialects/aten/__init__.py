@@ -16,9 +16,11 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Dialect
 from xdsl.utils.exceptions import VerifyException
 
+from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
+from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp
 from ttc.dialects.call import REQUIRED, CallOp, Parameter
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import verify_torch_tensor
+from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 
 # Conversion leaves an aten op in place only with one of these two attributes.
 ONCE = "once"  # It depends on weights alone, so PyTorch computes it when they are uploaded.
@@ -38,13 +40,19 @@ class AtenOp(CallOp):
         return bool(self.results) and not draws
 
     @property
+    def may_fail(self) -> bool:
+        return ONCE not in self.attributes
+
+    @property
     def fallback_reason(self) -> str | None:
         reason = self.attributes.get(FALLBACK)
         return reason.data if isinstance(reason, StringAttr) else None
 
     def verify_(self) -> None:
         super().verify_()
-        for value in (*self.operands, *self.results):
+        for value in self.operands:
+            verify_host_value(value)
+        for value in self.results:
             verify_torch_tensor(value)
         if "Tensor[]" not in self.result_kinds and len(self.results) != len(self.result_kinds):
             raise VerifyException(f"has {len(self.result_kinds)} results, not {len(self.results)}")
@@ -101,4 +109,4 @@ def op(overload: str) -> type[AtenOp]:
     return type(overload.title().replace(".", "").replace("_", "") + "Op", (AtenOp,), members)
 
 
-Aten = Dialect("aten", [OpaqueOp])
+Aten = Dialect("aten", [OpaqueOp, NumberOp, ItemOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp])

@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tt.base import *
+from ttc.dialects.tt.control import *
 from ttc.dialects.tt.elementwise import *
 from ttc.dialects.tt.matmul import *
 from ttc.dialects.tt.movement import *
@@ -13,4 +14,4 @@ from ttc.dialects.tt.target import *
 from ttc.dialects.tt.types import *
 from ttc.dialects.tt.window import *
 
-Tt = Dialect("tt", list(ALL_OPS), [TensorType, PreparedType, TargetAttr, LiteralAttr])
+Tt = Dialect("tt", [*ALL_OPS, *CONTROL_OPS.values(), YieldOp], [TensorType, PreparedType, TargetAttr, LiteralAttr])

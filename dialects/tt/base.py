@@ -9,9 +9,8 @@ from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.exceptions import VerifyException
 
-from ttc.dialects.call import CallOp, Parameter
+from ttc.dialects.call import CallOp, Parameter, require
 from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
 from ttc.dialects.tt.types import DType, Layout, Memory, PreparedType, Spec, TensorType, is_ttnn, spec_of
@@ -53,11 +52,6 @@ def operand(kind: str = "Tensor", *, keyword: bool = False, **needs: Any) -> Any
     return Operand(kind, None, keyword, **needs) if kind.endswith("?") else Operand(kind, keyword=keyword, **needs)
 
 
-def require(condition: object, rule: str) -> None:
-    if not condition:
-        raise VerifyException(rule)
-
-
 def require_choice(value: str, choices: Sequence[str]) -> None:
     require(value in choices, f"'{value}' is not one of {', '.join(choices)}")
 
@@ -75,6 +69,7 @@ class TtOp(CallOp):
     missing_on: ClassVar[tuple[str, ...]] = ()  # Targets that have no kernel for it.
     may_view: ClassVar[bool] = False  # The result can be a view of the first operand.
     may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.
+    only_moves: ClassVar[bool] = False  # Each element of the result is one of an operand's, or zero.
     takes_compute_config: ClassVar[bool] = False
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
 
@@ -107,6 +102,12 @@ class TtOp(CallOp):
         """The operand whose buffer the result may share."""
         shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
         return self.operands[0] if shares else None
+
+    @property
+    def may_fail(self) -> bool:
+        """An index can be out of range, and integer arithmetic can overflow."""
+        integers = any(is_ttnn(value) and spec_of(value).dtype == DType.I32 for value in self.results)
+        return (integers and not self.only_moves) or any(needs.role == Role.INDEX for needs, _ in self.tensors())
 
     @property
     def inner_rank(self) -> int | None:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from xdsl.ir import SSAValue
+
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, reshaped
 from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec
 
 
-class ReshapeOp(TtOp):
+class MovementOp(TtOp):
+    only_moves = True
+
+
+class ReshapeOp(MovementOp):
     name = "tt.reshape"
     may_view = True
 
@@ -19,7 +25,7 @@ class ReshapeOp(TtOp):
         return reshaped(self.input, self.shape)
 
 
-class PermuteOp(TtOp):
+class PermuteOp(MovementOp):
     name = "tt.permute"
     may_pass_through = True
 
@@ -32,7 +38,7 @@ class PermuteOp(TtOp):
         return tuple(shape[dim] for dim in self.dims)
 
 
-class SliceOp(TtOp):
+class SliceOp(MovementOp):
     name = "tt.slice"
     may_pass_through = True
 
@@ -56,7 +62,34 @@ class SliceOp(TtOp):
         return tuple(len(range(start, end, step)) for start, end, step, _ in bounds)
 
 
-class ConcatOp(TtOp):
+class NarrowOp(MovementOp):
+    """`length` elements along `dim`, from a `start` that is known only at run time and may count from the end."""
+
+    name = "tt.narrow"
+    ttnn = "slice"
+    may_pass_through = True
+    may_fail = True
+
+    input = operand(layout=None, dtypes=NUMBERS)
+    dim = Parameter("int")
+    start = Parameter("int")
+    length = Parameter("int")
+
+    @property
+    def buffered_row(self) -> int:
+        return self.length if self.dim == -1 else 0
+
+    def verify_operand(self, value: SSAValue) -> None:
+        if value is not self.start:
+            super().verify_operand(value)
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        require(0 < self.length <= shape_of(self.input)[self.dim], "the length must fit the tensor")
+        return with_size(shape_of(self.input), self.dim, self.length)
+
+
+class ConcatOp(MovementOp):
     name = "tt.concat"
     may_pass_through = True
 
@@ -76,7 +109,7 @@ class ConcatOp(TtOp):
         return with_size(shapes[0], self.dim, sum(shape[self.dim] for shape in shapes))
 
 
-class RepeatOp(TtOp):
+class RepeatOp(MovementOp):
     name = "tt.repeat"
     may_pass_through = True
 
@@ -95,7 +128,7 @@ class RepeatOp(TtOp):
         return tuple(size * count for size, count in zip(shape, self.repeats, strict=True))
 
 
-class PadOp(TtOp):
+class PadOp(MovementOp):
     """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before."""
 
     name = "tt.pad"
@@ -122,7 +155,7 @@ class PadOp(TtOp):
         return tuple(size + sum(pair) for size, pair in zip(shape_of(self.input), self.full_padding, strict=True))
 
 
-class GatherOp(TtOp):
+class GatherOp(MovementOp):
     name = "tt.gather"
 
     input = operand(dtypes=NUMBERS, min_rank=2)
@@ -138,7 +171,26 @@ class GatherOp(TtOp):
         return wanted
 
 
-class EmbeddingOp(TtOp):
+class ScatterOp(MovementOp):
+    """`input`, with each element of `source` put where `index` says along `dim`. In tiles, float32 is refused."""
+
+    name = "tt.scatter"
+
+    input = operand(dtypes=NUMBERS, layout=Layout.ROW_MAJOR, min_rank=2)
+    dim = Parameter("int")
+    index = operand(role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, min_rank=2)
+    source = operand(dtypes=NUMBERS, layout=Layout.ROW_MAJOR, min_rank=2)
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        shape, written = shape_of(self.input), shape_of(self.index)
+        require(written == shape_of(self.source), "the index and the source must have one shape")
+        alike = len(shape) == len(written) and with_size(shape, self.dim, 0) == with_size(written, self.dim, 0)
+        require(alike, "the index may differ from the input only along `dim`")
+        return shape
+
+
+class EmbeddingOp(MovementOp):
     """Rows of `table`. Only a bfloat16 kernel exists."""
 
     name = "tt.embedding"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, torch_type, verify_torch_tensor
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, torch_type, verify_host_value
 from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require_choice, reshaped
 from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
 
@@ -19,20 +19,23 @@ def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
     return Spec(shape, DType(dtype), Layout(layout), Memory(memory))
 
 
-class FromTorchOp(TtOp):
-    """Upload a torch tensor, reshaped and cast on the way. An int64 outside int32 is an error."""
+class _TakesHostValues(TtOp):
+    def verify_operand(self, value: SSAValue) -> None:
+        verify_host_value(value)
+
+
+class FromTorchOp(_TakesHostValues):
+    """Upload a torch tensor or a Python number, reshaped and cast on the way. An int64 outside int32 is an error."""
 
     name = "tt.from_torch"
+    only_moves = True
 
-    input = Parameter("Tensor")
+    input = Parameter("Value")
     shape = Parameter("int[]")
     dtype = Parameter("str")
     layout = Parameter("str", Layout.TILE.value)
     memory = Parameter("str", Memory.DRAM.value)
     saturate = Parameter("bool", False, keyword=True)  # Round to bfloat16 first, keeping finite values finite.
-
-    def verify_operand(self, value: SSAValue) -> None:
-        verify_torch_tensor(value)
 
     def result_spec(self) -> Spec:
         return _spec(reshaped(self.input, self.shape), self.dtype, self.layout, self.memory)
@@ -52,18 +55,17 @@ class ToTorchOp(TtOp):
         return [torch_type(reshaped(self.input, self.shape), self.dtype)]
 
 
-class CheckIndicesOp(TtOp):
-    """Stop unless each element of a torch tensor is in [low, high) or is `ignored`. No kernel checks its indices."""
+class CheckIndicesOp(_TakesHostValues):
+    """Stop unless each element of `input + offset` is in [low, high) or is `ignored`. No kernel checks its indices."""
 
     name = "tt.check_indices"
+    is_check = may_fail = True
 
-    input = Parameter("Tensor")
+    input = Parameter("Value")
     low = Parameter("int")
     high = Parameter("int")
     ignored = Parameter("int?", None)
-
-    def verify_operand(self, value: SSAValue) -> None:
-        verify_torch_tensor(value)
+    offset = Parameter("Value?", None, keyword=True)
 
     def inferred_types(self) -> Sequence[Attribute]:
         return []
@@ -100,6 +102,7 @@ class TypecastOp(TtOp):
 
 class ToLayoutOp(TtOp):
     name = "tt.to_layout"
+    only_moves = True
     may_pass_through = True
 
     input = operand(layout=None)
@@ -115,6 +118,7 @@ class ToMemoryOp(TtOp):
 
     name = "tt.to_memory"
     ttnn = "to_memory_config"
+    only_moves = True
     may_pass_through = True
 
     input = operand(layout=None, memories=tuple(Memory))
@@ -145,11 +149,15 @@ class FillPaddingOp(TtOp):
 
 
 class DeallocateOp(TtOp):
-    """Free a tensor's buffer, and with it every view of that buffer."""
+    """Free a tensor's buffer, and with it every view of that buffer.
+
+    If other tensors may still need the buffer, it is `shared`: this one lets go, and ttnn frees it after the last.
+    """
 
     name = "tt.deallocate"
 
     input = operand(layout=None, memories=ON_DEVICE)
+    shared = Parameter("bool", False, keyword=True)
 
     def inferred_types(self) -> Sequence[Attribute]:
         return []

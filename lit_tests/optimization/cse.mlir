@@ -1,4 +1,4 @@
-// RUN: ttc-opt %s -p cse | filecheck %s
+// RUN: ttc-opt %s --split-input-file -p cse | filecheck %s
 
 // CHECK-LABEL: @forward
 func.func @forward(%x: tensor<2xf32>) -> tensor<10xf32> {
@@ -10,4 +10,24 @@ func.func @forward(%x: tensor<2xf32>) -> tensor<10xf32> {
   %e = aten.rand([2]) : tensor<2xf32>
   %0 = aten.cat([%a, %b, %c, %d, %e]) : tensor<10xf32>
   func.return %0 : tensor<10xf32>
+}
+
+// -----
+
+// A region reuses what ran before it, but not what its sibling has.
+func.func @forward(%p: i1, %x: tensor<2xf32>) {
+  %outer = aten.exp(%x) : tensor<2xf32>
+  // CHECK: aten.cond
+  // CHECK-NEXT: aten.sin(%outer)
+  // CHECK: else
+  // CHECK-NEXT: aten.sin(%outer)
+  aten.cond(%p) then {
+    %inner = aten.exp(%x) : tensor<2xf32>
+    %a = aten.sin(%inner) : tensor<2xf32>
+    aten.yield([])
+  } else {
+    %b = aten.sin(%outer) : tensor<2xf32>
+    aten.yield([])
+  }
+  func.return
 }

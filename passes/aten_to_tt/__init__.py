@@ -12,13 +12,14 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import aten, tt
+from ttc.dialects.control import is_in_region
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.program import weight_name
-from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, shape_of
+from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 from ttc.errors import OptionError
 from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers its lowerings.
     attention,
     convolution,
+    creation,
     elementwise,
     indexing,
     loss,
@@ -27,37 +28,33 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     normalization,
     pooling,
     reduction,
+    updates,
 )
-from ttc.passes.aten_to_tt.lowering import LOWERINGS, Lowering, Unsupported
-from ttc.passes.builder import Builder, torch_dtype
+from ttc.passes.aten_to_tt.control import close_edges, open_edges
+from ttc.passes.aten_to_tt.lowering import LOWERINGS, Lowering, Number
+from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
+from ttc.passes.builder import Builder
 from ttc.passes.constants import is_host_constant
-from ttc.passes.rewriting import producer, rewrite
+from ttc.passes.rewriting import rewrite
 
 PRECISIONS = ("keep", "bfloat16")
-
-# The device would compute these with less precision, or without their wrap-around.
-_FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")
+_INDEX_PARAMETERS = ("index", "indices", "target")
 
 
 def _check_dtypes(op: aten.AtenOp) -> None:
     results = [dtype_of(value) for value in op.results]
     # A float64 operand may be rounded on upload where PyTorch would round it too.
-    wide = [] if all(map(is_float, results)) else [dtype for dtype in map(dtype_of, op.operands) if dtype == "f64"]
+    given = [dtype_of(value) for value in op.operands if not is_number(value)]
+    wide = [] if all(map(is_float, results)) else [dtype for dtype in given if dtype == "f64"]
     for dtype in (*results, *wide):
-        if dtype in _FOREIGN_DTYPES:
+        if dtype in FOREIGN_DTYPES:
             raise Unsupported(f"the device does not compute in {TORCH_DTYPES[dtype]}")
 
 
 def _on_device(b: Lowering, leaf: Any) -> Any:
     if not isinstance(leaf, SSAValue):
         return leaf
-    if 0 in shape_of(leaf):
-        raise Unsupported("a ttnn tensor has at least one element")
-    if download := producer(leaf, tt.ToTorchOp):
-        return b.reshape(download.input, shape_of(leaf))
-    dtype = b.storage(dtype_of(leaf))
-    saturate = b.narrows(dtype_of(leaf)) and weight_name(leaf) is None
-    return b(tt.FromTorchOp, leaf, shape_of(leaf), dtype, saturate=saturate)
+    return Number(leaf) if is_number(leaf) else b.upload(leaf)
 
 
 def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue | None:
@@ -65,10 +62,10 @@ def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue 
     if not result.uses:
         return None
     if 0 in shape:
-        return b.once("empty.memory_format", shape, dtype, shape, dtype=torch_dtype(dtype))
+        return b.empty(shape, dtype)
     if value is None:
         raise Unsupported("ttnn gives only the first of its results")
-    return b(tt.ToTorchOp, b.reshape(b.cast(value, b.storage(dtype)), shape), shape, dtype)
+    return b.download(value, shape, dtype)
 
 
 def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
@@ -77,9 +74,21 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
     if (lowering := LOWERINGS.get(op.name.removeprefix("aten."))) is None:
         raise Unsupported(f"ttc has no lowering for {op.target if isinstance(op, aten.OpaqueOp) else op.name}")
     _check_dtypes(op)
-    values = lowering(b, *map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())))
+    try:
+        values = lowering(b, *map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())))
+    except TypeError:
+        if not any(map(is_number, op.operands)):
+            raise
+        raise Unsupported("it needs a constant, but gets a number that is known only at run time") from None
     values = [values] if isinstance(values, SSAValue) else values
     return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
+
+
+def _runs_once(op: aten.AtenOp) -> bool:
+    """A constant lookup that a branch or a loop guards may be out of range, so it stays where it is."""
+    looks_up = op.name.removeprefix("aten.") in LOWERINGS and not op.parameters.keys().isdisjoint(_INDEX_PARAMETERS)
+    guarded = looks_up and is_in_region(op) and len(op.operands) > 1
+    return op.is_pure and all(map(is_host_constant, op.operands)) and not guarded
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ class ConvertAtenToTt(ModulePass):
     def convert(self, outer: Builder, op: Operation) -> Sequence[SSAValue | None] | None:
         if not isinstance(op, aten.AtenOp) or op.attributes.keys() & {aten.ONCE, aten.FALLBACK}:
             return None
-        if op.is_pure and all(map(is_host_constant, op.operands)):
+        if _runs_once(op):
             op.attributes[aten.ONCE] = UnitAttr()
             return None
         b = Lowering(op, outer.target, self.precision)
@@ -114,4 +123,6 @@ class ConvertAtenToTt(ModulePass):
                 raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value}")
         current = tt.target_of(op)
         tt.set_target(op, current if self.target in (None, current.name) else tt.TARGETS[str(self.target)])
+        uploads = open_edges(op, self.precision)
         rewrite(op, self.convert, repeat=False)
+        close_edges(op, uploads)

@@ -8,7 +8,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import dtype_of, is_float, rank_of
+from ttc.dialects.tensors import dtype_of, is_float, is_number, rank_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
 
 
@@ -46,7 +46,7 @@ lowers("minimum")(partial(binary, tt.MinimumOp))
 def _scaled(b: Lowering, x: Operand, factor: float) -> Operand:
     if factor == 1:
         return x
-    return binary(tt.MultiplyOp, b, x, factor) if isinstance(x, SSAValue) else x * factor
+    return x * factor if isinstance(x, int | float) else binary(tt.MultiplyOp, b, x, factor)
 
 
 @lowers("add.Tensor", "add.Scalar")
@@ -123,7 +123,10 @@ def _promoted_dtype(x: Value, y: Operand) -> str:
     def strength(dtype: str, priority: int) -> tuple[int, int]:
         return (2 if is_float(dtype) else int(dtype != "i1"), priority)
 
-    other = (dtype_of(y), 1 + (rank_of(y) > 0)) if isinstance(y, SSAValue) else (_NUMBER_DTYPES[type(y)], 0)
+    if not isinstance(y, SSAValue):
+        other = (_NUMBER_DTYPES[type(y)], 0)
+    else:
+        other = (dtype_of(y).replace("f64", "f32"), 0) if is_number(y) else (dtype_of(y), 1 + (rank_of(y) > 0))
     first = (dtype_of(x), 1 + (rank_of(x) > 0))
     if strength(*first) == strength(*other) and is_float(first[0]) and first[0] != other[0]:
         return "f32"

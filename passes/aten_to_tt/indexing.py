@@ -42,21 +42,34 @@ def index_select(b: Lowering, x: Value, dim: int, index: Value) -> Value:
     return b.move_dim(b.reshape(_rows(b, x, count, index), (math.prod(shape_of(index)), *rest)), 0, dim)
 
 
+def wrapped(b: Lowering, index: Value, size: int) -> Value:
+    """A negative index counts from the end."""
+    return b(tt.AddOp, index, b(tt.MultiplyOp, b(tt.LtOp, index, 0), size))
+
+
+class Selection:
+    """What `x[indices]` names, with `x` taken as one row for each combination of the indexed dimensions."""
+
+    def __init__(self, b: Lowering, x: Value, indices: Sequence[Value | None]) -> None:
+        shape = shape_of(x)
+        indexed = {dim: index for dim, index in enumerate(indices) if index is not None}
+        if any(is_float(dtype_of(index)) for index in indexed.values()):
+            raise Unsupported("the size of a selection by mask depends on the data")
+        flat = None
+        for dim, index in indexed.items():
+            b.check_indices(index, -shape[dim], shape[dim])
+            index = wrapped(b, index, shape[dim])
+            flat = index if flat is None else b(tt.AddOp, b(tt.MultiplyOp, flat, shape[dim]), index)
+        assert flat is not None
+        self.index, self.count = flat, math.prod(shape[dim] for dim in indexed)
+        others = [dim for dim in range(len(shape)) if dim not in indexed]
+        self.order, self.row = [*indexed, *others], tuple(shape[dim] for dim in others)
+        # Adjacent indices put their dimensions where they stood; others put them first.
+        self.place = min(indexed) if max(indexed) - min(indexed) + 1 == len(indexed) else 0
+
+
 @lowers("index.Tensor")
 def index(b: Lowering, x: Value, indices: Sequence[Value | None]) -> Value:
-    shape = shape_of(x)
-    indexed = {dim: index for dim, index in enumerate(indices) if index is not None}
-    if any(is_float(dtype_of(index)) for index in indexed.values()):
-        raise Unsupported("the size of a selection by mask depends on the data")
-    flat = None
-    for dim, index in indexed.items():
-        b.check_indices(index, -shape[dim], shape[dim])
-        wrapped = b(tt.AddOp, index, b(tt.MultiplyOp, b(tt.LtOp, index, 0), shape[dim]))
-        flat = wrapped if flat is None else b(tt.AddOp, b(tt.MultiplyOp, flat, shape[dim]), wrapped)
-    assert flat is not None
-    rest = [dim for dim in range(len(shape)) if dim not in indexed]
-    rows = _rows(b, b.permute(x, [*indexed, *rest]), math.prod(shape[dim] for dim in indexed), flat)
-    # Adjacent indices put their dimensions where they stood; others put them first.
-    first, length = min(indexed), math.prod(shape_of(flat))
-    adjacent = max(indexed) - first + 1 == len(indexed)
-    return b.move_dim(b.reshape(rows, (length, *(shape[dim] for dim in rest))), 0, first if adjacent else 0)
+    chosen = Selection(b, x, indices)
+    rows = _rows(b, b.permute(x, chosen.order), chosen.count, chosen.index)
+    return b.move_dim(b.reshape(rows, (math.prod(shape_of(chosen.index)), *chosen.row)), 0, chosen.place)

@@ -14,10 +14,23 @@ from typing import Any, TypeVar
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_float, shape_of
-from ttc.passes.builder import Builder
-from ttc.passes.legalize import obstacle
+from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
+from ttc.passes.aten_to_tt.transfers import Transfers, Unsupported
 from ttc.passes.rewriting import producer
+
+
+class Number:
+    """A Python number that is known only at run time. `Lowering.promote` takes it; any other use is a TypeError."""
+
+    def __init__(self, value: SSAValue) -> None:
+        self.value = value
+
+    def __bool__(self) -> bool:
+        raise TypeError
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError
+
 
 Value = SSAValue
 Operand = SSAValue | float  # PyTorch lets a number stand in for some tensors.
@@ -30,10 +43,6 @@ LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 _BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
 
 
-class Unsupported(Exception):
-    """The op has to run in PyTorch. The message states the rule that it breaks."""
-
-
 def lowers(*overloads: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         for overload in overloads:
@@ -44,33 +53,8 @@ def lowers(*overloads: str) -> Callable[[Function], Function]:
     return register
 
 
-class Lowering(Builder):
-    """A builder that refuses any op that the legalisers could not make legal."""
-
+class Lowering(Transfers):
     source: aten.AtenOp
-
-    def __init__(self, source: aten.AtenOp, target: tt.Target, precision: str) -> None:
-        super().__init__(source, target)
-        keeps_float32 = precision == "keep" and tt.DType.F32 in target.dtypes
-        self.widest_float = tt.DType.F32 if keeps_float32 else tt.DType.BF16
-
-    def op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
-        op = super().op(kind, *args, **kwargs)
-        if reason := obstacle(op, self.target):
-            raise Unsupported(reason)
-        return op
-
-    def storage(self, dtype: str) -> tt.DType:
-        """The device dtype for a torch dtype. Booleans are zeros and ones; only float32 holds every float16."""
-        if dtype in ("bf16", "i1"):
-            return tt.DType.BF16
-        if dtype.startswith("complex"):
-            raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype]}")
-        return self.widest_float if is_float(dtype) else tt.DType.I32
-
-    def narrows(self, dtype: str) -> bool:
-        """Whether the precision or the target makes bfloat16 of a wider torch dtype."""
-        return dtype in ("f16", "f32", "f64") and self.widest_float == tt.DType.BF16
 
     @property
     def shape(self) -> Shape:
@@ -89,11 +73,13 @@ class Lowering(Builder):
     def has(self, kind: type[tt.TtOp]) -> bool:
         return self.target.name not in kind.missing_on
 
-    def promote(self, x: Operand, dtype: tt.DType | None = None) -> Any:
+    def promote(self, x: Operand | Number, dtype: tt.DType | None = None) -> Any:
         """A tensor or a number in `dtype`, which by default is the result's."""
         dtype = dtype or self.dtype
         if isinstance(x, SSAValue):
             return self.cast(x, dtype)
+        if isinstance(x, Number):
+            return self.upload_number(x.value, dtype)
         if is_float(dtype):
             overflows = dtype == tt.DType.BF16 and _BFLOAT16_MAX < abs(x) < math.inf
             return math.copysign(_BFLOAT16_MAX, x) if overflows else float(x)
@@ -101,14 +87,30 @@ class Lowering(Builder):
             raise Unsupported(f"{x} does not fit int32, the device's widest integer")
         return int(x)
 
-    def tensor(self, x: Operand, dtype: tt.DType | None = None) -> Value:
+    def tensor(self, x: Operand | Number, dtype: tt.DType | None = None) -> Value:
         """Like `promote`, but a number becomes a constant of rank 0."""
         promoted = self.promote(x, dtype)
         return promoted if isinstance(promoted, SSAValue) else self.full((), promoted, dtype or self.dtype)
 
-    def check_indices(self, index: Value, low: int, high: int, ignored: int | None = None) -> None:
-        """Have the host check indices that it holds anyway. Those that the device computes go unchecked."""
-        while view := producer(index, tt.ReshapeOp) or producer(index, tt.PermuteOp) or producer(index, tt.RepeatOp):
-            index = view.operands[0]
-        if upload := producer(index, tt.FromTorchOp):
-            self.op(tt.CheckIndicesOp, upload.input, low, high, ignored)
+    def positions(self, start: int | Number, count: int, step: int = 1) -> Value:
+        """`count` integers from `start`."""
+        if not isinstance(start, Number):
+            return self.arange(start, start + count * step, step)
+        first = self.reshape(self.tensor(start, tt.DType.I32), (1,))
+        return first if count == 1 else self(tt.AddOp, self.arange(0, count * step, step), first)
+
+    def check_indices(self, index: Value, low: int, high: int, ignored: int | None = None) -> bool:
+        """Have the host check indices that it holds anyway, or the sum of two such. Gives whether it can."""
+        total = producer(_before_views(index), tt.AddOp)
+        uploads = [producer(_before_views(x), tt.FromTorchOp) for x in (total.operands if total else [index])]
+        held = sorted((upload.input for upload in uploads if upload), key=lambda x: -math.prod(shape_of(x)))
+        if len(held) != (2 if total else 1) or any(math.prod(shape_of(offset)) > 1 for offset in held[1:]):
+            return False
+        self.op(tt.CheckIndicesOp, held[0], low, high, ignored, offset=held[1] if total else None)
+        return True
+
+
+def _before_views(x: Value) -> Value:
+    while isinstance(x.owner, tt.ReshapeOp | tt.PermuteOp | tt.RepeatOp):
+        x = x.owner.operands[0]
+    return x

@@ -7,10 +7,12 @@ from itertools import accumulate, pairwise
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import rank_of, shape_of, with_size
-from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.passes.aten_to_tt.indexing import index, index_select
+from ttc.passes.aten_to_tt.lowering import Lowering, Number, Value, lowers
+from ttc.passes.aten_to_tt.transfers import comes_from_device
 
 
-@lowers("reshape", "view", "squeeze.dims", "unsqueeze", "alias", "clone")
+@lowers("reshape", "view", "view_copy", "squeeze.dims", "unsqueeze", "alias", "clone")
 def same_elements(b: Lowering, x: Value, *_: object) -> Value:
     return x
 
@@ -25,15 +27,35 @@ def expand(b: Lowering, x: Value, *_: object) -> Value:
     return b.expand(x, b.shape)
 
 
+def _narrow(b: Lowering, x: Value, dim: int, start: Number, length: int) -> Value:
+    """A start that the device holds is used there, as an index."""
+    dim %= rank_of(x)
+    if not comes_from_device(start.value):
+        return b(tt.NarrowOp, x, dim - rank_of(x), start.value, length)
+    return index(b, x, [*[None] * dim, b.positions(start, length)])
+
+
 @lowers("slice.Tensor")
-def slice_(b: Lowering, x: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
+def slice_(b: Lowering, x: Value, dim: int, start: int | Number | None, end: int | None, step: int) -> Value:
+    if isinstance(start, Number):
+        length = (b.shape[dim] - 1) * step + 1
+        return b.slice(_narrow(b, x, dim, start, length), dim, 0, length, step)
     return b.slice(x, dim, *slice(start, end, step).indices(shape_of(x)[dim]))
 
 
 @lowers("select.int")
-def select(b: Lowering, x: Value, dim: int, index: int) -> Value:
-    index %= shape_of(x)[dim]
-    return b.slice(x, dim, index, index + 1)
+def select(b: Lowering, x: Value, dim: int, position: int | Number) -> Value:
+    if isinstance(position, Number):
+        return _narrow(b, x, dim, position, 1)
+    position %= shape_of(x)[dim]
+    return b.slice(x, dim, position, position + 1)
+
+
+@lowers("flip")
+def flip(b: Lowering, x: Value, dims: Sequence[int]) -> Value:
+    for dim in dims if rank_of(x) else ():
+        x = index_select(b, x, dim, b.arange(shape_of(x)[dim] - 1, -1, -1))
+    return x
 
 
 @lowers("split_with_sizes")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, rank_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.passes.aten_to_tt.reduction import reduce
 
 _FLOAT32_EPSILON = 2.0**-23  # PyTorch's default for RMS norm, also of half-precision tensors.
 
@@ -60,3 +61,45 @@ def batch_norm(
     offset = b(tt.MultiplyOp, b.cast(mean, wide), scale)
     shift = b(tt.MultiplyOp, offset, -1.0) if bias is None else b(tt.SubtractOp, b.cast(bias, wide), offset)
     return [per_channel(b, x, scale, shift), None, None]
+
+
+def _by_batch(b: Lowering, x: Value, weight: Value | None, bias: Value | None, epsilon: float) -> list[Value]:
+    """The result, and each channel's mean, inverse deviation and variance."""
+    x, dims = b.cast(x, b.widest_float), [dim for dim in range(rank_of(x)) if dim != 1]
+    mean = reduce(tt.MeanOp, b, x, dims)
+    centred = b(tt.SubtractOp, x, mean)
+    var = reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), dims)
+    inverse = b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon)))
+    return [per_channel(b, b(tt.MultiplyOp, centred, inverse), weight, bias), mean, inverse, var]
+
+
+@lowers("_native_batch_norm_legit.no_stats")
+def batch_norm_untracked(
+    b: Lowering, x: Value, weight: Value | None, bias: Value | None, training: bool, _: float, epsilon: float
+) -> list[Value]:
+    return _by_batch(b, x, weight, bias, epsilon)[:3]
+
+
+@lowers("_native_batch_norm_legit_functional")
+def batch_norm_tracked(
+    b: Lowering,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value,
+    running_var: Value,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Value | None]:
+    if not training:
+        return [*batch_norm(b, x, weight, bias, running_mean, running_var, 0, epsilon), running_mean, running_var]
+
+    def updated(running: Value, seen: Value, factor: float) -> Value:
+        kept = b(tt.MultiplyOp, b.cast(running, b.widest_float), 1.0 - momentum)
+        return b(tt.AddOp, kept, b(tt.MultiplyOp, b.reshape(seen, shape_of(running)), float(momentum * factor)))
+
+    result, mean, inverse, var = _by_batch(b, x, weight, bias, epsilon)
+    count = math.prod(b.shape) // b.shape[1]
+    unbiased = count / (count - 1) if count > 1 else math.nan
+    return [result, mean, inverse, updated(running_mean, mean, 1), updated(running_var, var, unbiased)]

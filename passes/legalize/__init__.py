@@ -36,7 +36,10 @@ class VerifyLegal(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = tt.target_of(op)
         for call in op.walk():
-            if isinstance(call, aten.AtenOp) and aten.ONCE not in call.attributes and not call.fallback_reason:
+            unexplained = (
+                isinstance(call, aten.AtenOp) and aten.ONCE not in call.attributes and not call.fallback_reason
+            )
+            if unexplained or isinstance(call, aten.YieldOp):
                 raise TtcError(f"{describe(call)}: is not converted; run convert-aten-to-tt")
             if not isinstance(call, tt.TtOp):
                 continue

@@ -15,6 +15,7 @@ MOVES = {
     "split": lambda x: [part.clone() for part in (*x.split(3, -1), *x.unbind(), *x.split([0, 5], 1))],
     "cat": lambda x: (torch.cat([x, x[:, :2]], 1), torch.stack([x, x], -1), torch.cat([x[0, 0], x[1, 1, :0], x[2, 2]])),
     "repeat": lambda x: (x[:, :1].expand(2, -1, 4, -1).clone(), x.repeat(2, 1, 3)),
+    "flip": lambda x: (x.flip(0), x.flip(-1, 1), x[0, 0].flip(0), x[0, 0, 0].flip(0)),
     "pad": lambda x: (F.pad(x, (1, 2, 0, 3, 1, 0)), F.pad(x, (-1, 2)), F.pad(x[0, 0], (3, 0))),
     "pad_that_crops_everything": lambda x: F.pad(x, (-7, 2), value=1),
     "pad_with_a_value": lambda x: F.pad(x, (2, 1, 1, 0), value=1.1 if x.is_floating_point() else 1),

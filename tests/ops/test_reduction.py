@@ -77,6 +77,17 @@ def test_norm(name, dtype):
 
 
 @FLOATS
+@pytest.mark.parametrize("shape", [(3, 6), (2, 6, 35), (1, 6, 3, 5)])
+def test_batch_norm_in_training(shape, dtype):
+    def f(x, weight, bias, mean, var):
+        tracked = F.batch_norm(x, mean, var, weight, bias, training=True, momentum=0.7)
+        return tracked, mean + 0, var + 0, F.batch_norm(x, None, None, training=True)
+
+    x, *rows = (torch.rand(size, dtype=dtype) * 4 for size in (shape, 6, 6, 6, 6))
+    check(f, x, *rows, tolerance=tolerance(dtype))
+
+
+@FLOATS
 def test_rms_norm_of_small_values_has_pytorchs_epsilon(dtype):
     check(nn.RMSNorm(32).to(dtype), torch.randn(2, 32, dtype=dtype) / 1000, tolerance=tolerance(dtype))
 

@@ -11,21 +11,14 @@ from torch._functorch import config
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
 from ttc.capture.decompositions import decompositions
+from ttc.capture.mutations import make_regions_functional
+from ttc.capture.origins import calling_line
 from ttc.capture.whole_ops import keep_ops_whole
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
-
-_CONTROL_FLOW = ("while_loop", "cond", "scan", "map_impl", "associative_scan")
-
-
-def find_control_flow(graph: GraphModule) -> Node | None:
-    """It has to be found before AOTAutograd runs, which loses updates to batch norm's statistics in a loop."""
-    nodes = (node for module in graph.modules() if isinstance(module, GraphModule) for node in module.graph.nodes)
-    higher_order = (node for node in nodes if isinstance(node.target, torch._ops.HigherOrderOperator))
-    return next((node for node in higher_order if node.target.name() in _CONTROL_FLOW), None)
 
 
 def _is_random(node: Node) -> bool:
@@ -58,6 +51,13 @@ def mutated_arguments() -> set[int]:
     return set(_metadata().mutated_inp_runtime_indices)
 
 
+def updates(graph: Graph) -> dict[int, int]:
+    """For each output of a functional graph that is an argument's new value, the position of that argument."""
+    positions = {node.meta.get("desc"): index for index, node in enumerate(graph.find_nodes(op="placeholder"))}
+    outputs = enumerate(graph.output_node().meta.get("desc") or ())
+    return {index: positions[x.mutated_input] for index, x in outputs if isinstance(x, InputMutationAOTOutput)}
+
+
 def capture(
     graph: GraphModule,
     examples: Sequence[Any],
@@ -79,7 +79,7 @@ def capture(
         return call
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
-        named, mutated = weight_names(_metadata().static_input_indices), mutated_arguments()
+        named, mutated = weight_names(_metadata().static_input_indices), updates(functional.graph).values()
         return boxed(forward(functional, {index: name for index, name in named.items() if index not in mutated}))
 
     compiler = aot_autograd(
@@ -89,5 +89,6 @@ def capture(
         partition_fn=_partition,
         **options,
     )
+    make_regions_functional(graph, calling_line())
     with keep_ops_whole():
         return compiler(graph, examples)

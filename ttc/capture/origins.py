@@ -15,6 +15,7 @@ from ttc.dialects.origin import Origin
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (torch, ttc))
+_CONTAINERS = ("_modules", "_parameters", "_buffers", "cell_contents")
 
 Place = tuple[str, int]
 
@@ -49,8 +50,9 @@ def attribute_path(source: str) -> str:
     """`L['self']._modules['fc']._parameters['weight']` becomes `fc.weight`."""
     if not source.startswith(("L[", "G[", "getattr(")):
         return source
+    source = source[max(source.rfind(".cell_contents"), 0) :]  # A loop's body finds the model in a closure.
     parts = [quoted or plain for quoted, plain in re.findall(r"'([^']*)'|[.\[](\w+)", source)]
-    return ".".join(part for part in parts[1:] or parts if part not in ("_modules", "_parameters", "_buffers"))
+    return ".".join(part for part in parts[1:] or parts if part not in _CONTAINERS)
 
 
 def origin_of(node: torch.fx.Node, caller: Place) -> Origin:

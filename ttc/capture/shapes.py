@@ -19,6 +19,10 @@ def is_symbolic(value: Any) -> bool:
     return type(value) in _SYMBOLIC
 
 
+def python_type(number: Any) -> type:
+    return _SYMBOLIC.get(type(number), type(number))
+
+
 def _numbers(value: Any) -> Iterator[Any]:
     yield from (*value.shape, *value.stride(), value.storage_offset()) if isinstance(value, torch.Tensor) else (value,)
 

@@ -1,5 +1,6 @@
 """Turns a legal module into the Python program that runs."""
 
 from ttc.emit.program import Source, emit
+from ttc.emit.recipes import Recipe
 
-__all__ = ["Source", "emit"]
+__all__ = ["Recipe", "Source", "emit"]

@@ -12,9 +12,10 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
+from ttc.dialects.aten.numbers import FUNCTIONS
 from ttc.dialects.call import CallOp
 from ttc.dialects.literal import Symbol
-from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, shape_of
+from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 
 Namer = Callable[[SSAValue], str]
 
@@ -98,8 +99,11 @@ def _opaque(op: aten.OpaqueOp, name: Namer) -> str:
 
 @call.register
 def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
-    source = name(op.input)
-    if dtype_of(op.input) == "i64":
+    source, dtype = name(op.input), dtype_of(op.input)
+    if is_number(op.input):
+        dtype = "f32" if is_float(op.dtype) else "i64"
+        source = f"torch.tensor({source}, dtype=torch.{TORCH_DTYPES[dtype]})"
+    if dtype == "i64":
         source = f"to_int32({source})"
     if op.saturate:
         source = f"to_bfloat16({source})"
@@ -121,6 +125,31 @@ def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
 @call.register
 def _check_indices(op: tt.CheckIndicesOp, name: Namer) -> str:
     return _call("check_indices", op.spelled_arguments(), name)
+
+
+@call.register
+def _number(op: aten.NumberOp, name: Namer) -> str:
+    return FUNCTIONS[op.function].format(*(expression(arg, name) for arg in op.args))
+
+
+@call.register
+def _item(op: aten.ItemOp, name: Namer) -> str:
+    return f"{name(op.input)}.item()"
+
+
+@call.register
+def _check(op: aten.CheckOp, name: Namer) -> str:
+    return _call("require", op.spelled_arguments(), name)
+
+
+@call.register
+def _narrow(op: tt.NarrowOp, name: Namer) -> str:
+    return _call("narrow", op.spelled_arguments(), name)
+
+
+@call.register
+def _deallocate(op: tt.DeallocateOp, name: Namer) -> str:
+    return f"del {name(op.input)}" if op.shared else f"ttnn.deallocate({name(op.input)})"
 
 
 @call.register

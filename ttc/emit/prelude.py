@@ -30,13 +30,37 @@ def to_bfloat16(tensor):
     return tensor.float().clamp(-largest, largest).where(tensor.isfinite(), tensor).bfloat16()
 """,
     "check_indices": """
-def check_indices(indices, low, high, ignored=None):
-    indices = indices.long()
+def check_indices(indices, low, high, ignored=None, offset=0):
+    indices = torch.as_tensor(indices).long() + torch.as_tensor(offset).item()
     outside = (indices < low) | (indices >= high)
     if ignored is not None:
         outside &= indices != ignored
     if outside.any():
         raise IndexError(f"index {indices[outside][0].item()} is out of range; it must be in [{low}, {high})")
+""",
+    "require": """
+def require(condition, message):
+    if not condition:
+        raise RuntimeError(message)
+""",
+    "narrow": """
+def narrow(tensor, dim, start, length):
+    starts, ends = [0] * len(tensor.shape), list(tensor.shape)
+    size = ends[dim]
+    if not -size <= start < size or start % size + length > size:
+        raise IndexError(f"index {start} is out of range for a size of {size}")
+    starts[dim], ends[dim] = start % size, start % size + length
+    return ttnn.slice(tensor, starts, ends, [1] * len(ends))
+""",
+    "take_row": """
+def take_row(tensor, index):
+    _, *shape = tensor.shape
+    row = ttnn.slice(tensor, [index] + [0] * len(shape), [index + 1, *shape], [1] * len(tensor.shape))
+    return ttnn.reshape(row, shape)
+""",
+    "stack_rows": """
+def stack_rows(rows):
+    return ttnn.concat([ttnn.reshape(row, [1, *row.shape]) for row in rows], 0)
 """,
     "tensors_in": """
 def tensors_in(result):

@@ -8,6 +8,7 @@ import importlib.util
 import logging
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,6 +18,7 @@ from typing import Any
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import mock
+from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
 from ttc.runtime.weights import ResidentWeights
 from ttc.semantics import make_ttnn
@@ -27,7 +29,7 @@ CARDS = Path("/dev/tenstorrent")
 _ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Device:
     kind: str  # "hardware", "emulated" or "reference".
     target: Target
@@ -36,12 +38,14 @@ class Device:
 
 
 _opened: dict[str, Device] = {}  # By kind. A process can hold a card or one mock, never both.
+_in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
 
 
 @atexit.register
 def _close() -> None:
     """PyTorch's caches outlive the interpreter, and ttnn complains of each object that they keep alive."""
     ResidentWeights.drop_all()
+    drop_device_tensors()
     while _opened:
         _, device = _opened.popitem()
         sys.modules["ttnn"].close_device(device.handle)
@@ -83,7 +87,7 @@ def _given(handle: Any) -> Device:
     ttnn = sys.modules["ttnn"]
     if handle.get_num_devices() != 1:
         raise TtcError("ttc runs on one chip; use ttnn.open_device, or mesh_shape=ttnn.MeshShape(1, 1)")
-    return Device("hardware", _describe(ttnn, handle), ttnn, handle)
+    return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle))
 
 
 def _hardware(target: str | None) -> Device:
@@ -112,6 +116,7 @@ def _emulated(target: str | None) -> Device:
     return _matching(_opened["emulated"], target)
 
 
+@cache
 def _reference(target: str | None) -> Device:
     return Device("reference", TARGETS[target or DEFAULT_TARGET], make_ttnn(), handle=object())
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import builtins
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from ttc.emit import Source
+from ttc.emit import Recipe, Source
 from ttc.errors import TtcError
 from ttc.runtime.devices import Device
 from ttc.runtime.weights import ResidentWeights
@@ -33,18 +33,27 @@ def _gist(error: Exception) -> str:
 
 class Executable:
     def __init__(self, source: Source, weight_names: Sequence[str], device: Device) -> None:
-        self._source, self._weight_names, self._device = source, weight_names, device
+        self._source, self._device = source, device
         self._program = _load(source, device.ttnn)
-        self._weights = ResidentWeights()
+        self._weights = ResidentWeights(weight_names, source.recipes, device)
 
-    def _prepare(self, weights: list[torch.Tensor]) -> Any:
-        return self._program["prepare"](self._device.handle, dict(zip(self._weight_names, weights, strict=True)))
+    def _prepare(self, recipes: Sequence[Recipe], weights: Mapping[str, torch.Tensor]) -> list[Any]:
+        """Run the lines of `prepare` that these recipes need. The rest has been run before, maybe for another shape."""
+        needed = frozenset[int]().union(*(recipe.lines for recipe in recipes))
+        lines = self._source.text.splitlines()[: max(needed, default=0)]
+        text = "\n".join(line.strip() if number in needed else "" for number, line in enumerate(lines, 1))
+        names = {**self._program, "device": self._device.handle, "weights": weights}
+        exec(compile(text, _FILE_NAME, "exec"), names)
+        return [eval(recipe.result, names) for recipe in recipes]
 
-    def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
         try:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
                 resident = self._weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
+        except KeyboardInterrupt as interrupt:
+            traceback.clear_frames(interrupt.__traceback__)  # A debugger or a notebook would keep their device tensors.
+            raise
         except Exception as error:
             steps = traceback.walk_tb(error.__traceback__)
             line = next((line for frame, line in steps if frame.f_code.co_filename == _FILE_NAME), 0)

@@ -1,61 +1,75 @@
-"""Keeps each model instance's weights on the device until they change or the model is dropped."""
+"""Keeps what is made of each weight on the device, until the weight changes or nothing needs it any more.
+
+Programs share it: those for a model's different shapes, and any other that prepares the same weight alike.
+"""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ttc.storage import span
+from ttc.emit import Recipe
+from ttc.runtime.watch import Watch
 
-_SAMPLES = 16
+_DROPPED = object()
 
-
-def _stamp(weight: torch.Tensor) -> tuple[int, int]:
-    """Changes with most in-place updates, and when the storage is replaced."""
-    return 0 if weight.is_inference() else weight._version, weight.data_ptr()
+Prepare = Callable[[Sequence[Recipe], Mapping[str, torch.Tensor]], Sequence[Any]]
 
 
-def _sample(weight: torch.Tensor) -> torch.Tensor:
-    """A live view of the bytes of a few elements, which sees the updates that PyTorch does not count.
-
-    It counts none for an inference tensor. If that is a buffer, it may be a cache that changes a row at a time,
-    so every element is watched.
-    """
-    length = span(weight.shape, weight.stride()) if weight.numel() else 0
-    watch_all = weight.is_inference() and not isinstance(weight, torch.nn.Parameter)
-    count = length if watch_all else min(length, _SAMPLES)
-    spread = weight.detach().as_strided((count, 1), ((length - 1) // max(count - 1, 1) if count else 0, 1))
-    return spread.view(torch.uint8)
+@dataclass(eq=False)
+class _Resident:
+    value: Any = _DROPPED
 
 
-class _Watch:
-    """Notices changes to a list of weights."""
+@dataclass(eq=False)
+class _Version:
+    """A weight as it was at one time, and what was made of it."""
 
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self.stamps = list(map(_stamp, weights))
-        self.groups: dict[int, list[torch.Tensor]] = {}
-        for weight in weights:
-            self.groups.setdefault(weight.element_size(), []).append(_sample(weight))
-        self.fingerprints = self._fingerprints()
-
-    def _fingerprints(self) -> list[torch.Tensor]:
-        return [torch.cat(samples) for samples in self.groups.values()]
-
-    def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
-        same_stamps = self.stamps == list(map(_stamp, weights))
-        return same_stamps and all(map(torch.equal, self.fingerprints, self._fingerprints()))
+    weight: weakref.ref[torch.Tensor]
+    watch: Watch
+    residents: weakref.WeakSet[_Resident] = field(default_factory=weakref.WeakSet)
 
 
 @dataclass
-class _Entry:
-    watch: _Watch
-    resident: Any
-    references: list[weakref.ref[torch.Tensor]]
+class _Instance:
+    """What one program has made of one model instance's weights."""
+
+    watch: Watch
+    versions: list[_Version]
+    residents: list[_Resident]
+
+
+_versions: weakref.WeakValueDictionary[int, _Version] = weakref.WeakValueDictionary()  # By the weight's id.
+_residents: weakref.WeakValueDictionary[Hashable, _Resident] = weakref.WeakValueDictionary()
+
+
+def _retire(key: int) -> None:
+    if version := _versions.pop(key, None):
+        for resident in version.residents:
+            resident.value = _DROPPED
+
+
+def _version_of(weight: torch.Tensor) -> _Version:
+    key = id(weight)
+    if (version := _versions.get(key)) is None or not version.watch.unchanged([weight]):
+        _retire(key)
+        version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), Watch([weight]))
+    return version
+
+
+def _retire_stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:
+    """A fused optimizer's writes are not counted, and may touch only a few rows of an embedding."""
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            _retire(id(parameter))
+
+
+register_optimizer_step_post_hook(_retire_stepped)
 
 
 class ResidentWeights:
@@ -63,39 +77,48 @@ class ResidentWeights:
 
     _all: ClassVar[weakref.WeakSet[ResidentWeights]] = weakref.WeakSet()
 
-    def __init__(self) -> None:
-        self._entries: dict[tuple[int, ...], _Entry] = {}
+    def __init__(self, names: Sequence[str], recipes: Sequence[Recipe], device: Hashable) -> None:
+        self._names, self._recipes, self._device = names, recipes, device
+        self._instances: dict[tuple[int, ...], _Instance] = {}
         self._all.add(self)
 
     @classmethod
     def drop_all(cls) -> None:
         for cache in cls._all:
-            cache._entries.clear()
+            cache._instances.clear()
 
     @classmethod
-    def drop_stepped(cls, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        """A fused optimizer's writes are not counted, and may touch only a few rows of an embedding."""
-        stepped = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
-        for cache in cls._all:
-            for key in [key for key in list(cache._entries) if not stepped.isdisjoint(key)]:
-                cache._entries.pop(key, None)
+    def forget(cls, dead: int) -> None:
+        _retire(dead)
+        for cache in list(cls._all):
+            for key in [key for key in list(cache._instances) if dead in key]:
+                cache._instances.pop(key, None)
 
-    def get(self, weights: Sequence[torch.Tensor], prepare: Callable[[list[torch.Tensor]], Any]) -> Any:
-        key, entries = tuple(map(id, weights)), self._entries
-        if key not in entries or not entries[key].watch.unchanged(weights):
-            entries.pop(key, None)  # First, to make room on the device.
-            watch, resident = _Watch(weights), prepare([weight.detach() for weight in weights])
-            forget = _forgetter(weakref.ref(self), key)
-            entries[key] = _Entry(watch, resident, [weakref.ref(weight, forget) for weight in weights])
-        return entries[key].resident
+    def _look_up(self, weights: Sequence[torch.Tensor]) -> _Instance:
+        versions = dict(zip(self._names, map(_version_of, weights), strict=True))
+        residents = []
+        for recipe in self._recipes:
+            used = [versions[name] for name in recipe.weights]
+            residents.append(_residents.setdefault((self._device, recipe.steps, *used), _Resident()))
+            for version in used:
+                version.residents.add(residents[-1])
+        return _Instance(Watch(weights), list(versions.values()), residents)
 
-
-register_optimizer_step_post_hook(ResidentWeights.drop_stepped)
-
-
-def _forgetter(owner: weakref.ref[ResidentWeights], key: tuple[int, ...]) -> Callable[[object], None]:
-    def forget(_: object) -> None:
-        if (alive := owner()) is not None:
-            alive._entries.pop(key, None)
-
-    return forget
+    def get(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> list[Any]:
+        """A value for each recipe. `prepare` makes those that are missing."""
+        key = tuple(map(id, weights))
+        instance = self._instances.get(key)
+        if (
+            not instance
+            or any(x.value is _DROPPED for x in instance.residents)
+            or not instance.watch.unchanged(weights)
+        ):
+            instance = self._instances[key] = self._look_up(weights)
+            missing = {
+                x: recipe for x, recipe in zip(instance.residents, self._recipes, strict=True) if x.value is _DROPPED
+            }
+            if missing:
+                named = {name: weight.detach() for name, weight in zip(self._names, weights, strict=True)}
+                for resident, value in zip(missing, prepare(list(missing.values()), named), strict=True):
+                    resident.value = value
+        return [resident.value for resident in instance.residents]

@@ -66,6 +66,13 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return x.moved(x.data.gather(dim, _indices(index, TILE, x.shape[dim])))
 
 
+@models("scatter")
+def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    check(x, NUMBERS, ROW_MAJOR)
+    check(source, (x.dtype,), ROW_MAJOR)
+    return x.moved(x.data.scatter(dim, _indices(index, ROW_MAJOR, x.shape[dim]), source.data))
+
+
 @models("embedding")
 def embedding(index: Tensor, table: Tensor, *, layout: Constant = ROW_MAJOR) -> Tensor:
     check(table, (BF16,), ROW_MAJOR)

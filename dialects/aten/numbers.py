@@ -1,0 +1,76 @@
+"""Python numbers that are known only at run time, such as a loop's counter. Their types are i1, i64 and f64.
+
+They stay Python numbers in the emitted program, so these ops pass through conversion as they are.
+"""
+
+from __future__ import annotations
+
+from string import Formatter
+
+from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.tensors import is_number, shape_of, verify_torch_tensor
+
+_INFIX = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"},
+    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+}
+_MATH = ("floor", "ceil", "trunc", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "log2")
+
+# The Python for each function, by the name that it has in `operator`, `math` or, after `sym_`, in `torch`.
+FUNCTIONS = {
+    **{name: f"{{}} {symbol} {{}}" for name, symbol in _INFIX.items()},
+    **{name: f"math.{name}({{}})" for name in _MATH},
+    **{name: f"{name}({{}})" for name in ("abs", "bool", "int", "float", "round")},
+    **{name: f"{name}({{}}, {{}})" for name in ("min", "max", "pow")},
+    **{"neg": "-{}", "pos": "+{}", "not": "not {}", "ite": "{1} if {0} else {2}"},
+}
+
+
+class _GivesNumber(CallOp):
+    def verify_(self) -> None:
+        super().verify_()
+        require(len(self.results) == 1 and is_number(self.result), "gives one number: i1, i64 or f64")
+
+
+class NumberOp(_GivesNumber):
+    """`aten.number("add", [%i, 1]) : i64`."""
+
+    name = "aten.number"
+
+    function = Parameter("str")
+    args = Parameter("Scalar[]")
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.function in FUNCTIONS, f"'{self.function}' is not one of {', '.join(FUNCTIONS)}")
+        count = sum(field is not None for _, field, _, _ in Formatter().parse(FUNCTIONS[self.function]))
+        require(len(self.args) == count, f"'{self.function}' takes {count} numbers")
+
+
+class ItemOp(_GivesNumber):
+    """The one element of a torch tensor."""
+
+    name = "aten.item"
+    may_fail = False
+
+    input = Parameter("Tensor")
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_torch_tensor(self.input)
+        require(set(shape_of(self.input)) <= {1}, "needs a tensor of one element")
+
+
+class CheckOp(CallOp):
+    """`torch._check`: stop with the message unless the condition holds."""
+
+    name = "aten.check"
+    is_check = True
+
+    condition = Parameter("bool")
+    message = Parameter("str")
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not self.results, "has no results")

@@ -1,0 +1,220 @@
+"""Loops and branches, as both dialects have them.
+
+    %n, %y = aten.while_loop([%zero, %x]) : i64, tensor<3xf32> test {
+    ^bb0(%i: i64, %h: tensor<3xf32>):
+      ...
+      aten.yield([%again])
+    } body {
+    ^bb0(%i: i64, %h: tensor<3xf32>):
+      ...
+      aten.yield([%next_i, %next_h])
+    }
+
+A region is one block, which uses the values around it freely. Only what changes is an argument.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from xdsl.ir import Attribute, Block, Operation, OpTraits, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+
+from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.tensors import dtype_of, is_number, is_torch, shape_of, verify_host_value
+
+Feed = tuple[Operation, int]  # An op, and the index of one of its operands.
+
+
+class Channel(NamedTuple):
+    """Operands of one type that flow across the edge of a region, and the values that they become."""
+
+    feeds: list[Feed]
+    receivers: list[SSAValue]
+
+
+class YieldOp(CallOp):
+    """Ends a region."""
+
+    traits = OpTraits(lambda: (IsTerminator(),))
+
+    values = Parameter("Value[]")
+
+    def verify_(self) -> None:
+        super().verify_()
+        parent = self.parent_op()
+        require(isinstance(parent, ControlOp) and parent.terminator is type(self), "must end a region of its dialect")
+        require(not self.results, "has no results")
+
+
+def ending(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
+
+
+def is_in_region(op: Operation) -> bool:
+    """Whether a loop or a branch decides if it runs."""
+    return isinstance(op.parent_op(), ControlOp)
+
+
+def _types(values: Iterable[SSAValue]) -> list[Attribute]:
+    return [value.type for value in values]
+
+
+def _require_types(what: str, values: Iterable[SSAValue], expected: Sequence[Attribute]) -> None:
+    found, wanted = (", ".join(map(str, types)) for types in (_types(values), expected))
+    require(found == wanted, f"{what} must be ({wanted}), not ({found})")
+
+
+def _require_predicate(values: Sequence[SSAValue]) -> None:
+    on_host = len(values) == 1 and (is_torch(values[0]) or is_number(values[0]))
+    one_boolean = on_host and dtype_of(values[0]) == "i1" and set(shape_of(values[0])) <= {1}
+    found = ", ".join(map(str, _types(values)))
+    require(one_boolean, f"the predicate must be one boolean on the host, not ({found})")
+
+
+class ControlOp(CallOp):
+    terminator: ClassVar[type[YieldOp]]
+
+    @property
+    def is_pure(self) -> bool:
+        return False
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [region.block for region in self.regions]
+
+    def yielding(self, values: Sequence[SSAValue]) -> YieldOp:
+        """An op to end one of its regions."""
+        op = self.terminator.call({"values": tuple(values)}, ())
+        op.location = self.location
+        return op
+
+    def channels(self) -> Iterator[Channel]:
+        raise NotImplementedError
+
+    def verify_value(self, value: SSAValue) -> None:
+        verify_host_value(value)
+
+    def verify_(self) -> None:
+        super().verify_()
+        for name, region in zip(self.region_names, self.regions, strict=True):
+            well_formed = len(region.blocks) == 1 and isinstance(region.block.last_op, self.terminator)
+            require(well_formed, f"'{name}' must be one block that ends in {self.terminator.name}")
+            for value in (*region.block.args, *ending(region.block).operands):
+                self.verify_value(value)
+        for value in (*self.operands, *self.results):
+            self.verify_value(value)
+
+    def print(self, printer: Printer) -> None:
+        super().print(printer)
+        for name, region in zip(self.region_names, self.regions, strict=True):
+            printer.print_string(f" {name} ")
+            printer.print_region(region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        for name in cls.region_names:
+            parser.parse_keyword(name)
+            op.add_region(parser.parse_region())
+        return op
+
+
+class CondOp(ControlOp):
+    """Runs one of two regions, and gives what it yields."""
+
+    region_names = ("then", "else")
+
+    predicate = Parameter("Value")
+
+    def channels(self) -> Iterator[Channel]:
+        for index, result in enumerate(self.results):
+            yield Channel([(ending(block), index) for block in self.blocks], [result])
+
+    def verify_(self) -> None:
+        super().verify_()
+        _require_predicate(self.operands)
+        for name, block in zip(self.region_names, self.blocks, strict=True):
+            require(not block.args, f"'{name}' takes no arguments")
+            _require_types(f"what '{name}' yields", ending(block).operands, self.result_types)
+
+
+class LoopOp(ControlOp):
+    """The carries come first among the operands, the results, each region's arguments and the body's yield."""
+
+    carries: Any
+
+    @property
+    def body(self) -> Block:
+        return self.blocks[-1]
+
+    def channels(self) -> Iterator[Channel]:
+        for index in range(len(self.carries)):
+            receivers: list[SSAValue] = [*(block.args[index] for block in self.blocks), self.results[index]]
+            yield Channel([(self, index), (ending(self.body), index)], receivers)
+
+    def verify_(self) -> None:
+        super().verify_()
+        carried = _types(self.carries)
+        _require_types("the first results", self.results[: len(carried)], carried)
+        _require_types("the carries that the body yields", ending(self.body).operands[: len(carried)], carried)
+        for name, block in zip(self.region_names, self.blocks, strict=True):
+            _require_types(f"the carries that '{name}' takes", block.args[: len(carried)], carried)
+
+
+class WhileOp(LoopOp):
+    """Runs the body on the carries for as long as the test yields true."""
+
+    region_names = ("test", "body")
+
+    carries = Parameter("Value[]")
+    entered = Parameter("bool", False, keyword=True)  # It is known to run at least once.
+
+    @property
+    def test(self) -> Block:
+        return self.blocks[0]
+
+    def verify_(self) -> None:
+        super().verify_()
+        counts = map(len, (self.results, self.test.args, self.body.args, ending(self.body).operands))
+        require(set(counts) == {len(self.carries)}, "has no results, arguments or yields but its carries")
+        _require_predicate(ending(self.test).operands)
+
+
+class RowLoopOp(LoopOp):
+    """Runs the body on each row of its sequences, and stacks the rows that it yields."""
+
+    region_names = ("body",)
+
+    sequences: Any
+
+    @property
+    def length(self) -> int:
+        return shape_of(self.sequences[0])[0]
+
+    def row_type(self, sequence: SSAValue) -> Attribute:
+        raise NotImplementedError
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.sequences, "needs a sequence")
+        count = len(self.carries)
+        lengths = {shape_of(value)[:1] for value in (*self.sequences, *self.results[count:])}
+        require(len(lengths) == 1 and lengths != {()}, "its sequences and stacked results must have one length")
+        _require_types("the rows that the body takes", self.body.args[count:], [*map(self.row_type, self.sequences)])
+        stacked = [*map(self.row_type, self.results[count:])]
+        _require_types("the rows that the body yields", ending(self.body).operands[count:], stacked)
+
+
+class ScanOp(RowLoopOp):
+    carries = Parameter("Value[]")
+    sequences = Parameter("Tensor[]")
+
+
+class MapOp(RowLoopOp):
+    carries = ()
+    sequences = Parameter("Tensor[]")

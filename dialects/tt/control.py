@@ -1,0 +1,51 @@
+"""Loops and branches that Python runs, and whose tensors can stay on the device."""
+
+from __future__ import annotations
+
+from xdsl.ir import Attribute, SSAValue
+
+from ttc.dialects import control
+from ttc.dialects.call import require
+from ttc.dialects.tensors import dtype_of, shape_of, torch_type
+from ttc.dialects.tt.types import Layout, Memory, TensorType, is_ttnn, spec_of
+
+MIN_ROW_RANK = 2  # A row of lower rank is part of a tile, and ttnn would unpack the whole sequence to cut it out.
+
+
+class YieldOp(control.YieldOp):
+    name = "tt.yield"
+
+
+class _Control(control.ControlOp):
+    terminator = YieldOp
+
+    def verify_value(self, value: SSAValue) -> None:
+        if not is_ttnn(value):
+            super().verify_value(value)
+
+    def row_type(self, sequence: SSAValue) -> Attribute:
+        if not is_ttnn(sequence):
+            return torch_type(shape_of(sequence)[1:], dtype_of(sequence))
+        spec = spec_of(sequence)
+        require((spec.layout, spec.memory) == (Layout.TILE, Memory.DRAM), "a sequence must be in tiles and in DRAM")
+        require(len(spec.shape) > MIN_ROW_RANK, f"a sequence's rows must have at least {MIN_ROW_RANK} dimensions")
+        return TensorType(spec._replace(shape=spec.shape[1:]))
+
+
+class CondOp(_Control, control.CondOp):
+    name = "tt.cond"
+
+
+class WhileOp(_Control, control.WhileOp):
+    name = "tt.while_loop"
+
+
+class ScanOp(_Control, control.ScanOp):
+    name = "tt.scan"
+
+
+class MapOp(_Control, control.MapOp):
+    name = "tt.map"
+
+
+CONTROL_OPS: dict[str, type[control.ControlOp]] = {kind.name: kind for kind in (CondOp, WhileOp, ScanOp, MapOp)}

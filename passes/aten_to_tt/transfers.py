@@ -1,0 +1,91 @@
+"""Which device dtype holds each of PyTorch's, and how a value gets to the device and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.program import weight_name
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_float, is_number, shape_of
+from ttc.passes.builder import Builder
+from ttc.passes.legalize import obstacle
+from ttc.passes.rewriting import producer
+
+# The device would compute these with less precision, or without their wrap-around.
+FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")
+
+_INTEGER_ARITHMETIC = {"add": tt.AddOp, "sub": tt.SubtractOp, "mul": tt.MultiplyOp, "mod": tt.RemainderOp}
+
+
+class Unsupported(Exception):
+    """The op has to run in PyTorch. The message states the rule that it breaks."""
+
+
+def comes_from_device(number: Any) -> bool:
+    """Whether the host would have to read a number back, while the device can work it out."""
+    if item := producer(number, aten.ItemOp):
+        return producer(item.input, tt.ToTorchOp) is not None
+    op = producer(number, aten.NumberOp)
+    if op is None or op.function not in _INTEGER_ARITHMETIC or dtype_of(number) != "i64":
+        return False
+    fits = all(isinstance(arg, SSAValue) or arg in tt.INT32_RANGE for arg in op.args)
+    return fits and any(map(comes_from_device, op.args))
+
+
+class Transfers(Builder):
+    """A builder that refuses any op that the legalisers could not make legal."""
+
+    def __init__(self, source: Operation, target: tt.Target, precision: str) -> None:
+        super().__init__(source, target)
+        keeps_float32 = precision == "keep" and tt.DType.F32 in target.dtypes
+        self.widest_float = tt.DType.F32 if keeps_float32 else tt.DType.BF16
+
+    def op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
+        op = super().op(kind, *args, **kwargs)
+        if reason := obstacle(op, self.target):
+            raise Unsupported(reason)
+        return op
+
+    def storage(self, dtype: str) -> tt.DType:
+        """The device dtype for a torch dtype. Booleans are zeros and ones; only float32 holds every float16."""
+        if dtype in ("bf16", "i1"):
+            return tt.DType.BF16
+        if dtype.startswith("complex"):
+            raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype]}")
+        return self.widest_float if is_float(dtype) else tt.DType.I32
+
+    def narrows(self, dtype: str) -> bool:
+        """Whether the precision or the target makes bfloat16 of a wider torch dtype."""
+        return dtype in ("f16", "f32", "f64") and self.widest_float == tt.DType.BF16
+
+    def can_keep(self, value: SSAValue) -> bool:
+        """Whether the device can hold a value from one op to the next."""
+        dtype = dtype_of(value)
+        if is_number(value) or 0 in shape_of(value) or dtype in FOREIGN_DTYPES or dtype.startswith("complex"):
+            return False
+        return self.storage(dtype) in self.target.dtypes
+
+    def upload(self, tensor: SSAValue) -> SSAValue:
+        if 0 in shape_of(tensor):
+            raise Unsupported("a ttnn tensor has at least one element")
+        if download := producer(tensor, tt.ToTorchOp):
+            return self.reshape(download.input, shape_of(tensor))
+        saturate = self.narrows(dtype_of(tensor)) and weight_name(tensor) is None
+        return self(tt.FromTorchOp, tensor, shape_of(tensor), self.storage(dtype_of(tensor)), saturate=saturate)
+
+    def upload_number(self, number: SSAValue | int, dtype: tt.DType) -> SSAValue:
+        """As a tensor of rank 0."""
+        if not isinstance(number, SSAValue):
+            return self.full((), number, dtype)
+        if not comes_from_device(number):
+            return self(tt.FromTorchOp, number, (), dtype)
+        if isinstance(op := number.owner, aten.ItemOp):
+            return self.cast(self.reshape(self.upload(op.input), ()), dtype)
+        assert isinstance(op, aten.NumberOp)
+        operands = (self.upload_number(arg, tt.DType.I32) for arg in op.args)
+        return self.cast(self(_INTEGER_ARITHMETIC[op.function], *operands), dtype)
+
+    def download(self, value: SSAValue, shape: Shape, dtype: str) -> SSAValue:
+        return self(tt.ToTorchOp, self.reshape(self.cast(value, self.storage(dtype)), shape), shape, dtype)

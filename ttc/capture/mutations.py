@@ -1,0 +1,152 @@
+"""Turns the in-place updates inside loops and branches into carries and results, before AOTAutograd runs.
+
+PyTorch's own way goes by version counters, and so silently loses the updates of batch norm's statistics.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import tracing
+from torch._subclasses import FakeTensor
+from torch.fx import GraphModule, Interpreter, Node
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ttc.capture.origins import Place, origin_of
+from ttc.errors import TtcError
+from ttc.storage import storage_id, written_arguments
+
+ops = torch.ops.higher_order
+Values = Sequence[Any]
+
+
+class _Writes(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.storages: set[int] = set()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if isinstance(op, torch._ops.OpOverload):
+            self.storages.update(map(storage_id, written_arguments(op, args, kwargs or {})))
+        return op(*args, **kwargs or {})
+
+
+def _written(region: GraphModule) -> set[int]:
+    """The positions of the arguments that a region changes in place."""
+    metas = [node.meta for node in region.graph.find_nodes(op="placeholder")]
+    examples = [meta.get("example_value", meta.get("val")) for meta in metas]
+    if (mode := next((x.fake_mode for x in examples if isinstance(x, FakeTensor)), None)) is None:
+        return set()
+    unbacked = mode.shape_env.ignore_fresh_unbacked_symbols() if mode.shape_env else nullcontext()
+    with tracing(None), mode, unbacked, enable_python_dispatcher(), torch.no_grad():
+        args = tree_map_only(torch.Tensor, torch.clone, examples)
+        with _Writes() as writes:
+            region(*args)
+    return {index for index, x in enumerate(args) if isinstance(x, torch.Tensor) and storage_id(x) in writes.storages}
+
+
+def _run(region: GraphModule, args: Values, written: Sequence[int], current: Values) -> tuple[list[Any], list[Any]]:
+    """Its results, and what it makes of copies of `current`, which stand in for the `written` arguments."""
+    args, copies = list(args), [x.clone() for x in current]
+    for index, copy in zip(written, copies, strict=True):
+        args[index] = copy
+    results = tree_leaves(Interpreter(region).run(*args))  # The interpreter keeps each node's source line.
+    return tree_map_only(torch.Tensor, torch.clone, results), copies
+
+
+def _write_back(targets: Values, values: Values) -> None:
+    for target, value in zip(targets, values, strict=True):
+        target.copy_(value)
+
+
+def _cond(written: list[int], predicate: Any, then: GraphModule, otherwise: GraphModule, operands: Values) -> Any:
+    def branch(region: GraphModule, *args: Any) -> tuple[Any, ...]:
+        results, updated = _run(region, args, written, [args[index] for index in written])
+        return *updated, *results
+
+    results = ops.cond(predicate, partial(branch, then), partial(branch, otherwise), tuple(operands))
+    _write_back([operands[index] for index in written], results[: len(written)])
+    return results[len(written) :]
+
+
+def _while_loop(
+    written: list[int], test_writes: bool, test: GraphModule, body: GraphModule, carries: Values, captured: Values
+) -> Any:
+    """The loop carries the updated tensors. A test that updates runs at the end of the body, and leaves a flag."""
+    count, targets = len(carries), [(*carries, *captured)[index] for index in written]
+    own = count + len(written) + test_writes
+
+    def tested(carried: Values, current: Values, rest: Values) -> tuple[Any, ...]:
+        if not test_writes:
+            return *carried, *current
+        (flag,), current = _run(test, (*carried, *rest), written, current)
+        return *carried, *current, flag if isinstance(flag, torch.Tensor) else torch.sym_ite(flag, 1, 0)
+
+    def new_test(*args: Any) -> Any:
+        if test_writes:
+            return args[own - 1].clone() if isinstance(args[own - 1], torch.Tensor) else args[own - 1] != 0
+        return _run(test, args[:count] + args[own:], written, args[count:own])[0][0]
+
+    def new_body(*args: Any) -> tuple[Any, ...]:
+        current = args[count : count + len(written)]
+        return tested(*_run(body, args[:count] + args[own:], written, current), args[own:])
+
+    first = tested(carries, [x.clone() for x in targets], captured)
+    results = ops.while_loop(new_test, new_body, first, tuple(captured))
+    _write_back(targets, results[count : count + len(written)])
+    return results[:count]
+
+
+def _scan(written: list[int], body: GraphModule, carries: Values, sequences: Values, captured: Values) -> Any:
+    """Updated rows are stacked, and the other updated tensors are carried."""
+    count, given = len(carries), (*carries, *sequences, *captured)
+    in_rows = [index for index in written if index < count + len(sequences)]
+    carried = written[len(in_rows) :]
+    own = count + len(carried)
+
+    def new_body(*args: Any) -> list[Any]:
+        old = args[:count] + args[own:]
+        results, updated = _run(body, old, written, [*(old[index] for index in in_rows), *args[count:own]])
+        return [*results[:count], *updated[len(in_rows) :], *updated[: len(in_rows)], *results[count:]]
+
+    first = [*carries, *(given[index].clone() for index in carried)]
+    loop = partial(ops.scan, new_body, first) if first else partial(ops.map_impl, new_body)
+    results = loop(list(sequences), tuple(captured))
+    _write_back([given[index] for index in (*carried, *in_rows)], results[count : own + len(in_rows)])
+    return [*results[:count], *results[own + len(in_rows) :]]
+
+
+def _functional(node: Node, writes: list[set[int]], caller: Place) -> Callable[..., Any]:
+    written = sorted(set[int]().union(*writes))
+    if node.target is ops.cond:
+        return lambda *args: _cond(written, *args)
+    if node.target is ops.map_impl:
+        return lambda body, *args: _scan(written, body, (), *args)
+    carries: Any = node.args[len(writes)]
+    if written[0] < len(carries):
+        rule = f"carry {written[0]} is changed in place, which PyTorch does not allow. Clone it first"
+        raise TtcError(f"{origin_of(node, caller)}: {rule}")
+    if node.target is ops.scan:
+        return lambda *args: _scan(written, *args)
+    return lambda *args: _while_loop(written, bool(writes[0]), *args)
+
+
+def make_regions_functional(graph: GraphModule, caller: Place) -> None:
+    for node in graph.graph.nodes:
+        named = (getattr(graph, x.target, None) for x in node.all_input_nodes if x.op == "get_attr")
+        regions = [region for region in named if isinstance(region, GraphModule)]
+        for region in regions:
+            make_regions_functional(region, caller)
+        if node.target in (ops.cond, ops.while_loop, ops.scan, ops.map_impl):
+            writes = list(map(_written, regions))
+            if any(writes):
+                node.target, node.kwargs = _functional(node, writes, caller), {}
+                graph.recompile()

@@ -1,0 +1,168 @@
+"""The Python for one function: one line for each op, and `while`, `for` and `if` for its regions."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ttc.dialects import aten, control, tt
+from ttc.dialects.call import CallOp
+from ttc.dialects.control import ending
+from ttc.dialects.origin import Origin
+from ttc.dialects.program import FORWARD, is_resident, weight_name
+from ttc.dialects.tensors import is_torch
+from ttc.dialects.text import describe
+from ttc.emit.calls import call, expression
+from ttc.errors import TtcError
+
+MAX_NESTING = 20  # Python takes no more loops inside each other.
+
+Line = tuple[str, Operation | None]
+
+
+class Names:
+    """Python names for one function's values. A numbered suffix keeps each clear of every other name."""
+
+    def __init__(self) -> None:
+        self._names: dict[SSAValue, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def __call__(self, value: SSAValue) -> str:
+        return self._names[value]
+
+    def bind(self, value: SSAValue, text: str) -> None:
+        self._names[value] = text
+
+    def define(self, hint: str, *values: SSAValue) -> str:
+        """One new name, for all of `values`."""
+        stem = re.sub(r"^(?=\d)|\W", "_", hint, flags=re.ASCII)
+        name = f"{stem}_{self._counts[stem]}"
+        self._counts[stem] += 1
+        self._names.update(dict.fromkeys(values, name))
+        return name
+
+
+class Function:
+    def __init__(self, function: FuncOp) -> None:
+        self.names = Names()
+        self.lines: list[Line] = [(f"def {function.sym_name.data}({', '.join(self._parameters(function))}):", None)]
+        self._depth, self._commented = 1, ""
+        self._block(function.body.block)
+        if not isinstance(returned := function.body.block.last_op, ReturnOp):
+            raise TtcError(f"{describe(function)}: must end in func.return")
+        # The caller may change an output, so it gets a copy of one that is kept between calls.
+        results = (self._copy(x) if is_resident(x) else self.names(x) for x in returned.operands)
+        self._write(f"return [{', '.join(results)}]", None)
+
+    def _parameters(self, function: FuncOp) -> Iterator[str]:
+        is_forward, residents = function.sym_name.data == FORWARD, 0
+        yield from ("device", "resident" if is_forward else "weights")
+        for argument in function.args:
+            if is_resident(argument):
+                self.names.bind(argument, f"resident[{residents}]")
+                residents += 1
+            elif not is_forward and (weight := weight_name(argument)) is not None:
+                self.names.bind(argument, f"weights[{expression(weight, self.names)}]")
+            else:
+                yield self.names.define("input", argument)
+
+    def _write(self, text: str, op: Operation | None) -> None:
+        self.lines.append(("    " * self._depth + text, op))
+
+    @contextmanager
+    def _suite(self, header: str, op: Operation) -> Iterator[None]:
+        if self._depth > MAX_NESTING:
+            raise TtcError(f"{describe(op)}: loops and branches can be nested at most {MAX_NESTING} deep")
+        self._write(header, op)
+        self._depth += 1
+        start = len(self.lines)
+        yield
+        if len(self.lines) == start:
+            self._write("pass", None)
+        self._depth -= 1
+
+    def _copy(self, value: SSAValue) -> str:
+        return self.names(value) + (".clone()" if is_torch(value) else "")
+
+    def _assign(self, targets: Sequence[str], values: Sequence[SSAValue], op: Operation) -> None:
+        pairs = [(target, self._copy(value)) for target, value in zip(targets, values, strict=True)]
+        if changes := [(target, text) for target, text in pairs if target != text]:
+            self._write(" = ".join(map(", ".join, zip(*changes, strict=True))), op)
+
+    def _leave(self, block: Block, targets: Sequence[str]) -> None:
+        """Hand on what a region yields, and keep no second name for it."""
+        yielder = ending(block)
+        self._assign(targets, yielder.operands[: len(targets)], yielder)
+        local = [
+            x for x in yielder.operands if tt.is_ttnn(x) and isinstance(x.owner, Operation) and x.owner.parent is block
+        ]
+        if local:
+            self._write(f"del {', '.join(dict.fromkeys(map(self.names, local)))}", yielder)
+
+    def _block(self, block: Block) -> None:
+        for op in list(block.ops)[:-1]:
+            origin = Origin.of(op)
+            place = f"{origin.module} {origin.file.rpartition('/')[2]}:{origin.line}".strip()
+            if origin.file and place != self._commented and not isinstance(op, tt.DeallocateOp):
+                self._write(f"# {place.encode('unicode_escape').decode()}", None)
+                self._commented = place
+            match op:
+                case control.CondOp():
+                    self._branch(op)
+                case control.WhileOp():
+                    self._while(op)
+                case control.RowLoopOp():
+                    self._for(op)
+                case CallOp():
+                    self._call(op)
+                case _:
+                    raise TtcError(f"{describe(op)}: only aten and tt ops can be emitted as Python")
+
+    def _call(self, op: CallOp) -> None:
+        text = call(op, self.names)
+        targets = ", ".join(self.names.define(op.name.split(".")[1].lstrip("_"), result) for result in op.results)
+        gives_list = isinstance(op, aten.AtenOp) and "Tensor[]" in op.result_kinds
+        self._write(text if not targets else f"[{targets}] = {text}" if gives_list else f"{targets} = {text}", op)
+
+    def _branch(self, op: control.CondOp) -> None:
+        results = [self.names.define("chosen", result) for result in op.results]
+        for header, block in zip((f"if {self.names(op.predicate)}:", "else:"), op.blocks, strict=True):
+            with self._suite(header, op):
+                self._block(block)
+                self._leave(block, results)
+
+    def _enter(self, loop: control.LoopOp) -> list[str]:
+        carries = [self.names.define("carry", *channel.receivers) for channel in loop.channels()]
+        self._assign(carries, loop.carries, loop)
+        return carries
+
+    def _while(self, loop: control.WhileOp) -> None:
+        carries = self._enter(loop)
+        with self._suite("while True:", loop):
+            self._block(loop.test)
+            self._write(f"if not {self.names(ending(loop.test).operands[0])}:", loop)
+            self._write("    break", None)
+            self._block(loop.body)
+            self._leave(loop.body, carries)
+
+    def _for(self, loop: control.RowLoopOp) -> None:
+        carries = self._enter(loop)
+        stacked = {self.names.define("stacked", result): result for result in loop.results[len(carries) :]}
+        for name in stacked:
+            self._write(f"{name} = []", loop)
+        with self._suite(f"for {(step := self.names.define('step'))} in range({loop.length}):", loop):
+            for row, sequence in zip(loop.body.args[len(carries) :], loop.sequences, strict=True):
+                source = self.names(sequence)
+                taken = f"{source}[{step}]" if is_torch(row) else f"take_row({source}, {step})"
+                self._write(f"{self.names.define('row', row)} = {taken}", loop)
+            self._block(loop.body)
+            for name, made in zip(stacked, ending(loop.body).operands[len(carries) :], strict=True):
+                self._write(f"{name}.append({self.names(made)})", loop)
+            self._leave(loop.body, carries)
+        for name, result in stacked.items():
+            self._write(f"{name} = {'torch.stack' if is_torch(result) else 'stack_rows'}({name})", loop)

@@ -1,0 +1,49 @@
+"""Which lines of `prepare` make each resident value, so that programs for other shapes can share it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ttc.dialects import tt
+from ttc.dialects.control import ending
+from ttc.dialects.program import weight_name
+from ttc.dialects.structure import structure
+from ttc.emit.calls import Namer
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: Hashable  # Equal for two recipes that make the same of their weights, whatever the names.
+    weights: tuple[str, ...]
+    lines: frozenset[int]
+    result: str  # Its variable, or "None" for a check.
+
+
+def _recipe(last: Operation | None, value: SSAValue | None, lines: Mapping[Operation, int], name: Namer) -> Recipe:
+    ops, pending = set[Operation](), [last] if last else []
+    while pending:
+        if (op := pending.pop()) not in ops:
+            ops.add(op)
+            pending += (operand.op for operand in op.operands if isinstance(operand, OpResult))
+
+    ordered = sorted(ops, key=lines.__getitem__)
+    values = dict.fromkeys([*(x for op in ordered for x in (*op.operands, *op.results)), *([value] if value else [])])
+    frees = (use.operation for x in values for use in x.uses if isinstance(use.operation, tt.DeallocateOp))
+    return Recipe(
+        steps=(structure(ordered), value.index if isinstance(value, OpResult) else None),
+        weights=tuple(weight for weight in map(weight_name, values) if weight is not None),
+        lines=frozenset(map(lines.__getitem__, (*ordered, *frees))),
+        result=name(value) if value else "None",
+    )
+
+
+def recipes(prepare: FuncOp, lines: Mapping[Operation, int], name: Namer) -> tuple[Recipe, ...]:
+    """One for each result, in order, and then one for each check."""
+    block = prepare.body.block
+    results = [(value.op if isinstance(value, OpResult) else None, value) for value in ending(block).operands]
+    checks = [(op, None) for op in block.ops if isinstance(op, tt.CheckIndicesOp)]
+    return tuple(_recipe(op, value, lines, name) for op, value in (*results, *checks))

@@ -1,0 +1,182 @@
+"""`ttc.to_device`: tensors that stay on the device between calls, and come to the host only when it reads them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import torch
+from torch.utils._python_dispatch import return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ttc.errors import TtcError
+from ttc.storage import storage_id, written_arguments
+
+aten = torch.ops.aten
+
+_OVERWRITES = (aten.zero_, aten.fill_, aten.copy_)
+_READS_ONLY_THE_SHAPE = (
+    *(aten.empty_like, aten.zeros_like, aten.ones_like, aten.full_like),
+    *(aten.new_empty, aten.new_empty_strided, aten.new_zeros, aten.new_ones, aten.new_full),
+)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """How tensors of one type get to one device and back."""
+
+    form: Hashable  # Equal where the tensors on the device are interchangeable.
+    upload: Callable[[torch.Tensor], Any]
+    download: Callable[[Any], torch.Tensor]
+
+
+class _State:
+    """What a tensor shares with its views. The host's copy, the device's, or both are current."""
+
+    all: ClassVar[weakref.WeakSet[_State]] = weakref.WeakSet()
+
+    def __init__(self, host: torch.Tensor) -> None:
+        self.host, self.host_is_current = host, True
+        self.device: tuple[Any, Transfer] | None = None
+        self.all.add(self)
+
+    def download(self) -> None:
+        if not self.host_is_current:
+            if self.device is None:
+                raise TtcError("the tensor's device has been closed")
+            value, transfer = self.device
+            with torch.inference_mode():  # The one mode in which a tensor from any mode can be written.
+                self.host.copy_(transfer.download(value))
+            self.host_is_current = True
+
+
+def drop_device_tensors() -> None:
+    for state in _State.all:
+        state.device = None
+
+
+class DeviceTensor(torch.Tensor):
+    """No program changes a ttnn tensor that it is given: an update takes its place."""
+
+    _host: torch.Tensor  # A view of the state's.
+    _state: _State
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __new__(cls, host: torch.Tensor, state: _State | None = None) -> Self:
+        self = cls._make_wrapper_subclass(cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype)
+        self._host, self._state = host, state or _State(host)
+        return self
+
+    @classmethod
+    def holding(cls, value: Any, transfer: Transfer, like: torch.Tensor) -> Self:
+        """Wrap a program's result."""
+        self = cls(torch.empty_like(like))
+        self._state.device, self._state.host_is_current = (value, transfer), False
+        return self
+
+    def is_whole(self) -> bool:
+        """Whether it is all of the tensor on the device, and no other view of it."""
+        return self._host.dtype == self._state.host.dtype and self._host.is_set_to(self._state.host)
+
+    def on_host(self) -> torch.Tensor:
+        self._state.download()
+        return self._host
+
+    def on_device(self, transfer: Transfer) -> Any:
+        state = self._state
+        if state.device is None or state.device[1].form != transfer.form:
+            state.device = transfer.upload(self.on_host()), transfer
+        return state.device[0]
+
+    def __tensor_flatten__(self) -> tuple[list[str], None]:
+        return ["_host"], None
+
+    @staticmethod
+    def __tensor_unflatten__(inner: dict[str, torch.Tensor], *_: object) -> torch.Tensor:
+        """PyTorch's tracers thus see a plain tensor, and leave it to the backend where that lies."""
+        return inner["_host"]
+
+    def _is_view(self) -> bool:
+        """The tracers would take the base for a subclass. They find that it is a view from `_host`."""
+        return False
+
+    @classmethod
+    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        kwargs = kwargs or {}
+        first: Any = args[0] if args else None
+        if torch.Tag.inplace_view in op.tags and op is not aten.detach_.default:
+            raise TtcError(f"{op} would change the shape or the storage of a tensor on the device; use a view")
+        if op is aten.copy_.default and _can_share(*args[:2]):
+            first._state.device, first._state.host_is_current = args[1]._state.device, False
+            return first
+
+        stale_args, stale_kwargs = tree_map_only(cls, lambda x: x._host, (args, kwargs))
+        if op.overloadpacket in _READS_ONLY_THE_SHAPE:
+            return op(*stale_args, **stale_kwargs)
+        if op.is_view and isinstance(first, cls):
+            views = op(*stale_args, **stale_kwargs)
+            if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
+                wrapped = tree_map_only(torch.Tensor, lambda view: cls(view, first._state), views)
+                return return_and_correct_aliasing(op, args, kwargs, wrapped)
+
+        overwritten = op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole()
+        given = [x for x in tree_leaves((args[overwritten:], kwargs)) if isinstance(x, cls)]
+        for tensor in given:
+            tensor._state.download()
+        result = op(*stale_args, **stale_kwargs)
+        written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, cls)}
+        for tensor in written.values():
+            tensor._state.device, tensor._state.host_is_current = None, True
+        return tree_map_only(torch.Tensor, lambda x: written.get(id(x), x), result)
+
+    def numpy(self, *, force: bool = False) -> Any:
+        """A read-only copy, since the device would not see writes to it."""
+        array = self.on_host().clone().numpy()
+        array.flags.writeable = False
+        return array
+
+    def tolist(self) -> Any:
+        return self.on_host().tolist()
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"ttc.to_device({self.on_host()})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.on_host(), spec) if self.dim() == 0 else super().__format__(spec)
+
+    def __deepcopy__(self, memo: Any) -> DeviceTensor:
+        return DeviceTensor(self.on_host().clone())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is saved as a plain tensor, which loads without ttc."""
+        return self.on_host().clone().__reduce_ex__(protocol)
+
+
+def _can_share(target: Any, source: Any) -> bool:
+    if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
+        return False
+    alike = (target.shape, target.dtype) == (source.shape, source.dtype)
+    return alike and target.is_whole() and source.is_whole() and not source._state.host_is_current
+
+
+def on_host(value: Any) -> Any:
+    return value.on_host() if isinstance(value, DeviceTensor) else value
+
+
+def stays_on_device(value: Any) -> bool:
+    return type(value) is DeviceTensor and value.is_whole()
+
+
+def to_device(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy that compiled programs read and update on the device. The first of them uploads it."""
+    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.device.type != "cpu":
+        found = (
+            f"a {tensor.layout} tensor on {tensor.device}" if torch.is_tensor(tensor) else f"a {type(tensor).__name__}"
+        )
+        raise TtcError(f"ttc.to_device takes a dense CPU tensor, not {found}")
+    if tensor.requires_grad:
+        raise TtcError("ttc.to_device takes no tensor that requires a gradient; detach it first")
+    return tensor if isinstance(tensor, DeviceTensor) else DeviceTensor(tensor.clone())

@@ -1,0 +1,37 @@
+"""The two small programs that take a `ttc.to_device` tensor to the device and back."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Attribute, Block
+
+from ttc.dialects import tt
+from ttc.dialects.origin import Origin
+from ttc.dialects.program import FORWARD, ON_DEVICE, make_function
+from ttc.dialects.text import TtcContext
+from ttc.emit import emit
+from ttc.passes.pipeline import AtenToTtnn
+from ttc.runtime.device_tensor import Transfer
+from ttc.runtime.devices import Device
+from ttc.runtime.executable import Executable
+
+
+def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: bool) -> Executable:
+    body = Block(arg_types=[host_type])
+    body.add_op(ReturnOp(*body.args))
+    kept: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()}]
+    function = make_function(FORWARD, body, () if uploads else kept, kept if uploads else ())
+    function.location = Origin("ttc.to_device").location
+    module = ModuleOp([function])
+    tt.set_target(module, device.target)
+    AtenToTtnn(None, precision, opt_level=0).apply(TtcContext(), module)
+    return Executable(emit(module), (), device)
+
+
+@lru_cache(256)
+def transfer(host_type: Attribute, device_type: Attribute, device: Device, precision: str) -> Transfer:
+    upload, download = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
+    return Transfer((device, device_type), lambda x: upload((), [x])[0], lambda x: download((), [x])[0])

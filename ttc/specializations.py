@@ -1,0 +1,78 @@
+"""Compiles one graph for each set of sizes that it meets, and for each choice of arguments that are on the device."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from ttc.capture.aot import Runner
+from ttc.capture.importer import Imported, NotImportable, import_graph
+from ttc.capture.origins import Place, origin_of
+from ttc.capture.shapes import DataDependent, Sizes, Symbols
+from ttc.errors import RecompileWarning
+from ttc.runtime.device_tensor import stays_on_device
+
+SHAPES_PER_GRAPH = 16  # The latest are kept.
+
+
+def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
+    """A concatenation whose earlier result has come back as its own input."""
+    concatenations: list[Node] = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default)
+    for node in concatenations:
+        try:
+            was, became = (sizes.each(node.meta["val"].shape) for sizes in (before, now))
+            inputs = [now.each(x.meta["val"].shape) for x in node.all_input_nodes if x.op == "placeholder"]
+        except DataDependent:
+            continue
+        if was != became and was in inputs:
+            return node
+    return None
+
+
+class Specializations:
+    def __init__(
+        self,
+        graph: GraphModule,
+        weight_names: Mapping[int, str],
+        caller: Place,
+        compile: Callable[[Imported], Runner],
+        refuse: Callable[[NotImportable], Runner],
+    ) -> None:
+        self._graph, self._weight_names, self._caller = graph, weight_names, caller
+        self._compile, self._refuse = compile, refuse
+        self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
+        self._latest: Sizes | None = None
+        self._has_warned = False
+        self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
+
+    def _warn_of_growth(self, sizes: Sizes) -> None:
+        before, self._latest = self._latest, sizes
+        if before is None or self._has_warned or (node := _grew(self._graph, before, sizes)) is None:
+            return
+        origin, self._has_warned = origin_of(node, self._caller), True
+        message = (
+            f"{origin} makes an input longer on each call, so ttc compiles again each time. Update a tensor of fixed "
+            'size instead. For Hugging Face models, that is the static cache: cache_implementation="static", '
+            "or ttc.static_cache to keep it on the device"
+        )
+        warnings.warn_explicit(message, RecompileWarning, origin.file, origin.line)
+
+    def _specialize(self, sizes: Sizes, on_device: tuple[int, ...]) -> Runner:
+        self._warn_of_growth(sizes)
+        try:
+            imported = import_graph(self._graph, self._weight_names, on_device, sizes, self._caller)
+        except NotImportable as error:
+            return self._refuse(error)
+        return self._compile(imported)
+
+    @staticmethod
+    def on_device(args: Sequence[Any]) -> tuple[int, ...]:
+        return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
+
+    def __call__(self, args: Sequence[Any]) -> Any:
+        return self.get(self._symbols.read(args), self.on_device(args))(args)

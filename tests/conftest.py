@@ -7,6 +7,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests import harness
+from ttc import compiler
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
 from ttc.runtime.executable import Executable
@@ -33,6 +34,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs the emulated device")
     torch.manual_seed(0)
     torch._dynamo.reset()
+    compiler._builds.clear()
 
 
 @pytest.fixture

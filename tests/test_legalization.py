@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-import ttc
+import ttc.compiler
 from tests.harness import check
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
 from ttc.passes.pipeline import AtenToTtnn
@@ -25,6 +25,7 @@ PROGRAMS = {
 
 
 def without(monkeypatch, *names):
+    ttc.compiler._builds.clear()
     passes = AtenToTtnn.passes
     monkeypatch.setattr(AtenToTtnn, "passes", lambda self: [step for step in passes(self) if step.name not in names])
 

@@ -5,7 +5,7 @@ BIN := .venv/bin
 OLDEST := .venv-oldest/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
-.PHONY: demo test lint test-slow test-oldest cost schemas
+.PHONY: demo test lint test-slow test-oldest bench bench-compile schemas
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -20,17 +20,21 @@ lint: .venv/installed
 	$(BIN)/mypy -p ttc
 	$(BIN)/mypy benchmarks examples tools
 
-# Full-size and pretrained models, sweeps, and the op tests again on Blackhole.
+# Full-size and pretrained models, sweeps, and some tests again on Blackhole.
 test-slow: .venv/installed
 	$(PYTEST) -m slow
 	$(PYTEST) tests/ops --target blackhole
+	$(PYTEST) -m slow -k large_inputs --target blackhole
 
 # Python 3.11 and torch 2.13, without ttnn.
 test-oldest: .venv-oldest/installed
 	OMP_NUM_THREADS=1 $(OLDEST)/pytest -q -n 2
 
-cost: .venv/installed
-	$(BIN)/python -m benchmarks.cost
+bench: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench
+
+bench-compile: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.compile_time
 
 schemas: .venv/installed
 	$(BIN)/python tools/generate_aten_schemas.py

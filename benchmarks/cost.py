@@ -1,16 +1,12 @@
-"""What one warm inference asks of a mock Wormhole, counted by ttnn's own graph capture: `make cost`."""
+"""What one warm inference asks of a device, counted by ttnn's own graph capture."""
 
 from __future__ import annotations
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, fields
-
-import torch
-
-from benchmarks import workloads
+from dataclasses import dataclass
+from typing import Any
 
 MOVEMENT = re.compile("Tilize|Untilize|Permute|Transpose|Reshape|Typecast|Copy|Clone|Move|Shard|Reshard")
 
@@ -19,44 +15,23 @@ MOVEMENT = re.compile("Tilize|Untilize|Permute|Transpose|Reshape|Typecast|Copy|C
 class Cost:
     operations: int
     movement: int
-    dram_mb: float
+    dram_mb: float  # Allocated during the call.
+    l1_kb: int  # The most that tensors take of one core, not counting the kernels' own buffers.
     uploads: int
-    error: float  # Relative L2, against eager PyTorch.
 
 
-def _capture(run: Callable[[], object]) -> tuple[Counter[str], int]:
-    """The functions that ttnn enters, and the bytes of DRAM that it allocates."""
-    ttnn = sys.modules["ttnn"]
+def count(ttnn: Any, run: Callable[[], object]) -> Cost:
     ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NORMAL)
     run()
     nodes = ttnn.graph.end_graph_capture()
     names = Counter(node["params"]["name"] for node in nodes if node["node_type"] == "function_start")
     buffers = [node["params"] for node in nodes if node["node_type"] == "buffer_allocate"]
-    return names, sum(int(buffer["size"]) for buffer in buffers if buffer["type"] == "DRAM")
-
-
-@torch.no_grad()
-def measure(name: str) -> Cost:
-    model, inputs = workloads.load(name)
-    compiled = torch.compile(model, backend="ttc", fullgraph=True, options={"device": "emulated", "fallback": "error"})
-    got, want = compiled(*inputs).float(), model(*inputs).float()
-    names, dram = _capture(lambda: compiled(*inputs))
     # Device operations have bare capitalised names, such as MatmulDeviceOperation and Pool2D.
-    operations = {name: count for name, count in names.items() if name[0].isupper() and "::" not in name}
+    operations = {name: number for name, number in names.items() if name[0].isupper() and "::" not in name}
     return Cost(
         operations=sum(operations.values()),
-        movement=sum(count for name, count in operations.items() if MOVEMENT.search(name)),
-        dram_mb=round(dram / 1e6, 1),
+        movement=sum(number for name, number in operations.items() if MOVEMENT.search(name)),
+        dram_mb=round(sum(int(buffer["size"]) for buffer in buffers if buffer["type"] == "DRAM") / 1e6, 1),
+        l1_kb=ttnn.graph.extract_resource_usage_per_core(nodes).peak_l1 // 1000,
         uploads=names["Tensor::to_device"],
-        error=round(float((got - want).norm() / want.norm()), 4),
     )
-
-
-def main() -> None:
-    print(f"{'workload':12}" + "".join(f"{field.name:>12}" for field in fields(Cost)))
-    for name in workloads.WORKLOADS:
-        print(f"{name:12}" + "".join(f"{figure:>12}" for figure in astuple(measure(name))), flush=True)
-
-
-if __name__ == "__main__":
-    main()

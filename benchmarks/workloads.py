@@ -79,7 +79,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
 }
 
 
-def load(name: str) -> Workload:
+def load(name: str, batch: int = 1) -> Workload:
     torch.manual_seed(0)
     model, inputs = WORKLOADS[name]()
+    inputs = tuple(torch.cat([x] * batch) for x in inputs)
     return model.bfloat16().eval(), tuple(x.bfloat16() if x.is_floating_point() else x for x in inputs)

@@ -121,14 +121,25 @@ class CallOp(Operation):
 
     def argument(self, name: str) -> Any:
         given = self.properties.get(name)
-        if not isinstance(given, LiteralAttr):
+        if type(given) is not LiteralAttr:  # This is the compiler's hottest function.
             return self.parameters[name].default
+        if type(given.data) is Slot:
+            return self.operands[given.data.index]
+        if not given.has_slots:
+            return given.data
         return map_leaves(lambda leaf: self.operands[leaf.index] if isinstance(leaf, Slot) else leaf, given.data)
 
     @property
     def arguments(self) -> dict[str, Any]:
         """Every argument in order, defaults included."""
         return {name: self.argument(name) for name in self.parameters}
+
+    def set_literals(self, **changes: Any) -> None:
+        """Change arguments that hold no operand, in place."""
+        for name, value in changes.items():
+            self.properties.pop(name, None)
+            if (given := LiteralAttr(value)).text != format_literal(self.parameters[name].default):
+                self.properties[name] = given
 
     def spelled_arguments(self) -> list[tuple[str | None, Any]]:
         """The arguments as a caller writes them: no defaults, and a keyword only where one is needed."""
@@ -149,6 +160,11 @@ class CallOp(Operation):
     def is_pure(self) -> bool:
         """Whether the results depend on the arguments alone, and nothing else happens."""
         return bool(self.results)
+
+    @property
+    def is_removable(self) -> bool:
+        """Whether nothing is lost without it, if its results are unused."""
+        return self.is_pure
 
     @property
     def may_fail(self) -> bool:

@@ -55,6 +55,12 @@ def ending(block: Block) -> Operation:
     return block.last_op
 
 
+def block_of(value: SSAValue) -> Block:
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    assert block is not None
+    return block
+
+
 def is_in_region(op: Operation) -> bool:
     """Whether a loop or a branch decides if it runs."""
     return isinstance(op.parent_op(), ControlOp)

@@ -120,6 +120,10 @@ class LiteralAttr(Data[object]):
     def text(self) -> str:
         return format_literal(self.data)
 
+    @cached_property
+    def has_slots(self) -> bool:
+        return any(isinstance(leaf, Slot) for leaf in leaves(self.data))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, LiteralAttr) and self.text == other.text
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
+from ttc.dialects.aten import AtenOp
 from ttc.dialects.literal import Symbol
 from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, rank_of, shape_of, torch_type, with_size
 
@@ -21,6 +22,11 @@ HOST_DTYPES = {"bf16": "bf16", "f32": "f32", "i32": "i64", "ui32": "i64"}
 
 def torch_dtype(dtype: str) -> Symbol:
     return Symbol(f"torch.{TORCH_DTYPES[dtype]}")
+
+
+def inverse(dims: Sequence[int]) -> list[int]:
+    """The permutation that undoes `dims`."""
+    return sorted(range(len(dims)), key=dims.__getitem__)
 
 
 class Builder:
@@ -59,10 +65,13 @@ class Builder:
         new.attributes, new.location = dict(op.attributes), op.location
         return new
 
+    def aten(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> AtenOp:
+        kind = aten.op(overload)
+        return self.add(kind.call(kind.bind(args, kwargs), [torch_type(shape, element)]))
+
     def once(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> SSAValue:
         """An aten op on constants, which PyTorch computes once."""
-        kind = aten.op(overload)
-        op = self.add(kind.call(kind.bind(args, kwargs), [torch_type(shape, element)]))
+        op = self.aten(overload, shape, element, *args, **kwargs)
         op.attributes[aten.ONCE] = UnitAttr()
         return op.result
 

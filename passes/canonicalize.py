@@ -69,6 +69,28 @@ def convert_while_uploading(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
     return b.copy(upload, **tt.spec_of(op.result)._asdict()).result
 
 
+@rules.on(tt.PoolOp, tt.Conv2dOp)
+def skip_needless_layout(b: Builder, op: tt.TtOp) -> SSAValue | None:
+    (needs, image), *_ = op.tensors()
+    earlier = producer(image, tt.ToLayoutOp)
+    if earlier is None or needs.layout or any(map(tt.is_prepared, op.operands)):
+        return None
+    return b.copy(op, **{needs.name: earlier.input}).result
+
+
+@rules.on(tt.AttentionOp)
+def fill_before_splitting(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
+    """One fill of the padding serves both the keys and the values."""
+    fills = [fill for value in (op.key, op.value) if (fill := producer(value, tt.FillPaddingOp))]
+    split = producer(op.query, tt.SplitHeadsOp)
+    if split is None or split.parent is not op.parent or [fill.input for fill in fills] != list(split.results[1:]):
+        return None
+    if not all(value.has_one_use() for value in (*split.results, op.key, op.value)) or fills[0].value != fills[1].value:
+        return None
+    query, key, value = b.copy(split, input=b(tt.FillPaddingOp, split.input, fills[0].value)).results
+    return b.copy(op, query=query, key=key, value=value).result
+
+
 @rules.on(tt.ToTorchOp)
 def convert_while_downloading(b: Builder, op: tt.ToTorchOp) -> SSAValue | None:
     earlier: Any = producer(op.input, tt.ReshapeOp) or producer(op.input, tt.ToLayoutOp)

@@ -18,7 +18,7 @@ from xdsl.rewriter import Rewriter
 
 from ttc.dialects import control, tt
 from ttc.dialects.control import Channel, ControlOp, ending
-from ttc.passes.builder import Builder
+from ttc.passes.builder import Builder, inverse
 from ttc.passes.edges import feed, receive
 
 # A cast is missing, because the first value of the carry may not survive it.
@@ -27,7 +27,7 @@ _REVERSIBLE = (tt.ReshapeOp, tt.PermuteOp, tt.ToLayoutOp, tt.ToMemoryOp)
 
 def _undo(b: Builder, conversion: tt.TtOp, value: SSAValue) -> SSAValue:
     if isinstance(conversion, tt.PermuteOp):
-        return b.permute(value, sorted(range(len(conversion.dims)), key=conversion.dims.__getitem__))
+        return b.permute(value, inverse(conversion.dims))
     shape, _, layout, memory = tt.spec_of(conversion.operands[0])
     return b.to_memory(b.to_layout(b.reshape(value, shape), layout), memory)
 

@@ -68,6 +68,10 @@ def concat(b: Builder, op: tt.ConcatOp) -> SSAValue | None:
 def reduction(b: Builder, op: tt.ReductionOp) -> SSAValue | None:
     if not _is_channels_last(op.input):
         return None
+    batch, channels, height, width = shape_of(op.input)
+    if {dim for dim in (-2, -1) if shape_of(op.input)[dim] > 1} == set(op.dims):  # Over an image, which is its rows.
+        images = b.reshape(to_rows(b, op.input), (batch, 1, height * width, channels))
+        return from_rows(b, b.copy(op, input=images, dims=[-2]).result, shape_of(op.result))
     reduced = b.copy(op, input=b.permute(op.input, TO_CHANNELS_LAST), dims=sorted(map(_moved, op.dims)))
     return from_rows(b, reduced.result, shape_of(op.result))
 

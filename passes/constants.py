@@ -56,9 +56,10 @@ def _upload(b: Builder, host: SSAValue, like: SSAValue) -> SSAValue:
 
 @rules.on(*_ATEN_TWINS)
 def compute_on_host(b: Builder, op: tt.TtOp) -> SSAValue | None:
-    if not all(map(is_constant, op.operands)):
+    if not all(map(is_constant, op.operands)) or (isinstance(op, tt.ArithmeticOp) and op.all_activations):
         return None
-    args = map_leaves(lambda leaf: _on_host(b, leaf), list(op.arguments.values()))
+    positional = [op.argument(name) for name, parameter in op.parameters.items() if not parameter.keyword]
+    args = map_leaves(lambda leaf: _on_host(b, leaf), positional)
     dtype = HOST_DTYPES[dtype_of(op.result)]
     return _upload(b, b.once(_ATEN_TWINS[type(op)], shape_of(op.result), dtype, *args), op.result)
 

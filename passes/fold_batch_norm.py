@@ -17,16 +17,16 @@ rules = Rules()
 rules.on(tt.TtOp)(constants.rules)  # So that the scaled weights count as constants when the shift is looked at.
 
 
-def _foldable_convolution(op: tt.BinaryOp) -> tt.Conv2dOp | None:
+def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
     conv = producer(op.lhs, tt.Conv2dOp)
-    if conv is None or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
+    if conv is None or conv.activation or op.all_activations or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
         return None
     per_channel = shape_of(op.rhs) == (1, 1, 1, conv.out_channels) and dtype_of(op.rhs) == dtype_of(op.lhs)
     return conv if per_channel and all(map(is_constant, (op.rhs, *conv.operands[1:]))) else None
 
 
 @rules.on(tt.MultiplyOp)
-def scale(b: Builder, op: tt.BinaryOp) -> SSAValue | None:
+def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
     weight = b(tt.MultiplyOp, conv.weight_tensor, b.reshape(op.rhs, (conv.out_channels, 1, 1, 1)))
@@ -35,7 +35,7 @@ def scale(b: Builder, op: tt.BinaryOp) -> SSAValue | None:
 
 
 @rules.on(tt.AddOp)
-def shift(b: Builder, op: tt.BinaryOp) -> SSAValue | None:
+def shift(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
     bias = op.rhs if conv.bias_tensor is None else b(tt.AddOp, conv.bias_tensor, op.rhs)

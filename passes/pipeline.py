@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,15 +15,25 @@ from ttc.passes.aten_to_tt import ConvertAtenToTt
 from ttc.passes.canonicalize import Canonicalize
 from ttc.passes.carries import SimplifyCarries
 from ttc.passes.channels_last import KeepChannelsLast
+from ttc.passes.choose_layouts import ChooseLayouts
 from ttc.passes.cleanup import CommonSubexpressionElimination, DeadCodeElimination
+from ttc.passes.compress_weights import CompressWeights
+from ttc.passes.configure_kernels import ConfigureKernels
 from ttc.passes.constants import FoldConstants
 from ttc.passes.deallocate import InsertDeallocations
+from ttc.passes.embed_patches import EmbedPatches
 from ttc.passes.fold_batch_norm import FoldBatchNorm
 from ttc.passes.fuse_heads import FuseHeads
+from ttc.passes.fuse_neighbors import FuseNeighbors
+from ttc.passes.fuse_rotary import FuseRotary
 from ttc.passes.hoist import HoistWeights
 from ttc.passes.invariants import HoistInvariants
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
+from ttc.passes.outline_traces import OutlineTraces
+from ttc.passes.plan_memory import PlanMemory
 from ttc.passes.prepare_convolutions import PrepareConvolutions
+from ttc.passes.recognize import Recognize
+from ttc.passes.sink_movement import SinkMovement
 
 OPT_LEVELS = (2, 1, 0)
 
@@ -36,31 +47,53 @@ class AtenToTtnn(ModulePass):
     target: str | None = None
     precision: str = "keep"
     opt_level: int = 2
+    trace: bool = False
 
     def passes(self) -> list[ModulePass]:
         if self.opt_level not in OPT_LEVELS:
             raise OptionError(f"opt_level must be one of {', '.join(map(str, OPT_LEVELS))}, not {self.opt_level}")
         cse, canonicalize, fold = CommonSubexpressionElimination(), Canonicalize(), FoldConstants()
         channels_last, carries, invariants = KeepChannelsLast(), SimplifyCarries(), HoistInvariants()
-        images = [channels_last, carries, channels_last, canonicalize, FoldBatchNorm()]
-        optimize = [fold, *images, cse, FuseHeads(), fold, invariants]
-        return [
-            ConvertAtenToTt(self.target, self.precision),
-            DeadCodeElimination(),
+        images = [EmbedPatches(), fold, channels_last, carries, channels_last, canonicalize, FoldBatchNorm()]
+        fusions = [
             cse,
-            *(optimize if self.opt_level else ()),
-            *LEGALIZERS,
-            *((cse, canonicalize, carries, canonicalize, invariants, cse) if self.opt_level else ()),
-            PrepareConvolutions(),
-            HoistWeights(),
-            InsertDeallocations(),
-            VerifyLegal(),
+            FuseRotary(),
+            SinkMovement(),
+            fold,
+            FuseHeads(),
+            SinkMovement(),
+            invariants,
+            FuseNeighbors(),
+            fold,
         ]
+        dtype, rank, *placement = LEGALIZERS
+        levels: list[tuple[bool, list[ModulePass]]] = [
+            (self.opt_level > 0, [cse, Recognize()]),
+            (True, [ConvertAtenToTt(self.target, self.precision), DeadCodeElimination(), cse]),
+            (self.opt_level > 0, [*images, *fusions]),
+            (True, [dtype, rank]),
+            (self.opt_level > 0, [canonicalize, ChooseLayouts()]),
+            (True, [*placement]),
+            (self.opt_level > 0, [cse, canonicalize, carries, canonicalize, invariants, cse]),
+            (self.precision == "bfloat8", [CompressWeights()]),
+            (True, [ConfigureKernels(), PrepareConvolutions(), HoistWeights()]),
+            (self.trace, [OutlineTraces()]),
+            (self.opt_level > 1, [PlanMemory()]),
+            (True, [InsertDeallocations(), VerifyLegal()]),
+        ]
+        return [step for wanted, steps in levels if wanted for step in steps]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in self.passes():
-            step.apply(ctx, op)
-        verify(op)
+        collecting = gc.isenabled()
+        gc.disable()  # Each full collection walks the whole module, which makes large ones quadratic.
+        try:
+            for step in self.passes():
+                step.apply(ctx, op)
+            verify(op)
+        finally:
+            if collecting:
+                gc.enable()
 
 
-PASSES: dict[str, type[ModulePass]] = {step.name: type(step) for step in (AtenToTtnn(), *AtenToTtnn().passes())}
+_EVERYTHING = AtenToTtnn(precision="bfloat8", trace=True)
+PASSES: dict[str, type[ModulePass]] = {step.name: type(step) for step in (_EVERYTHING, *_EVERYTHING.passes())}

@@ -1,47 +1,67 @@
-"""tt-prepare-convolutions: decide whether each needs slicing, and split off the preparation of its weights."""
+"""tt-prepare-convolutions: choose how each is sharded or sliced, and split off the preparation of its weights."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
+from ttc.dialects.program import steps_down
 from ttc.passes.builder import Builder
-from ttc.passes.rewriting import RulePass, Rules
+from ttc.passes.rewriting import rewrite
+from ttc.passes.sharding import ConvPlan, convolution_bytes, cores_used
 
-rules = Rules()
+_L1_SHARE = 0.8  # The estimates are rough.
+_HEIGHT_BONUS = 1.5  # Cores that have all the channels of their pixels need not pass them to each other.
+_BLOCK_ROWS = (0, 256, 128, 64, 32)
+_SLICED = (ConvPlan(None), ConvPlan(None, tt.TILE_SIZE))
 
-
-_L1_SHARE = 0.5  # The rest is for ttnn's blocks of weights and of partial sums.
-
-
-def _fits_l1(op: tt.Conv2dOp, target: tt.Target) -> bool:
-    """Whether each core can hold its part of the input, a copy with borders, the unrolled windows and the output."""
-    image, result = (tt.spec_of(value)._replace(layout=tt.Layout.TILE) for value in (op.input_tensor, op.result))
-    cores = min(math.prod(target.grid), result.padded_shape[2] // tt.TILE_SIZE)
-    pixel = image.nbytes // image.padded_shape[2]
-    padded_width = op.input_width + sum(tt.padding_sides(op.padding)[1])
-    borders = (op.kernel_size[0] - 1) * op.dilation[0] * padded_width * pixel
-    unrolled = result.padded_shape[2] * op.kernel_size[1] * pixel
-    return bool((2 * image.nbytes + unrolled + result.nbytes) // cores + borders <= _L1_SHARE * target.l1)
+MOST_PLANS = 4 + len(_SLICED)
 
 
-@rules.on(tt.Conv2dOp)
-def prepare(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
-    if any(map(tt.is_prepared, op.operands)):
-        return None
-    shared = {name: op.argument(name) for name in tt.ConvGeometry.parameters}
-    whole = _fits_l1(op, b.target)
-    shared |= {"input_layout": tt.spec_of(op.input_tensor).layout, "whole": whole}
+def _plans(op: tt.Conv2dOp, target: tt.Target) -> list[ConvPlan]:
+    """From the best to the most modest."""
+
+    def fits(plan: ConvPlan) -> bool:
+        return convolution_bytes(op, plan, target) <= _L1_SHARE * target.l1
+
+    def merit(scheme: str) -> float:
+        cores = math.prod(cores_used(tt.spec_of(op.result), scheme, target))
+        return {"height": _HEIGHT_BONUS * cores, "block": cores, "width": 0}[scheme]
+
+    schemes = ["height"] if op.in_channels < 2 * tt.TILE_SIZE else sorted(tt.SHARDED, key=merit, reverse=True)
+    sharded = [plan for scheme in schemes if fits(plan := ConvPlan(scheme, tt.TILE_SIZE))]
+    larger = (ConvPlan(plan.shard_layout, rows) for plan in sharded[:1] for rows in _BLOCK_ROWS)
+    return [*list(filter(fits, larger))[:1], *sharded, *_SLICED]
+
+
+def _prepare(b: Builder, op: tt.Conv2dOp, plan: ConvPlan) -> SSAValue:
+    shared = {name: op.argument(name) for name in tt.PrepareConvOp.parameters.keys() & op.parameters.keys()}
+    shared |= {"input_layout": tt.spec_of(op.input_tensor).layout, **plan._asdict()}
     has_bias = op.bias_tensor is not None
     weight = b(tt.PrepareConvWeightsOp, weight_tensor=op.weight_tensor, has_bias=has_bias, **shared)
     bias = b(tt.PrepareConvBiasOp, bias_tensor=op.bias_tensor, **shared) if has_bias else None
-    return b.copy(op, weight_tensor=weight, bias_tensor=bias, whole=whole).result
+    memory = tt.spec_of(op.result).memory
+    return b.copy(op, weight_tensor=weight, bias_tensor=bias, memory_config=memory, **plan._asdict()).result
 
 
 @dataclass(frozen=True)
-class PrepareConvolutions(RulePass):
+class PrepareConvolutions(ModulePass):
     name = "tt-prepare-convolutions"
-    rules = rules
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        steps = steps_down(op)
+
+        def prepare(b: Builder, call: Operation) -> SSAValue | None:
+            if not isinstance(call, tt.Conv2dOp) or call.shard_layout or any(map(tt.is_prepared, call.operands)):
+                return None
+            # The first step down only clears L1 of other tensors.
+            plans = _plans(call, b.target)
+            return _prepare(b, call, plans[min(max(steps[call.location] - 1, 0), len(plans) - 1)])
+
+        rewrite(op, prepare, repeat=False)

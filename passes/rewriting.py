@@ -32,8 +32,14 @@ def producer(value: Any, kind: type[Op]) -> Op | None:
     return value.op if isinstance(value, OpResult) and isinstance(value.op, kind) else None
 
 
+def private_producer(value: Any, kind: type[Op], user: Operation) -> Op | None:
+    """The same, if only `user` needs the value, and merging the two takes no work into a loop."""
+    op = producer(value, kind)
+    return op if op and op.parent is user.parent and all(use.operation is user for use in value.uses) else None
+
+
 def is_dead(op: Operation) -> bool:
-    return isinstance(op, CallOp) and op.is_pure and not any(result.uses for result in op.results)
+    return isinstance(op, CallOp) and not any(result.uses for result in op.results) and op.is_removable
 
 
 class Rules:

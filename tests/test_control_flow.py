@@ -3,6 +3,7 @@
 import ast
 import copy
 import inspect
+import math
 import re
 import signal
 
@@ -234,9 +235,31 @@ def test_a_branch_guards_a_lookup_in_the_weights():
     check_loops(f, table, X)
 
 
+def test_a_branch_guards_a_division_by_the_weights():
+    def f(c, holder, x):
+        return c.cond((holder.w != 0).all(), lambda: x + 10 % holder.w, lambda: x * 2)
+
+    holder = nn.Module()
+    holder.register_buffer("w", tensor([0, 1, 2]))
+    check_loops(f, holder, X)
+
+
+def test_an_op_with_effects_in_a_branch():
+    with pytest.warns(ttc.FallbackWarning, match="linalg"):
+        check_loops(
+            lambda c, x: c.cond(x.sum() > 0, torch.linalg.inv, lambda x: x.T.contiguous().T * 2, (x,)),
+            torch.eye(3) + 1,
+            fallback="warn",
+        )
+
+
+def test_python_integers_do_not_overflow():
+    check(lambda t, x: x + ((t + 1).item() * 1103515245 + 12345) % 97, tensor(3), X)
+
+
 def test_each_iteration_reads_only_the_predicate_back(traffic):
     check_loops(lambda c, n, x: count(c, n, lambda i, h: [h * x[i.item()] + x[0]], x[0].clone()), tensor(4), X)
-    assert sorted(traffic["down"]) == 2 * 5 * [()] + 2 * [(3,)]
+    assert sorted(map(math.prod, traffic["down"])) == 2 * 5 * [1] + 2 * [3]
     assert len(traffic["up"]) <= 1 + 2 * 2  # The counter's first value, and the inputs.
 
 
@@ -273,6 +296,7 @@ MISTAKES = {
     "scalar tensor or a bool": lambda x: torch.while_loop(lambda h: h < 99, lambda h: (h + 1,), (x,)),
     "one boolean|single-element": lambda x: torch.cond(x > 0, torch.sin, torch.cos, (x,)),
     "one boolean": lambda x: torch.cond(x.sum(), torch.sin, torch.cos, (x,)),
+    "another name|mutation": lambda x: TORCH.scan(lambda h, row: (h + x.add_(1)[0], row * 1), torch.ones(3), x),
     "in place|mutation": lambda x: torch.while_loop(lambda h: h.sum() < 99, lambda h: (h.add_(1) * 2,), (x,)),
 }
 

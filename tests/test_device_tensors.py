@@ -101,6 +101,13 @@ def test_arguments_that_overlap():
     assert_close((state.clone(), result), (X * 2 + 2, X * 2 + X[0] * 2 + 4), 0)
 
 
+def test_views_in_inference_mode():
+    state = updated()
+    with torch.inference_mode():
+        state[0] = 1
+        assert state[:, 1:].tolist() == [[1, 1], [9, 11]]
+
+
 def test_a_view_sees_later_updates():
     state = ttc.to_device(X)
     row = state[1]
@@ -175,8 +182,20 @@ def test_dropping_it_frees_its_memory(peak_memory):
         (lambda: ttc.to_device([1.0]), "dense CPU tensor, not a list"),
         (lambda: ttc.to_device(torch.ones(1, requires_grad=True)), "detach"),
         (lambda: ttc.to_device(X).unsqueeze_(0), "shape or the storage"),
+        (lambda: setattr(ttc.to_device(X), "data", X + 1), "clone or copy_"),
+        (lambda: torch.from_dlpack(ttc.to_device(X)), "clone or copy_"),
+        (lambda: ttc.to_device(X).share_memory_(), "clone or copy_"),
+        (lambda: compiled(lambda a, b: a.add_(1) + b)(t := ttc.to_device(X), t.detach()), "clone or copy_"),
     ],
 )
 def test_misuse(misuse, message):
-    with pytest.raises(ttc.TtcError, match=message):
+    with pytest.raises(RuntimeError, match=message):
         misuse()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="older PyTorch cannot guard a storage")
+def test_a_plain_tensor_cannot_borrow_its_storage():
+    plain = X + 1
+    plain.data = ttc.to_device(X)
+    with pytest.raises(RuntimeError, match="clone or copy_"):
+        plain + 1

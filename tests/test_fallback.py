@@ -41,7 +41,7 @@ def test_one_warning_names_the_op_the_line_and_the_reason():
 def test_the_rest_stays_on_the_device():
     with pytest.warns(ttc.FallbackWarning):
         report = program(gamma_between, torch.randn(5), fallback="warn").report
-    assert (report.ops["abs"], report.ops["multiply"]) == (3, 1)
+    assert (report.ops["add"], report.ops["multiply"]) == (3, 1)
     assert [fallback.op for fallback in report.fallbacks] == ["aten.lgamma"]
 
 

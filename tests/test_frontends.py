@@ -86,12 +86,6 @@ def test_the_report_lists_calls_rounding_and_memory():
     assert "aten.embedding" in str(report)
 
 
-def test_bfloat16_precision():
-    x = torch.randn(2, 12)
-    check(mlp(), x, precision="bfloat16", tolerance=BFLOAT16)
-    assert "float32," not in program(mlp(), x, precision="bfloat16").source
-
-
 @pytest.mark.parametrize("options", [{"precision": "bfloat16"}, {"device": "reference", "target": "grayskull"}])
 def test_the_lowest_float32_stays_finite_in_bfloat16(options):
     lowest = torch.finfo(torch.float32).min

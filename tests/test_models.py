@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from benchmarks import workloads
-from benchmarks.cost import measure
-from tests.harness import check
+from benchmarks.cost import count
+from tests.harness import assert_close, check, compiled
 
 transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")
@@ -47,7 +47,7 @@ SMALL_MODELS = {
 }
 
 
-@pytest.mark.parametrize(("dtype", "opt_level"), [(torch.bfloat16, 2), (torch.float32, 2), (torch.float32, 0)], ids=str)
+@pytest.mark.parametrize(("dtype", "opt_level"), [(torch.bfloat16, 2), (torch.float32, 1), (torch.float32, 0)], ids=str)
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_small_model(name, dtype, opt_level):
     model, inputs = SMALL_MODELS[name]()
@@ -62,19 +62,45 @@ def test_other_vision_models(name):
     check(model, *inputs, tolerance=WHOLE_MODEL)
 
 
-# Device operations, and those of them that only move data, of Tenstorrent's torch_ttnn on the same mock.
-PEER = {"resnet18": (287, 135), "resnet50": (668, 311), "bert": (270, 100), "distilgpt2": (240, 77), "vit": (252, 102)}
+# The most device operations, and the most MB of DRAM, that one inference may take.
+BUDGETS = {"resnet18": (75, 4), "resnet50": (170, 85), "bert": (140, 19), "distilgpt2": (110, 28), "vit": (165, 20)}
 
 
 @pytest.mark.slow
 @pytest.mark.ttnn
-@pytest.mark.parametrize("name", PEER)
-def test_workload_is_right_and_costs_less_than_the_peer(name):
-    cost, (operations, movement) = measure(name), PEER[name]
-    assert cost.error <= WHOLE_MODEL
-    assert cost.operations < operations
-    assert cost.movement <= movement / 2
-    assert cost.uploads == len(workloads.load(name)[1])
+@pytest.mark.parametrize("name", BUDGETS)
+@torch.no_grad()
+def test_workload_is_right_and_within_its_budget(name, device):
+    model, inputs = workloads.load(name)
+    run = compiled(model)
+    assert_close(run(*inputs), model(*inputs), WHOLE_MODEL)
+    cost, (operations, dram_mb) = count(device.real, lambda: run(*inputs)), BUDGETS[name]
+    assert cost.operations <= operations
+    assert cost.dram_mb <= dram_mb
+    assert cost.uploads == len(inputs)
+
+
+@pytest.mark.slow
+@pytest.mark.ttnn
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        *(("resnet50", shape) for shape in ((8, 3, 224, 224), (32, 3, 224, 224), (1, 3, 512, 512))),
+        ("bert", (8, 512)),
+    ],
+    ids=str,
+)
+@torch.no_grad()
+def test_large_inputs_fit(name, shape):
+    model, _ = workloads.load(name)
+    if name == "bert":
+        inputs = torch.randint(1000, shape), torch.ones(shape, dtype=torch.long)
+    else:
+        inputs = (torch.cat([workloads.image(shape[-1]) for _ in range(shape[0])]).bfloat16(),)
+    got = compiled(model)(*inputs)[-1:].float()
+    assert_close(
+        got, model.float()(*(x[-1:].float() if x.is_floating_point() else x[-1:] for x in inputs)), WHOLE_MODEL
+    )
 
 
 @pytest.mark.slow

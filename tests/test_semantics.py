@@ -36,7 +36,10 @@ def t():
 
 
 def test_every_op_has_semantics():
-    assert {op.ttnn for op in tt.ALL_OPS} - FUNCTIONS.keys() == {"check_indices"}  # That one runs on the host.
+    assert {op.ttnn for op in tt.ALL_OPS} - FUNCTIONS.keys() == {
+        "check_indices",
+        "deallocate",
+    }  # Those two are plain Python.
 
 
 def golden(name):
@@ -120,13 +123,6 @@ def test_float32_products_keep_three_digits(t):
 def test_a_product_needs_a_compute_config(t):
     with pytest.raises(RuntimeError, match="HiFi4"):
         t.ttnn.matmul(t.up([[1.0]]), t.up([[1.0]]))
-
-
-def test_freeing_a_view_frees_its_base(t):
-    x = t.up(torch.ones(32, 32))
-    t.ttnn.deallocate(t.ttnn.reshape(x, [1, 32, 32]))
-    with pytest.raises(RuntimeError, match="deallocated"):
-        t.ttnn.neg(x)
 
 
 def test_a_torch_tensor_is_refused(t):

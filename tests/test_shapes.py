@@ -90,8 +90,8 @@ def test_device_tensors_of_changing_size():
 
 def test_only_a_growing_input_gets_a_warning():
     run, grown = compiled(lambda x, y: torch.cat([x, y])), torch.ones(2)
-    for length in (2, 5, 9):
-        run(torch.ones(length), torch.ones(2))
+    for length in (2, 4, 8):
+        run(torch.ones(length), torch.ones(length))
     with pytest.warns(ttc.RecompileWarning, match=r"cat at .*test_shapes\.py.*static") as caught:
         for _ in range(5):
             grown = run(grown, torch.ones(2))

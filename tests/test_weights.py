@@ -50,6 +50,7 @@ UPDATES = {
     "one_element": lambda model: model.conv.weight[1, 1, 0, 1].add_(3),
     "data_in_place": lambda model: model.head.weight.data.mul_(2),
     "data_replaced": lambda model: setattr(model.head.weight, "data", torch.randn(3, 4)),
+    "data_transposed": lambda model: setattr(model.conv.weight, "data", model.conv.weight.data.mT),
     "fused_optimizer": fused_step,
     "batch_norm_statistics": train_in_eager,
 }
@@ -129,7 +130,7 @@ def test_work_on_weights_alone_is_not_in_forward():
 
     x = torch.randn(2, 4)
     compiled_f = program(f, x)
-    assert compiled_f.report.ops == {"from_torch": 1, "matmul": 1, "add": 1, "to_torch": 1}
+    assert compiled_f.report.ops == {"from_torch": 1, "linear": 1, "to_torch": 1}
     assert "torch.ops" not in compiled_f.source.partition("def forward")[2]
     assert_close(compiled_f(x), f(x), MATRIX_UNIT)
 
@@ -141,3 +142,11 @@ def test_only_what_has_changed_is_uploaded_again(uploads):
     model[1].bias.add_(1)
     assert_close(run(x), model(x), MATRIX_UNIT)
     assert list(map(len, uploads)) == [4, 1]
+
+
+def test_compiling_again_sees_any_write(uploads):
+    table, rows = nn.Embedding(100, 8).bfloat16(), torch.tensor([3])
+    first = program(table, rows)
+    first(rows)
+    table.weight.data[3].zero_()
+    assert not program(table, rows.repeat(2))(rows.repeat(2)).any()

@@ -51,9 +51,9 @@ class _Compilation:
 
 
 def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
-    if mode not in (None, "default"):
-        raise OptionError(f"ttc does not support mode={mode!r}; the valid value is 'default'")
-    return Options.parse(options or {})
+    if mode not in (None, "default", "reduce-overhead"):
+        raise OptionError(f"ttc does not support mode={mode!r}; the valid values are 'default', 'reduce-overhead'")
+    return Options.parse({"trace": mode == "reduce-overhead", **(options or {})})
 
 
 def backend(

@@ -12,12 +12,11 @@ from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import tt
 from ttc.dialects.program import FORWARD, functions
 from ttc.dialects.structure import structure
-from ttc.dialects.text import TtcContext
 from ttc.emit import emit
 from ttc.errors import TtcError
 from ttc.fallback import FallbackPolicy
+from ttc.fitting import fit
 from ttc.options import Options
-from ttc.passes.pipeline import AtenToTtnn
 from ttc.report import make_report
 from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.devices import Device
@@ -29,8 +28,8 @@ class _Build:
     """What the passes and the emitter make of one module."""
 
     def __init__(self, imported: Imported, options: Options, device: Device) -> None:
-        self.aten, self.tt = imported.module, imported.module.clone()
-        AtenToTtnn(None, options.precision, options.opt_level).apply(TtcContext(), self.tt)
+        self.l1_in_use = device.l1_in_use()
+        self.aten, self.tt = imported.module, fit(imported.module, options, device)
         self.report = make_report(self.tt, device.kind)
         if self.report.weight_bytes > device.target.dram:
             sizes = f"{self.report.weight_bytes / 1e9:.1f} GB, but the chip has {device.target.dram / 1e9:.1f} GB"
@@ -46,11 +45,20 @@ _builds: WeakValueDictionary[Hashable, _Build] = WeakValueDictionary()
 class CompiledGraph:
     def __init__(self, imported: Imported, options: Options, device: Device, policy: FallbackPolicy) -> None:
         tt.set_target(imported.module, device.target)
-        key = (structure(imported.module.walk(), locations=True), options.precision, options.opt_level, device)
+        key = (
+            structure(imported.module.walk(), locations=True),
+            options.precision,
+            options.opt_level,
+            options.trace,
+            device,
+        )
         self.build = _builds.get(key) or _builds.setdefault(key, _Build(imported, options, device))
-        self._imported = replace(imported, module=self.build.aten)
-        for fallback in self.build.report.fallbacks:
-            policy.notify(fallback)
+        self._imported, self._options, self._device = replace(imported, module=self.build.aten), options, device
+        self._policy = policy
+        self._notify()
+        self._constants = [x for x in imported.weights.values() if not isinstance(x, Argument)]
+        behind = iter(range(-len(self._constants), 0))
+        self._positions = [x.index if isinstance(x, Argument) else next(behind) for x in imported.weights.values()]
         # The first arguments of @forward are the inputs. Conversion leaves on the host what the device cannot hold.
         given = zip(imported.inputs.items(), functions(self.build.tt)[FORWARD].args, strict=False)
         self._transfers = {
@@ -59,9 +67,18 @@ class CompiledGraph:
             if tt.is_ttnn(value)
         }
 
+    def _notify(self) -> None:
+        for fallback in self.build.report.fallbacks:
+            self._policy.notify(fallback)
+
     def __call__(self, args: Sequence[Any]) -> list[Any]:
+        if self._device.l1_in_use() > self.build.l1_in_use:  # The plan was tried with more room.
+            self.build = _Build(self._imported, self._options, self._device)
+            self._notify()
         imported, transfers = self._imported, self._transfers
-        weights = [on_host(args[x.index]) if isinstance(x, Argument) else x for x in imported.weights.values()]
+        weights = list(map([*args, *self._constants].__getitem__, self._positions))
+        if DeviceTensor in map(type, weights):  # A view of one.
+            weights = list(map(on_host, weights))
         inputs = [
             args[x.index].on_device(transfers[x]) if x in transfers else on_host(args[x.index]) for x in imported.inputs
         ]

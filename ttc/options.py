@@ -16,7 +16,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "precision": PRECISIONS,
     "fallback": ("warn", "error"),
     "opt_level": OPT_LEVELS,
-    "trace": (False,),
+    "trace": (False, True),
     "chips": (1,),
 }
 

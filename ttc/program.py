@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, cast
 
 import torch
@@ -29,10 +30,12 @@ from ttc.storage import storage_id
 
 Signature = tuple[torch.dtype, torch.Size] | str
 
+_TENSOR_SIGNATURE: Callable[[torch.Tensor], Signature] = attrgetter("dtype", "shape")
+
 
 def _signature(value: Any) -> Signature:
     """What must stay the same from call to call."""
-    return (value.dtype, value.shape) if isinstance(value, torch.Tensor) else repr(value)
+    return _TENSOR_SIGNATURE(value) if isinstance(value, torch.Tensor) else repr(value)
 
 
 def _describe(signature: Signature) -> str:
@@ -57,8 +60,8 @@ class Program:
     def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options) -> None:
         self._options, self._device = options, open_device(options.device, options.target)
         self._model = Exported(model, example_inputs)
-        names = dict(enumerate(self._model.weights))
-        examples = [*(get() for get in self._model.weights.values()), *self._model.inputs]
+        names = dict(enumerate(self._model.weights.paths))
+        examples = [*self._model.weights(), *self._model.inputs]
         self._labels = [f"the weight {name}" for name in names.values()]
         self._labels += (f"input {position}" for position in range(len(self._model.inputs)))
         self._signatures = list(map(_signature, examples))
@@ -68,7 +71,7 @@ class Program:
             self._run = capture(graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True)
         given = (*examples[: len(names)], *pytree.tree_leaves(example_inputs))
         compiled = self._specializations.get(Sizes(), self._specializations.on_device(given))
-        self._build = cast(CompiledGraph, compiled).build
+        self._graph = cast(CompiledGraph, compiled)
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
         policy = FallbackPolicy(self._options.fallback)
@@ -80,8 +83,10 @@ class Program:
     def _check(self, args: Sequence[Any]) -> None:
         if self._model.switched_mode():
             raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
-        for label, arg, expected in zip(self._labels, args, self._signatures, strict=True):
-            if (found := _signature(arg)) != expected:
+        count = len(self._labels) - len(self._strides)
+        signatures = [*map(_TENSOR_SIGNATURE, args[:count]), *map(_signature, args[count:])]
+        for label, found, expected in zip(self._labels, signatures, self._signatures, strict=True):
+            if found != expected:
                 raise TtcError(
                     f"{label} was compiled as {_describe(expected)}, but is {_describe(found)}; compile again"
                 )
@@ -96,7 +101,7 @@ class Program:
         leaves, structure = pytree.tree_flatten(inputs)
         if structure != self._model.input_structure:
             raise TtcError("the inputs are not nested like the examples, with keys in the same order; compile again")
-        weights = [get() for get in self._model.weights.values()]
+        weights = self._model.weights()
         given = weights + leaves
         self._check(given)
         args = weights + list(map(_with_stride, leaves, self._strides))
@@ -110,16 +115,16 @@ class Program:
         """The program as imported, "aten", or as emitted, "tt". `ttc-opt` reads both."""
         if dialect not in ("aten", "tt"):
             raise OptionError(f"the dialect must be 'aten' or 'tt', not {dialect!r}")
-        return to_text(self._build.aten if dialect == "aten" else self._build.tt)
+        return to_text(self._graph.build.aten if dialect == "aten" else self._graph.build.tt)
 
     @property
     def source(self) -> str:
         """The emitted Python, which is what runs."""
-        return self._build.source.text
+        return self._graph.build.source.text
 
     @property
     def report(self) -> Report:
-        return self._build.report
+        return self._graph.build.report
 
 
 def _no_backward(graph: GraphModule) -> Runner:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -53,16 +52,14 @@ class Report:
 
 def _resident_bytes(value: SSAValue) -> int:
     if isinstance(value.owner, tt.PrepareConvOp):
-        value = value.owner.operands[0]
+        raw = tt.spec_of(value.owner.operands[0])
+        return raw._replace(dtype=value.owner.weights_dtype or raw.dtype).nbytes
     return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
 
 
 def _own_bytes(value: SSAValue) -> int:
     spec, op = tt.spec_of(value), value.owner
-    is_view = isinstance(op, tt.FillPaddingOp) or (
-        isinstance(op, tt.ReshapeOp) and _same_rows(spec, tt.spec_of(op.input))
-    )
-    return 0 if is_view or spec.memory == tt.Memory.HOST else spec.nbytes
+    return 0 if (isinstance(op, tt.TtOp) and op.is_view) or spec.memory == tt.Memory.HOST else spec.nbytes
 
 
 def _peak_bytes(block: Block) -> int:
@@ -77,10 +74,6 @@ def _peak_bytes(block: Block) -> int:
             total += live[result]
         peak = max(peak, total + max((_peak_bytes(region.block) for region in op.regions), default=0))
     return peak
-
-
-def _same_rows(first: tt.Spec, second: tt.Spec) -> bool:
-    return first.shape[-1:] == second.shape[-1:] and math.prod(first.padded_shape) == math.prod(second.padded_shape)
 
 
 def make_report(module: ModuleOp, device: str) -> Report:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
 from torch.fx import GraphModule, Node
 
 from ttc.capture.aot import Runner
@@ -15,7 +16,7 @@ from ttc.capture.importer import Imported, NotImportable, import_graph
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.shapes import DataDependent, Sizes, Symbols
 from ttc.errors import RecompileWarning
-from ttc.runtime.device_tensor import stays_on_device
+from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
 
 SHAPES_PER_GRAPH = 16  # The latest are kept.
 
@@ -29,7 +30,8 @@ def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
             inputs = [now.each(x.meta["val"].shape) for x in node.all_input_nodes if x.op == "placeholder"]
         except DataDependent:
             continue
-        if was != became and was in inputs:
+        grown = sum(before.each(x.meta["val"].shape) != now.each(x.meta["val"].shape) for x in node.all_input_nodes)
+        if was != became and was in inputs and grown == 1:
             return node
     return None
 
@@ -46,6 +48,8 @@ class Specializations:
         self._graph, self._weight_names, self._caller = graph, weight_names, caller
         self._compile, self._refuse = compile, refuse
         self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
+        described = (node.meta.get("desc") for node in graph.graph.find_nodes(op="placeholder"))
+        self._bases = [index for index, desc in enumerate(described) if isinstance(desc, SyntheticBaseAOTInput)]
         self._latest: Sizes | None = None
         self._has_warned = False
         self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
@@ -72,7 +76,11 @@ class Specializations:
 
     @staticmethod
     def on_device(args: Sequence[Any]) -> tuple[int, ...]:
+        if DeviceTensor not in map(type, args):
+            return ()
         return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
 
     def __call__(self, args: Sequence[Any]) -> Any:
+        for index in self._bases:
+            refuse_borrowed_storage(args[index])
         return self.get(self._symbols.read(args), self.on_device(args))(args)

@@ -20,13 +20,15 @@ from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
 from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp
 from ttc.dialects.call import REQUIRED, CallOp, Parameter
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
+from ttc.dialects.tensors import dtype_of, is_float, verify_host_value, verify_torch_tensor
 
 # Conversion leaves an aten op in place only with one of these two attributes.
 ONCE = "once"  # It depends on weights alone, so PyTorch computes it when they are uploaded.
 FALLBACK = "fallback"  # PyTorch computes it on each call, for the reason given.
 
 _SCHEMA = re.compile(r"[\w.]+\((?P<parameters>.*)\) -> \((?P<results>.*)\)(?P<random> random)?")
+_DIVIDES = re.compile(r"aten\.(div|floor_divide|remainder|fmod)\b")
+_REJECTS_VALUES = re.compile(r"index|gather|\.scatter|embedding|take|loss|linalg|cholesky|interleave|bincount|opaque")
 
 
 class AtenOp(CallOp):
@@ -41,7 +43,10 @@ class AtenOp(CallOp):
 
     @property
     def may_fail(self) -> bool:
-        return ONCE not in self.attributes
+        if ONCE in self.attributes:
+            return False
+        divides_integers = _DIVIDES.match(self.name) and not is_float(dtype_of(self.results[0]))
+        return bool(self.fallback_reason or divides_integers or _REJECTS_VALUES.search(self.name))
 
     @property
     def fallback_reason(self) -> str | None:

@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from ttc.dialects.literal import LiteralAttr
+from ttc.dialects.tt.activation import *
 from ttc.dialects.tt.base import *
 from ttc.dialects.tt.control import *
 from ttc.dialects.tt.elementwise import *

@@ -17,12 +17,14 @@ from ttc.dialects.tt.types import DType, Layout, Memory, PreparedType, Spec, Ten
 
 BF16_ONLY = (DType.BF16,)
 FLOATS = (DType.BF16, DType.F32)
+WEIGHTS = (*FLOATS, DType.BF8)
 NUMBERS = (DType.BF16, DType.F32, DType.I32)
 INDICES = (DType.U32,)
 INTERLEAVED = (Memory.DRAM, Memory.L1)
 ON_DEVICE = tuple(memory for memory in Memory if memory != Memory.HOST)
 
 ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
+FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # In how many passes the matrix unit multiplies.
 
 ALL_OPS: list[type[TtOp]] = []
 
@@ -38,7 +40,7 @@ class Operand(Parameter):
     """A tensor argument, and what ttnn needs of it. The first dtype and the first memory are preferred."""
 
     role: Role = Role.DATA
-    dtypes: tuple[DType, ...] = tuple(DType)
+    dtypes: tuple[DType, ...] = (*NUMBERS, *INDICES)
     layout: Layout | None = Layout.TILE
     memories: tuple[Memory, ...] = INTERLEAVED
     min_rank: int = 0
@@ -62,6 +64,10 @@ def reshaped(value: SSAValue, shape: Shape) -> Shape:
     return shape
 
 
+_FIDELITY = Parameter("str", "HiFi4", keyword=True, name="fidelity")
+_MEMORY_CONFIG = Parameter("str?", None, keyword=True, name="memory_config")
+
+
 class TtOp(CallOp):
     """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
 
@@ -70,11 +76,16 @@ class TtOp(CallOp):
     may_view: ClassVar[bool] = False  # The result can be a view of the first operand.
     may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.
     only_moves: ClassVar[bool] = False  # Each element of the result is one of an operand's, or zero.
+    copies_tiles: ClassVar[bool] = False  # The results' rows keep the tile padding that the operand's have.
     takes_compute_config: ClassVar[bool] = False
+    takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        for parameter, taken in ((_FIDELITY, cls.takes_compute_config), (_MEMORY_CONFIG, cls.takes_memory_config)):
+            cls.parameters.pop(parameter.name, None)
+            cls.parameters |= {parameter.name: parameter} if taken else {}
         # Among the keywords, tensors read best first.
         order = sorted(cls.parameters.values(), key=lambda p: (p.keyword, p.keyword and not isinstance(p, Operand)))
         cls.parameters = {parameter.name: parameter for parameter in order}
@@ -94,7 +105,7 @@ class TtOp(CallOp):
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
         """Each ttnn tensor among the operands, with what is needed of it."""
         for name, parameter in self.parameters.items():
-            if isinstance(parameter, Operand):
+            if name in self.properties and isinstance(parameter, Operand):
                 yield from ((parameter, leaf) for leaf in leaves(self.argument(name)) if is_ttnn(leaf))
 
     @property
@@ -102,6 +113,15 @@ class TtOp(CallOp):
         """The operand whose buffer the result may share."""
         shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
         return self.operands[0] if shares else None
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result surely takes no memory of its own."""
+        return self.may_view
+
+    @property
+    def is_removable(self) -> bool:
+        return bool(self.results)
 
     @property
     def may_fail(self) -> bool:
@@ -128,8 +148,18 @@ class TtOp(CallOp):
         data = [(needs, spec_of(value)) for needs, value in self.tensors() if needs.role == Role.DATA]
         needs, first = (data or [(needs, spec_of(value)) for needs, value in self.tensors()])[0]
         dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
-        memory = first.memory if first.memory in needs.memories else needs.memories[0]
+        memory = self.chosen_memory or self.default_memory(needs, first)
         return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory)
+
+    @property
+    def chosen_memory(self) -> Memory | None:
+        if (name := self.argument("memory_config") if self.takes_memory_config else None) is None:
+            return None
+        require_choice(name, INTERLEAVED)
+        return Memory(name)
+
+    def default_memory(self, needs: Operand, first: Spec) -> Memory:
+        return first.memory if first.memory in needs.memories else needs.memories[0]
 
     def inferred_types(self) -> Sequence[Attribute]:
         return [TensorType(self.result_spec())]
@@ -142,6 +172,8 @@ class TtOp(CallOp):
         super().verify_()
         for value in self.operands:
             self.verify_operand(value)
+        if self.takes_compute_config:
+            require_choice(self.argument("fidelity"), FIDELITIES)
         inferred = tuple(self.inferred_types())
         require(self.result_types == inferred, f"the result must be ({', '.join(map(str, inferred))})")
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Attribute, SSAValue
+from collections.abc import Iterator
+
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ttc.dialects import control
 from ttc.dialects.call import require
 from ttc.dialects.tensors import dtype_of, shape_of, torch_type
+from ttc.dialects.tt.base import TtOp, is_prepared
 from ttc.dialects.tt.types import Layout, Memory, TensorType, is_ttnn, spec_of
 
 MIN_ROW_RANK = 2  # A row of lower rank is part of a tile, and ttnn would unpack the whole sequence to cut it out.
@@ -48,4 +51,27 @@ class MapOp(_Control, control.MapOp):
     name = "tt.map"
 
 
-CONTROL_OPS: dict[str, type[control.ControlOp]] = {kind.name: kind for kind in (CondOp, WhileOp, ScanOp, MapOp)}
+class TraceOp(_Control):
+    """Device ops that can be recorded once and then replayed, with no host work between them."""
+
+    name = "tt.trace"
+    region_names = ("body",)
+
+    def channels(self) -> Iterator[control.Channel]:
+        yield from ()
+
+    def verify_(self) -> None:
+        super().verify_()
+        *ops, yielder = self.blocks[0].ops
+        require(all(map(is_device_only, ops)), "can hold only ops from the device to the device")
+        require(not self.blocks[0].args and yielder.operand_types == self.result_types, "must yield its results")
+
+
+def is_device_only(op: Operation) -> bool:
+    """Whether each run of it sends the device the same commands, and nothing else."""
+    values = (*op.operands, *op.results)
+    on_device = (is_prepared(x) or (is_ttnn(x) and spec_of(x).memory != Memory.HOST) for x in values)
+    return isinstance(op, TtOp) and all(on_device)
+
+
+CONTROL_OPS: dict[str, type[control.ControlOp]] = {x.name: x for x in (CondOp, WhileOp, ScanOp, MapOp, TraceOp)}

@@ -6,8 +6,20 @@ from typing import Any, TypeVar
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, broadcast, shape_of
-from ttc.dialects.tt.base import FLOATS, NUMBERS, Role, TtOp, operand, require_choice
-from ttc.dialects.tt.types import DType
+from ttc.dialects.tt.activation import ACTIVATIONS, require_activations
+from ttc.dialects.tt.base import (
+    FLOATS,
+    INTERLEAVED,
+    NUMBERS,
+    ON_DEVICE,
+    Operand,
+    Role,
+    TtOp,
+    operand,
+    require,
+    require_choice,
+)
+from ttc.dialects.tt.types import SHARDED, DType, Memory, Spec, spec_of
 
 Op = TypeVar("Op", bound=TtOp)
 
@@ -24,9 +36,21 @@ class ElementwiseOp(TtOp):
     def result_shape(self) -> Shape:
         return broadcast(*map(shape_of, self.operands))
 
+    def default_memory(self, needs: Operand, first: Spec) -> Memory:
+        """ttnn keeps the shards of an operand that has some. Between two kinds of shard, its choice is its own."""
+        sharded = {spec_of(value).memory for value in self.operands} & set(SHARDED.values()) & set(needs.memories)
+        require(len(sharded) < 2, "needs a memory_config, since its operands are sharded in different ways")
+        return sharded.pop() if sharded else super().default_memory(needs, first)
+
 
 class UnaryOp(ElementwiseOp):
-    input = operand(dtypes=FLOATS)
+    input = operand(dtypes=FLOATS, memories=ON_DEVICE)
+
+    @property
+    def as_activation(self) -> str | None:
+        """Its name among the activations, if it is one."""
+        is_relu6 = self.ttnn == "hardtanh" and (self.argument("min_val"), self.argument("max_val")) == (0, 6)
+        return "relu6" if is_relu6 else self.ttnn if self.ttnn in ACTIVATIONS else None
 
 
 class BinaryOp(ElementwiseOp):
@@ -34,17 +58,41 @@ class BinaryOp(ElementwiseOp):
     rhs = operand("Operand")
 
 
+class ArithmeticOp(BinaryOp):
+    """It can apply activations to each float operand first, and to its result."""
+
+    input_tensor_a_activations = Parameter("str[]", (), keyword=True)
+    input_tensor_b_activations = Parameter("str[]", (), keyword=True)
+    activations = Parameter("str[]", (), keyword=True)
+
+    @property
+    def all_activations(self) -> tuple[str, ...]:
+        return *self.input_tensor_a_activations, *self.input_tensor_b_activations, *self.activations
+
+    def result_shape(self) -> Shape:
+        require_activations(self.all_activations, ACTIVATIONS)
+        return super().result_shape()
+
+
 def _declare(base: type[Op], name: str, members: dict[str, Any]) -> type[Op]:
     return type(name.title().replace("_", "") + "Op", (base,), {"name": f"tt.{name}", **members})
 
 
 def unary(name: str, dtypes: tuple[DType, ...] = FLOATS, **members: Any) -> type[UnaryOp]:
-    return _declare(UnaryOp, name, {"input": operand(dtypes=dtypes), **members})
+    return _declare(UnaryOp, name, {"input": operand(dtypes=dtypes, memories=ON_DEVICE), **members})
+
+
+def _operands(dtypes: tuple[DType, ...], memories: tuple[Memory, ...]) -> dict[str, Any]:
+    needs: dict[str, Any] = {"dtypes": dtypes, "memories": memories, "max_rank": MAX_BROADCAST_RANK}
+    return {"lhs": operand(**needs), "rhs": operand("Operand", **needs)}
 
 
 def binary(name: str, dtypes: tuple[DType, ...] = NUMBERS, **members: Any) -> type[BinaryOp]:
-    needs: dict[str, Any] = {"dtypes": dtypes, "max_rank": MAX_BROADCAST_RANK}
-    return _declare(BinaryOp, name, {"lhs": operand(**needs), "rhs": operand("Operand", **needs), **members})
+    return _declare(BinaryOp, name, _operands(dtypes, INTERLEAVED) | members)
+
+
+def arithmetic(name: str, dtypes: tuple[DType, ...] = NUMBERS) -> type[ArithmeticOp]:
+    return _declare(ArithmeticOp, name, _operands(dtypes, ON_DEVICE))
 
 
 def _number(keyword: bool = False) -> Parameter:
@@ -83,11 +131,11 @@ RoundOp = unary("round", decimals=Parameter("int", 0, keyword=True), missing_on=
 LogicalNotOp = unary("logical_not")
 BitwiseNotOp = unary("bitwise_not", INT32_ONLY)
 
-AddOp = binary("add")
-SubtractOp = binary("subtract")
+AddOp = arithmetic("add")
+SubtractOp = arithmetic("subtract")
 RsubOp = binary("rsub")
-MultiplyOp = binary("multiply")
-DivideOp = binary("divide", FLOATS)
+MultiplyOp = arithmetic("multiply")
+DivideOp = arithmetic("divide", FLOATS)
 PowOp = binary("pow", FLOATS)
 RemainderOp = binary("remainder", INT32_ONLY)  # The float kernel gives -7 for 21 % -7.
 FmodOp = binary("fmod", FLOATS, missing_on=NOT_GRAYSKULL)
@@ -110,6 +158,10 @@ class GeluOp(UnaryOp):
     name = "tt.gelu"
 
     variant = Parameter("str", "Accurate", keyword=True)
+
+    @property
+    def as_activation(self) -> str:
+        return "gelu_tanh" if self.variant == "Tanh" else "gelu"
 
     def result_shape(self) -> Shape:
         require_choice(self.variant, ("Accurate", "Tanh"))

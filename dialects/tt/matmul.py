@@ -10,8 +10,9 @@ from xdsl.ir import Attribute
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
-from ttc.dialects.tt.base import BF16_ONLY, FLOATS, TtOp, operand, require
-from ttc.dialects.tt.types import TILE_SIZE, TensorType
+from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS, require_activations
+from ttc.dialects.tt.base import BF16_ONLY, FLOATS, WEIGHTS, TtOp, operand, require
+from ttc.dialects.tt.types import TILE_SIZE, Memory, TensorType, whole_tiles
 
 
 class MatmulOp(TtOp):
@@ -21,7 +22,7 @@ class MatmulOp(TtOp):
     takes_compute_config = True
 
     lhs = operand(dtypes=FLOATS)
-    rhs = operand(dtypes=FLOATS)
+    rhs = operand(dtypes=WEIGHTS)
 
     def result_shape(self) -> Shape:
         lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
@@ -31,16 +32,23 @@ class MatmulOp(TtOp):
 
 
 class LinearOp(TtOp):
-    """`input @ weight + bias`. Of a bias with several rows, ttnn would use only the first."""
+    """`activation(input @ weight + bias)`. Of a bias with several rows, ttnn would use only the first.
+
+    Without a `core_grid`, ttnn runs the activation as an op of its own, and often the bias too.
+    """
 
     name = "tt.linear"
     takes_compute_config = True
 
     input = operand(dtypes=FLOATS, min_rank=2)
-    weight = operand(dtypes=FLOATS)
+    weight = operand(dtypes=WEIGHTS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    activation = Parameter("str?", None, keyword=True)
+    core_grid = Parameter("int[]?", None, keyword=True)
 
     def result_shape(self) -> Shape:
+        require_activations([self.activation], PRODUCT_ACTIVATIONS)
+        require(self.core_grid is None or len(self.core_grid) == 2, "the grid must be [columns, rows]")
         shape, weight = shape_of(self.input), shape_of(self.weight)
         require(len(weight) == 2 and shape[-1:] == weight[:1], f"cannot multiply {list(shape)} by {list(weight)}")
         require(self.bias is None or shape_of(self.bias) == weight[1:], "the bias must be one row")
@@ -55,20 +63,22 @@ class AttentionOp(TtOp):
 
     The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores,
     which works only if they are finite; given a mask, it leaves the hiding to that mask's padding.
-    A row that the mask hides altogether comes out undefined.
+    A row that the mask hides altogether comes out undefined. A sink is one more score for each head, of a key
+    whose value is zero.
     """
 
     name = "tt.attention"
     ttnn = "transformer.scaled_dot_product_attention"
     takes_compute_config = True
-    fixed_arguments = {"program_config": "ATTENTION_CONFIG"}
 
     query = operand(**_HEADS, whole_tiles=True)
     key = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
     value = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
-    attn_mask = operand("Tensor?", keyword=True, **_HEADS, padding=-math.inf)
+    attn_mask = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,), padding=-math.inf)
+    attention_sink = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,))
     is_causal = Parameter("bool", keyword=True)
     scale = Parameter("float", keyword=True)
+    chunk = Parameter("int", TILE_SIZE, keyword=True)  # How many queries, and how many keys, a core takes at a time.
 
     @property
     def inner_rank(self) -> int:
@@ -85,9 +95,32 @@ class AttentionOp(TtOp):
             mask = shape_of(self.attn_mask)
             require(mask[-2:] == scores[-2:], "the mask must have a row for each query and a column for each key")
             require(broadcast(mask, scores) == scores, "the mask must broadcast over batch and heads")
+        if self.attention_sink is not None:
+            require(shape_of(self.attention_sink) == (1, query[-3], 1, 1), "the sink must have one score for each head")
+        divides = self.chunk > 0 and not any(whole_tiles(length) % self.chunk for length in scores[-2:])
+        require(divides and self.chunk % TILE_SIZE == 0, "the chunk must be whole tiles that divide both lengths")
         causal_fits = self.attn_mask is None and scores[-1] == scores[-2]
         require(causal_fits or not self.is_causal, "causal attention takes no mask, and as many keys as queries")
         return query
+
+
+class RotaryOp(TtOp):
+    """`input * cos + concat(-second half, first half) * sin`, for [batch, heads, length, size]."""
+
+    name = "tt.rotary"
+    ttnn = "experimental.rotary_embedding_hf"
+    takes_compute_config = True
+
+    input = operand(dtypes=FLOATS)
+    cos = operand(dtypes=FLOATS)
+    sin = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(shape) == 4, "needs an input of rank 4")
+        require(shape[3] == TILE_SIZE or shape[3] % (2 * TILE_SIZE) == 0, "a head must be one tile, or pairs of them")
+        require(shape_of(self.cos) == shape_of(self.sin) == (1, 1, *shape[2:]), "all heads must share cos and sin")
+        return shape
 
 
 class SplitHeadsOp(TtOp):
@@ -95,6 +128,7 @@ class SplitHeadsOp(TtOp):
 
     name = "tt.split_heads"
     ttnn = "transformer.split_query_key_value_and_split_heads"
+    copies_tiles = True
     fixed_arguments = {"transpose_key": "False"}
 
     input = operand(dtypes=FLOATS)

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, reshaped
-from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec
+from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec, spec_of
 
 
 class MovementOp(TtOp):
@@ -16,10 +16,15 @@ class MovementOp(TtOp):
 
 class ReshapeOp(MovementOp):
     name = "tt.reshape"
+    takes_memory_config = False
     may_view = True
 
     input = operand(layout=None)
     shape = Parameter("int[]")
+
+    @property
+    def is_view(self) -> bool:
+        return spec_of(self.result).is_view_of(spec_of(self.input))
 
     def result_shape(self) -> Shape:
         return reshaped(self.input, self.shape)
@@ -66,6 +71,7 @@ class NarrowOp(MovementOp):
     """`length` elements along `dim`, from a `start` that is known only at run time and may count from the end."""
 
     name = "tt.narrow"
+    takes_memory_config = False
     ttnn = "slice"
     may_pass_through = True
     may_fail = True

@@ -7,7 +7,7 @@ import math
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, FLOATS, NUMBERS, Role, TtOp, operand, require, require_choice
-from ttc.dialects.tt.types import DType, Layout, Spec
+from ttc.dialects.tt.types import DType, Layout, Memory, Spec
 
 
 class ReductionOp(TtOp):
@@ -74,7 +74,7 @@ class SoftmaxOp(TtOp):
 
 
 class NormOp(TtOp):
-    """Normalise over the last dimension. ttnn's default `epsilon` is not PyTorch's."""
+    """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's."""
 
     takes_compute_config = True
 
@@ -82,11 +82,14 @@ class NormOp(TtOp):
     epsilon = Parameter("float", keyword=True)
     weight = operand("Tensor?", keyword=True, dtypes=FLOATS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    residual_input_tensor = operand("Tensor?", keyword=True, dtypes=FLOATS)
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
         self.check_dims(-1)
-        require(all(shape_of(value) == shape[-1:] for value in self.operands[1:]), "weight and bias must be one row")
+        rows = filter(None, (self.weight, self.bias))
+        require(all(shape_of(value) == shape[-1:] for value in rows), "weight and bias must be one row")
+        require(shape_of(self.residual_input_tensor or self.input) == shape, "the residual must have the input's shape")
         return shape
 
 
@@ -103,10 +106,11 @@ class NllLossOp(TtOp):
 
     name = "tt.nll_loss"
     ttnn = "moreh_nll_loss"
+    takes_memory_config = False
     takes_compute_config = True
 
-    input = operand(dtypes=BF16_ONLY)
-    target = operand(role=Role.INDEX, dtypes=(DType.I32,))
+    input = operand(dtypes=BF16_ONLY, memories=(Memory.DRAM,))
+    target = operand(role=Role.INDEX, dtypes=(DType.I32,), memories=(Memory.DRAM,))
     reduction = Parameter("str")
     weight_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
     divisor_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)

@@ -20,6 +20,8 @@ def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
 
 
 class _TakesHostValues(TtOp):
+    takes_memory_config = False
+
     def verify_operand(self, value: SSAValue) -> None:
         verify_host_value(value)
 
@@ -45,6 +47,7 @@ class ToTorchOp(TtOp):
     """Download a tensor, reshaped and cast on the way."""
 
     name = "tt.to_torch"
+    takes_memory_config = False
 
     input = operand(layout=None, memories=tuple(Memory))
     shape = Parameter("int[]")
@@ -75,6 +78,7 @@ class EmptyOp(TtOp):
     """Scratch space for an op that writes into one of its operands."""
 
     name = "tt.empty"
+    takes_memory_config = False
     fixed_arguments = {"layout": "ttnn.TILE_LAYOUT", "device": "device"}
 
     shape = Parameter("int[]")
@@ -117,6 +121,7 @@ class ToMemoryOp(TtOp):
     """Move a tensor to the host, DRAM or L1: `ttnn.from_device`, `to_device` or `to_memory_config`."""
 
     name = "tt.to_memory"
+    takes_memory_config = False
     ttnn = "to_memory_config"
     only_moves = True
     may_pass_through = True
@@ -137,6 +142,7 @@ class FillPaddingOp(TtOp):
     """
 
     name = "tt.fill_padding"
+    takes_memory_config = False
     ttnn = "fill_implicit_tile_padding"
     may_view = True
 
@@ -149,15 +155,12 @@ class FillPaddingOp(TtOp):
 
 
 class DeallocateOp(TtOp):
-    """Free a tensor's buffer, and with it every view of that buffer.
-
-    If other tensors may still need the buffer, it is `shared`: this one lets go, and ttnn frees it after the last.
-    """
+    """Let go of a tensor, with Python's `del`. `ttnn.deallocate` takes longer, and would free its views too."""
 
     name = "tt.deallocate"
+    takes_memory_config = False
 
-    input = operand(layout=None, memories=ON_DEVICE)
-    shared = Parameter("bool", False, keyword=True)
+    input = operand(dtypes=tuple(DType), layout=None, memories=ON_DEVICE)
 
     def inferred_types(self) -> Sequence[Attribute]:
         return []

@@ -24,6 +24,10 @@ class Target:
     dram: int
 
     @property
+    def cores(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+    @property
     def accumulates_in_float32(self) -> bool:
         return DType.F32 in self.dtypes
 
@@ -33,7 +37,9 @@ TARGETS = {
     for target in (
         Target("wormhole", tuple(DType), grid=(8, 8), l1=1_393_312, l1_small=0, dram=12_872_318_208),
         Target("blackhole", tuple(DType), grid=(11, 10), l1=1_461_120, l1_small=0, dram=34_217_131_008),
-        Target("grayskull", (DType.BF16, DType.U32), grid=(12, 9), l1=1_000_000, l1_small=0, dram=8_000_000_000),
+        Target(
+            "grayskull", (DType.BF8, DType.BF16, DType.U32), grid=(12, 9), l1=1_000_000, l1_small=0, dram=8_000_000_000
+        ),
     )
 }
 DEFAULT_TARGET = "wormhole"

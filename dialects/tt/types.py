@@ -18,6 +18,7 @@ INT32_RANGE = range(-(2**31), 2**31)
 
 
 class DType(StrEnum):
+    BF8 = "bf8"  # bfloat8_b: 7 bits and a sign, with one exponent for each 16 elements of a row. Only for weights.
     BF16 = "bf16"
     F32 = "f32"
     I32 = "i32"
@@ -40,6 +41,13 @@ class Memory(StrEnum):
     L1_BLOCK_SHARDED = "l1_block_sharded"
 
 
+SHARDED = {
+    "height": Memory.L1_HEIGHT_SHARDED,
+    "block": Memory.L1_BLOCK_SHARDED,
+    "width": Memory.L1_WIDTH_SHARDED,
+}
+
+
 class Spec(NamedTuple):
     shape: Shape
     dtype: DType
@@ -53,9 +61,16 @@ class Spec(NamedTuple):
         *batch, height, width = (1,) * (2 - len(self.shape)) + self.shape
         return (*batch, whole_tiles(height), whole_tiles(width))
 
+    def is_view_of(self, other: Spec) -> bool:
+        """Whether ttnn reshapes one to the other without moving anything."""
+        same_rows = self.shape[-2:-1] == other.shape[-2:-1] or self.layout == Layout.ROW_MAJOR
+        unpadded = all(spec.padded_shape[-2:-1] == spec.shape[-2:-1] for spec in (self, other))
+        return self.shape[-1:] == other.shape[-1:] and (same_rows or unpadded or math.prod(self.shape[:-1]) == 1)
+
     @property
     def nbytes(self) -> int:
-        return math.prod(self.padded_shape) * (2 if self.dtype == DType.BF16 else 4)
+        sixteen = {DType.BF8: 17, DType.BF16: 32}.get(self.dtype, 64)
+        return math.prod(self.padded_shape) * sixteen // 16
 
 
 def whole_tiles(size: int) -> int:
@@ -93,10 +108,11 @@ class TensorType(Data[Spec], TypeAttribute):
 
         with parser.in_angle_brackets():
             position = parser.pos
-            shape, element = parser.parse_ranked_shape()
+            if shape := parser.parse_dimension_list():
+                parser.parse_shape_delimiter()
             if min(shape, default=1) < 1:
                 parser.raise_error("a ttnn tensor has a static shape and at least one element", position)
-            dtype = _choose(parser, DType, str(element), position)
+            dtype = _choose(parser, DType, parser.parse_identifier(), position)
             return Spec(tuple(shape), dtype, parse_choice(Layout), parse_choice(Memory))
 
     def print_parameter(self, printer: Printer) -> None:

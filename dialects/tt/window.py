@@ -1,7 +1,7 @@
 """Convolution and pooling. An image is [1, 1, batch * height * width, channels]: one row for each pixel.
 
-ttnn shards each call itself, and works in slices when an image does not fit L1. Its lookup tables go
-to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
+Their kernels work on shards in L1. From DRAM and with no sharding asked for, ttnn cuts an image into slices that fit.
+Its lookup tables go to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
 """
 
 from __future__ import annotations
@@ -14,8 +14,20 @@ from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, shape_of
-from ttc.dialects.tt.base import BF16_ONLY, FLOATS, Operand, TtOp, is_prepared, operand, require, require_choice
-from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, PreparedType, Spec
+from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS, require_activations
+from ttc.dialects.tt.base import (
+    BF16_ONLY,
+    FLOATS,
+    ON_DEVICE,
+    WEIGHTS,
+    Operand,
+    TtOp,
+    is_prepared,
+    operand,
+    require,
+    require_choice,
+)
+from ttc.dialects.tt.types import SHARDED, TILE_SIZE, DType, Layout, Memory, PreparedType, Spec
 
 
 def padding_sides(padding: Sequence[int]) -> Sequence[Sequence[int]]:
@@ -49,6 +61,8 @@ def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
 class ConvGeometry(TtOp):
     """What a convolution and the preparation of its weights must agree on."""
 
+    takes_compute_config = True
+
     in_channels = Parameter("int", keyword=True)
     out_channels = Parameter("int", keyword=True)
     batch_size = Parameter("int", keyword=True)
@@ -59,7 +73,19 @@ class ConvGeometry(TtOp):
     padding = Parameter("int[]", keyword=True)
     dilation = Parameter("int[]", keyword=True)
     groups = Parameter("int", keyword=True)
-    whole = Parameter("bool", False, keyword=True)  # Take the image into L1 at once, which saves three device ops.
+    # With this, ttnn takes the whole image, and shards it in this way whatever it gets.
+    shard_layout = Parameter("str?", None, keyword=True)
+    block_rows = Parameter("int", 0, keyword=True)  # How many pixels a core unrolls at a time, if not all of its own.
+    weights_dtype = Parameter("str?", None, keyword=True)  # If not the image's.
+
+    @property
+    def is_pointwise(self) -> bool:
+        return bool(self.kernel_size == self.stride == (1, 1) and not any(self.padding))
+
+    def verify_(self) -> None:
+        require_choice(self.shard_layout or "height", list(SHARDED))
+        require_choice(self.weights_dtype or DType.BF16, WEIGHTS)
+        super().verify_()
 
 
 _RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
@@ -69,22 +95,29 @@ class Conv2dOp(ConvGeometry):
     """Weight and bias are either as PyTorch has them and on the host, or prepared."""
 
     name = "tt.conv2d"
-    fixed_arguments = {"memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
 
     input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
     weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
     bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
+    activation = Parameter("str?", None, keyword=True)
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
         """Tiles would pad a few channels to 32, and L1 has to hold that padding too."""
         for needs, value in super().tensors():
-            yield replace(needs, layout=Layout.ROW_MAJOR) if self.in_channels < TILE_SIZE else needs, value
+            if needs.name == "input_tensor":
+                layout = Layout.ROW_MAJOR if self.in_channels < TILE_SIZE else None
+                needs = replace(needs, layout=layout, memories=ON_DEVICE if self.shard_layout else needs.memories)
+            yield needs, value
+
+    def default_memory(self, needs: Operand, first: Spec) -> Memory:
+        return SHARDED.get(self.shard_layout, Memory.DRAM)
 
     def verify_operand(self, value: SSAValue) -> None:
         if value is self.input_tensor or not is_prepared(value):
             super().verify_operand(value)
 
     def result_spec(self) -> Spec:
+        require_activations([self.activation], PRODUCT_ACTIVATIONS)
         divides = self.groups > 0 and self.in_channels % self.groups == self.out_channels % self.groups == 0
         require(divides, "the groups must divide the channels")
         raw_shapes = (
@@ -100,6 +133,8 @@ class Conv2dOp(ConvGeometry):
 
 
 class PrepareConvOp(ConvGeometry):
+    takes_memory_config = False
+
     input_layout = Parameter("str", keyword=True)
 
     def inferred_types(self) -> Sequence[Attribute]:
@@ -125,9 +160,9 @@ class PrepareConvBiasOp(PrepareConvOp):
 class PoolOp(TtOp):
     """Only bfloat16 kernels exist."""
 
-    fixed_arguments = {"memory_config": "ttnn.DRAM_MEMORY_CONFIG", "config_tensor_in_dram": "True"}
+    fixed_arguments = {"config_tensor_in_dram": "True", "reallocate_halo_output": "False"}
 
-    input = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,))
+    input = operand(dtypes=BF16_ONLY, layout=None, memories=(Memory.DRAM, *SHARDED.values()))
     batch_size = Parameter("int", keyword=True)
     input_h = Parameter("int", keyword=True)
     input_w = Parameter("int", keyword=True)
@@ -136,6 +171,11 @@ class PoolOp(TtOp):
     stride = Parameter("int[]", keyword=True)
     padding = Parameter("int[]", keyword=True)
     ceil_mode = Parameter("bool", keyword=True)
+    output_layout = Parameter("str", Layout.ROW_MAJOR.value, keyword=True)
+
+    def result_spec(self) -> Spec:
+        require_choice(self.output_layout, list(Layout))
+        return super().result_spec()._replace(layout=Layout(self.output_layout))
 
     def result_shape(self) -> Shape:
         return (1, 1, _result_rows(self, self.input_h, self.input_w, self.channels), self.channels)

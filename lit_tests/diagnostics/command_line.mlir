@@ -4,7 +4,7 @@
 // RUN: not ttc-opt %s -t python 2>&1 | filecheck %s --check-prefix EARLY
 // RUN: not ttc-opt %s -p aten-to-ttnn 2>&1 | filecheck %s --check-prefix SHAPE
 
-// PASS: ttc-opt: error: {{.*}}tt-go-faster{{.*}}The passes are: aten-to-ttnn, convert-aten-to-tt
+// PASS: ttc-opt: error: {{.*}}tt-go-faster{{.*}}The passes are: aten-to-ttnn, {{.*}}convert-aten-to-tt
 // TARGET: ttc-opt: error: target must be one of wormhole, blackhole, grayskull, not quasar
 // FILE: ttc-opt: error: {{.*}}No such file
 // EARLY: command_line.mlir:13:3: error: aten.relu: is not converted; run convert-aten-to-tt

@@ -37,8 +37,7 @@ from ttc.passes.builder import Builder
 from ttc.passes.constants import is_host_constant
 from ttc.passes.rewriting import rewrite
 
-PRECISIONS = ("keep", "bfloat16")
-_INDEX_PARAMETERS = ("index", "indices", "target")
+PRECISIONS = ("keep", "bfloat16", "bfloat8")
 
 
 def _check_dtypes(op: aten.AtenOp) -> None:
@@ -74,21 +73,14 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
     if (lowering := LOWERINGS.get(op.name.removeprefix("aten."))) is None:
         raise Unsupported(f"ttc has no lowering for {op.target if isinstance(op, aten.OpaqueOp) else op.name}")
     _check_dtypes(op)
-    try:
-        values = lowering(b, *map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())))
-    except TypeError:
-        if not any(map(is_number, op.operands)):
-            raise
-        raise Unsupported("it needs a constant, but gets a number that is known only at run time") from None
+    values = lowering(b, *map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())))
     values = [values] if isinstance(values, SSAValue) else values
     return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
 
 
 def _runs_once(op: aten.AtenOp) -> bool:
-    """A constant lookup that a branch or a loop guards may be out of range, so it stays where it is."""
-    looks_up = op.name.removeprefix("aten.") in LOWERINGS and not op.parameters.keys().isdisjoint(_INDEX_PARAMETERS)
-    guarded = looks_up and is_in_region(op) and len(op.operands) > 1
-    return op.is_pure and all(map(is_host_constant, op.operands)) and not guarded
+    """What may fail stays behind the branch or the loop that guards it."""
+    return op.is_pure and all(map(is_host_constant, op.operands)) and not (is_in_region(op) and op.may_fail)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,12 @@ from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.builder import torch_dtype
 
-# The kernel divides the mask by the scale, so the lowest floats would overflow and hide their whole row.
-_LOWEST_MASK = -(2.0**100)
+# PyTorch gives zeros for a query that sees no key, as in a left-padded batch. So does a sink that outweighs only the
+# hidden keys. The kernel divides the mask by the scale, so each of these leaves room for that.
+_LOWEST_MASK, _SINK, _HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
+SCALES = 2.0**-12, 2.0**12
+
+SPELLED_OUT = "spelled_out"  # An attribute of an op that stands for a softmax, which gives NaN for a row with no key.
 
 
 def _causal_mask(b: Lowering, shape: Shape) -> Value:
@@ -20,8 +24,8 @@ def _causal_mask(b: Lowering, shape: Shape) -> Value:
 
 def _additive(b: Lowering, mask: Value) -> Value:
     if dtype_of(b.source.argument("attn_mask")) == "i1":
-        return b(tt.WhereOp, mask, 0.0, -math.inf)
-    return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), mask, b(tt.MaximumOp, mask, _LOWEST_MASK))
+        return b(tt.WhereOp, mask, 0.0, _HIDDEN)
+    return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), _HIDDEN, b(tt.MaximumOp, mask, _LOWEST_MASK))
 
 
 @lowers("scaled_dot_product_attention")
@@ -41,8 +45,8 @@ def attention(
     if is_causal and mask is not None:
         raise Unsupported("ttnn's attention is either causal or masked")
     scale = shape_of(query)[-1] ** -0.5 if scale is None else float(scale)
-    if scale <= 0:
-        raise Unsupported("ttnn's attention needs a positive scale")
+    if not SCALES[0] <= scale <= SCALES[1]:
+        raise Unsupported("ttnn's attention needs a scale between 2**-12 and 2**12")
     query, key, value = (b.with_rank(x, 3) for x in (query, key, value))
     *batch, heads, queries, value_size = (1,) * (3 - len(b.shape)) + b.shape
     keys, size = shape_of(key)[-2], max(shape_of(key)[-1], value_size)
@@ -56,14 +60,16 @@ def attention(
         x = b.expand(x, (*batch, count, length, width))
         return x if width == size else b(tt.PadOp, x, [(0, size - width)])
 
-    sees_a_key = None
+    sees_a_key = sink = None
     if mask is not None:
         mask = _additive(b, b.with_rank(mask, 2))
-        sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), -math.inf)
+        sink = b.full((1, heads, 1, 1), _SINK, tt.DType.BF16)
+        if SPELLED_OUT in b.source.attributes:
+            sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), _SINK)
         mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
     elif is_causal and queries != keys:
         mask, is_causal = _causal_mask(b, (queries, keys)), False
     operands = aligned(query, heads), aligned(key, key_heads), aligned(value, key_heads)
-    result = b.slice(b(tt.AttentionOp, *operands, attn_mask=mask, is_causal=is_causal, scale=scale), -1, 0, value_size)
-    # PyTorch gives zeros for a query that sees no key, as in a left-padded batch.
-    return result if sees_a_key is None else b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), 0.0)
+    attended = b(tt.AttentionOp, *operands, attn_mask=mask, attention_sink=sink, is_causal=is_causal, scale=scale)
+    result = b.slice(attended, -1, 0, value_size)
+    return result if sees_a_key is None else b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), math.nan)

@@ -60,8 +60,8 @@ def sub(b: Lowering, x: Operand, y: Operand, alpha: float) -> Value:
     return binary(tt.SubtractOp, b, x, y) if isinstance(x, SSAValue) else binary(tt.RsubOp, b, y, x)
 
 
-@lowers("remainder.Tensor", "remainder.Scalar")
-def remainder(b: Lowering, x: Value, y: Operand) -> Value:
+@lowers("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
+def remainder(b: Lowering, x: Operand, y: Operand) -> Value:
     if not is_float(b.dtype):
         return binary(tt.RemainderOp, b, x, b.tensor(y))
     divisor = b.tensor(y)

@@ -9,27 +9,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
+from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers, Unsupported
 from ttc.passes.rewriting import producer
 
 
 class Number:
-    """A Python number that is known only at run time. `Lowering.promote` takes it; any other use is a TypeError."""
+    """A Python number that is known only at run time. `Lowering.promote` takes it; any other use falls back."""
 
     def __init__(self, value: SSAValue) -> None:
         self.value = value
 
-    def __bool__(self) -> bool:
-        raise TypeError
+    def refuse(self, *_: object) -> NoReturn:
+        raise Unsupported("it needs a constant, but gets a number that is known only at run time")
 
-    def __eq__(self, other: object) -> bool:
-        raise TypeError
+    __bool__ = __int__ = __float__ = __index__ = __abs__ = __neg__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __mod__ = refuse
 
 
 Value = SSAValue
@@ -55,6 +56,12 @@ def lowers(*overloads: str) -> Callable[[Function], Function]:
 
 class Lowering(Transfers):
     source: aten.AtenOp
+
+    def op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
+        for leaf in leaves((args, tuple(kwargs.values()))):
+            if isinstance(leaf, Number):
+                leaf.refuse()
+        return super().op(kind, *args, **kwargs)
 
     @property
     def shape(self) -> Shape:

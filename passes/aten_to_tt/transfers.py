@@ -16,7 +16,8 @@ from ttc.passes.rewriting import producer
 # The device would compute these with less precision, or without their wrap-around.
 FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")
 
-_INTEGER_ARITHMETIC = {"add": tt.AddOp, "sub": tt.SubtractOp, "mul": tt.MultiplyOp, "mod": tt.RemainderOp}
+# Not the product, which is how Python's integers soon outgrow the device's.
+_INTEGER_ARITHMETIC = {"add": tt.AddOp, "sub": tt.SubtractOp, "mod": tt.RemainderOp}
 
 
 class Unsupported(Exception):

@@ -9,6 +9,7 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.indexing import Selection, wrapped
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Unsupported, Value, lowers
+from ttc.passes.builder import inverse
 
 
 def _put(b: Lowering, x: Value, dim: int, index: Value, values: Value) -> Value:
@@ -45,7 +46,7 @@ def index_put(b: Lowering, x: Value, indices: Sequence[Value | None], values: Va
         return _put(b, x, dim, first, values)
     moved = b.permute(x, chosen.order)
     rows = _put(b, b.reshape(moved, (chosen.count, *chosen.row)), 0, chosen.index, b.move_dim(values, chosen.place, 0))
-    return b.permute(b.reshape(rows, shape_of(moved)), sorted(range(rank_of(x)), key=chosen.order.__getitem__))
+    return b.permute(b.reshape(rows, shape_of(moved)), inverse(chosen.order))
 
 
 @lowers("select_scatter")

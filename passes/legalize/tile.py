@@ -24,9 +24,10 @@ def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
 
 def _known_padding(value: SSAValue) -> float | None:
     """A second user could overwrite it."""
-    fill = producer(value, tt.FillPaddingOp)
     users = [use for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
-    return fill.value if fill and len(users) == 1 else None
+    if len(users) != 1 or (op := producer(value, tt.TtOp)) is None:
+        return None
+    return op.value if isinstance(op, tt.FillPaddingOp) else _known_padding(op.operands[0]) if op.copies_tiles else None
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ def test_a_number_where_a_mask_says():
     check(f, torch.randn(3, 4), tensor([True, False, True]), tolerance=EXACT)
 
 
-@pytest.mark.parametrize("index", [lambda i: i, lambda i: i + tensor([0]), lambda i: i * 1 - 0])
+@pytest.mark.parametrize(
+    "index", [lambda i: i, lambda i: i + tensor([0]), pytest.param(lambda i: i * 1 - 0, marks=pytest.mark.ttnn)]
+)
 def test_an_index_out_of_range_is_an_error(index):
     with pytest.raises(ttc.TtcError, match="index 5 is out of range"):
         compiled(lambda x, i: x.index_copy(0, index(i), x[:1]))(torch.ones(5, 2), tensor([5]))

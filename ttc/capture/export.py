@@ -6,8 +6,7 @@ import re
 import traceback
 import unittest.mock
 from collections.abc import Callable
-from functools import partial
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
 import torch
@@ -50,14 +49,34 @@ def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.Ex
         raise TtcError(f"torch.export cannot trace {file}:{line}: {reason}. {advice}") from error
 
 
-def _reader(module: torch.nn.Module, path: str, constants: dict[str, Any]) -> Callable[[], torch.Tensor]:
-    """Looks a weight up on each call, since it may be replaced. A tensor that a function closes over has no path."""
-    try:
-        attrgetter(path)(module)
-    except AttributeError:
-        constant = constants[path]
-        return lambda: constant
-    return partial(attrgetter(path), module)
+class Weights:
+    """A module's current weights, by path. Any of them may be replaced, and so may a module on the way to it."""
+
+    def __init__(self, module: torch.nn.Module, paths: list[str], constants: dict[str, Any]) -> None:
+        self.paths, self._module, self._constants = paths, module, constants
+        self._find()
+
+    def _find(self) -> None:
+        """Note each dictionary entry that is passed. To check those takes a tenth of the time of a new search."""
+        passed: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._found: list[torch.Tensor] = []
+        for path in self.paths:
+            value: Any = self._module
+            try:
+                for name in path.split("."):
+                    own = vars(value)
+                    tables = (own, *(own.get(kind, {}) for kind in ("_modules", "_parameters", "_buffers")))
+                    table, value = next((x for x in tables if name in x), {}), getattr(value, name)
+                    passed[id(table), name] = table, name, value
+            except (AttributeError, TypeError):
+                value = self._constants[path]  # A tensor that a function closes over has no path.
+            self._found.append(value)
+        self._tables, self._names, self._entries = zip(*passed.values(), strict=True) if passed else ((), (), ())
+
+    def __call__(self) -> list[torch.Tensor]:
+        if not all(map(is_, map(dict.get, self._tables, self._names), self._entries)):
+            self._find()
+        return self._found
 
 
 class Exported:
@@ -76,8 +95,9 @@ class Exported:
         self.shape_env = mode.shape_env if mode else ShapeEnv()  # It knows the numbers that depend on the data.
         self.inputs, self.input_structure = pytree.tree_flatten(copies)
         paths = [str(spec.target) for spec in exported.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
-        self.weights = {path: _reader(module, path, exported.constants) for path in paths}
-        self._modes = [(part, part.training) for part in module.modules()]
+        self.weights = Weights(module, paths, exported.constants)
+        self._parts = list(module.modules())
+        self._modes = list(map(attrgetter("training"), self._parts))
 
     def switched_mode(self) -> bool:
-        return any(part.training != was_training for part, was_training in self._modes)
+        return self._modes != list(map(attrgetter("training"), self._parts))

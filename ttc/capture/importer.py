@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 import torch
+from torch._functorch._aot_autograd.descriptors import ForwardTokenAOTInput
+from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map
@@ -19,6 +21,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.capture.aot import updates
+from ttc.capture.known_values import KnownValues
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.outputs import Result
 from ttc.capture.regions import CONTROL_FLOW
@@ -77,7 +80,7 @@ class Importer:
     ) -> None:
         self.weight_names, self.on_device, self.sizes, self.caller = weight_names, on_device, sizes, caller
         self.imported, self.entry = Imported(), Block()
-        self.block = self.entry
+        self.block, self.known = self.entry, KnownValues(sizes)
         self.values: dict[Node, Any] = {}
         self.arguments: dict[Node, Argument] = {}
         self.arg_attrs: list[dict[str, Attribute]] = []
@@ -109,11 +112,17 @@ class Importer:
             self.arg_attrs.append({WEIGHT: StringAttr(name)})
         return self.entry.insert_arg(host_type, len(self.entry.args))
 
+    def token(self, node: Node) -> SSAValue:
+        """The empty tensor by which AOTAutograd orders ops with effects."""
+        return self.add(node, aten.op("empty.memory_format").call({"size": (0,)}, [torch_type((0,), "f32")])).result
+
     def placeholder(self, node: Node) -> Any:
         argument = self.arguments[node] = Argument(len(self.arguments))
         example = node.meta.get("val")
         if not isinstance(example, torch.Tensor):
             return self.sizes(example)
+        if isinstance(node.meta.get("desc"), ForwardTokenAOTInput):
+            return self.token(node)
         if not node.users and argument.index not in self.on_device:
             return None
         return self.add_argument(node, example, argument, self.weight_names.get(argument.index))
@@ -122,6 +131,8 @@ class Importer:
         constant = operator.attrgetter(str(node.target))(node.graph.owning_module)
         if not isinstance(constant, torch.Tensor):
             return constant
+        if isinstance(constant, FakeTensor) and not constant.numel():
+            return self.token(node)
         return self.add_argument(node, constant, constant, str(node.target).lstrip("_"))
 
     def literal(self, node: Node, leaf: Any) -> Any:
@@ -187,9 +198,9 @@ class Importer:
                 return self.literal(node, args[0])
             return self.call(node, torch.ops.aten._to_copy.default, args[:1], {"dtype": args[1]}, example)
         if getattr(target, "__name__", "") == "with_effects":
-            # Ops with effects keep their order here anyway, so they need no token.
-            return None, *self.call(node, args[1], args[2:], node.kwargs, node.meta["val"][1:])
-        return self.call(node, target, args, node.kwargs, example)
+            # Ops with effects keep their order here anyway, so any token will do.
+            return self.token(node), *self.call(node, args[1], args[2:], node.kwargs, node.meta["val"][1:])
+        return self.call(node, *self.known.simplify(node), node.kwargs, example)
 
     def call(self, node: Node, target: Any, args: Any, kwargs: Mapping[str, Any], example: Any) -> Any:
         if target is torch.ops.higher_order.while_loop_stack_output:

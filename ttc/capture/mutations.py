@@ -5,7 +5,7 @@ PyTorch's own way goes by version counters, and so silently loses the updates of
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -39,10 +39,14 @@ class _Writes(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
+def _example(node: Node) -> Any:
+    """As Dynamo has noted it, or torch.export."""
+    return node.meta.get("example_value", node.meta.get("val"))
+
+
 def _written(region: GraphModule) -> set[int]:
     """The positions of the arguments that a region changes in place."""
-    metas = [node.meta for node in region.graph.find_nodes(op="placeholder")]
-    examples = [meta.get("example_value", meta.get("val")) for meta in metas]
+    examples = list(map(_example, region.graph.find_nodes(op="placeholder")))
     if (mode := next((x.fake_mode for x in examples if isinstance(x, FakeTensor)), None)) is None:
         return set()
     unbacked = mode.shape_env.ignore_fresh_unbacked_symbols() if mode.shape_env else nullcontext()
@@ -124,19 +128,30 @@ def _scan(written: list[int], body: GraphModule, carries: Values, sequences: Val
     return [*results[:count], *results[own + len(in_rows) :]]
 
 
-def _functional(node: Node, writes: list[set[int]], caller: Place) -> Callable[..., Any]:
-    written = sorted(set[int]().union(*writes))
-    if node.target is ops.cond:
-        return lambda *args: _cond(written, *args)
-    if node.target is ops.map_impl:
-        return lambda body, *args: _scan(written, body, (), *args)
-    carries: Any = node.args[len(writes)]
-    if written[0] < len(carries):
-        rule = f"carry {written[0]} is changed in place, which PyTorch does not allow. Clone it first"
-        raise TtcError(f"{origin_of(node, caller)}: {rule}")
-    if node.target is ops.scan:
-        return lambda *args: _scan(written, *args)
-    return lambda *args: _while_loop(written, bool(writes[0]), *args)
+def _broken_rule(node: Node, regions: int, written: list[int]) -> str | None:
+    given = tree_leaves(node.args[-1:] if node.target is ops.cond else node.args[regions:])
+    if node.target in (ops.while_loop, ops.scan) and written[0] < len(tree_leaves(node.args[regions])):
+        return f"carry {written[0]} is changed in place, which PyTorch does not allow"
+    examples = [_example(x) if isinstance(x, Node) else x for x in given]
+    storages = [storage_id(x) if isinstance(x, torch.Tensor) else None for x in examples]
+    if any(storages.count(storages[index]) > 1 for index in written):
+        return "a tensor is changed in place, and is also used under another name or through a view"
+    return None
+
+
+def _make_functional(node: Node, writes: list[set[int]], caller: Place) -> None:
+    written, kind = sorted(set[int]().union(*writes)), node.target
+    if rule := _broken_rule(node, len(writes), written):
+        raise TtcError(f"{origin_of(node, caller)}: {rule}. Clone it first")
+
+    def functional(*args: Any) -> Any:
+        if kind is ops.while_loop:
+            return _while_loop(written, bool(writes[0]), *args)
+        if kind is ops.map_impl:
+            return _scan(written, args[0], (), *args[1:])
+        return _cond(written, *args) if kind is ops.cond else _scan(written, *args)
+
+    node.target, node.kwargs = functional, {}
 
 
 def make_regions_functional(graph: GraphModule, caller: Place) -> None:
@@ -148,5 +163,5 @@ def make_regions_functional(graph: GraphModule, caller: Place) -> None:
         if node.target in (ops.cond, ops.while_loop, ops.scan, ops.map_impl):
             writes = list(map(_written, regions))
             if any(writes):
-                node.target, node.kwargs = _functional(node, writes, caller), {}
+                _make_functional(node, writes, caller)
                 graph.recompile()

@@ -15,6 +15,7 @@ from ttc.dialects.origin import Origin
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (torch, ttc))
+_TRACERS_WRAPPER = ("<string>", 1)
 _CONTAINERS = ("_modules", "_parameters", "_buffers", "cell_contents")
 
 Place = tuple[str, int]
@@ -60,5 +61,6 @@ def origin_of(node: torch.fx.Node, caller: Place) -> Origin:
     name = str(op) if isinstance(op, torch._ops.OpOverload) else getattr(op, "__name__", str(op))
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    frames = [frame for frame in frames if frame != _TRACERS_WRAPPER]
     module = attribute_path(modules[-1]) if modules else ""
     return Origin(name.removesuffix(".default"), "" if module == "self" else module, *(_innermost(frames) or caller))

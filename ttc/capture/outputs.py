@@ -24,7 +24,13 @@ class Result:
     offset: int
 
 
+def _fits(result: Result, tensor: torch.Tensor) -> bool:
+    return (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset)
+
+
 def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict[Result, torch.Tensor]:
+    if len(results) == 1 and _fits(only := results[0], returned[only.index]):
+        return {only: returned[only.index]}
     groups: dict[int, dict[Result, torch.Tensor]] = defaultdict(dict)
     for result in results:
         groups[result.storage][result] = returned[result.index]
@@ -32,8 +38,7 @@ def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict
     taken: set[int] = set()  # Results that were merged as equal arrive as one tensor.
     for group in groups.values():
         (result, tensor), *others = group.items()
-        fits = (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset)
-        if fits and not others and storage_id(tensor) not in taken:
+        if _fits(result, tensor) and not others and storage_id(tensor) not in taken:
             taken.add(storage_id(tensor))
             laid_out[result] = tensor
             continue

@@ -7,19 +7,19 @@ import keyword
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import singledispatch
-from typing import Any
+from typing import Any, Self
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.aten.numbers import FUNCTIONS
 from ttc.dialects.call import CallOp
-from ttc.dialects.literal import Symbol
+from ttc.dialects.literal import Symbol, map_leaves
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 
-Namer = Callable[[SSAValue], str]
-
-_CONSTANTS: dict[str, str] = {
+TTNN_CONSTANTS: dict[str, str] = {
+    tt.DType.BF8: "ttnn.bfloat8_b",
     tt.DType.BF16: "ttnn.bfloat16",
     tt.DType.F32: "ttnn.float32",
     tt.DType.I32: "ttnn.int32",
@@ -29,19 +29,33 @@ _CONSTANTS: dict[str, str] = {
     tt.Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG",
     tt.Memory.L1: "ttnn.L1_MEMORY_CONFIG",
 }
-_NAMES_A_CONSTANT = ("dtype", "layout", "input_layout")
+_NAMES_A_CONSTANT = ("dtype", "layout", "input_layout", "output_layout")
 
 
 class Code(str):
     """Python source, as opposed to a string to quote."""
 
 
+class Constant(Code):
+    """An expression that a program evaluates once, and keeps under a name like `stem`."""
+
+    stem: str
+
+    def __new__(cls, stem: str, text: str) -> Self:
+        self = super().__new__(cls, text)
+        self.stem = stem
+        return self
+
+
+Namer = Callable[[SSAValue | Constant], str]
+
+
 def expression(value: Any, name: Namer) -> str:
     match value:
+        case SSAValue() | Constant():
+            return name(value)
         case Code():
             return value
-        case SSAValue():
-            return name(value)
         case Symbol():
             return value.name
         case str():
@@ -65,13 +79,49 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
     return Code(f"{function}({', '.join(spell(*argument) for argument in arguments)})")
 
 
+def _activation(name: str) -> Constant:
+    return Constant(name.upper(), f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{tt.ACTIVATIONS[name]})")
+
+
+def _compute_config(op: tt.TtOp) -> Constant:
+    """At ttnn's default settings, long sums drift."""
+    fidelity, wide = op.argument("fidelity"), _target_of(op).accumulates_in_float32
+    settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
+    return Constant(fidelity.upper(), f"ttnn.WormholeComputeKernelConfig(\n    {settings}\n)")
+
+
+def _target_of(op: Operation) -> tt.Target:
+    module = op.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    return tt.target_of(module)
+
+
+def _memory_config(op: tt.TtOp) -> Code | None:
+    """Some of ttnn's ops follow their operands and some default to DRAM, so it is said unless all is in DRAM."""
+    *given, wanted = (tt.spec_of(x).memory for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
+    is_plain = {*given, wanted} == {tt.Memory.DRAM} and not isinstance(op, tt.Conv2dOp | tt.PoolOp)
+    return None if is_plain or wanted not in tt.INTERLEAVED else Code(TTNN_CONSTANTS[wanted])
+
+
+def _ttnn_value(key: str, value: Any) -> Any:
+    if value is None or (value == () and key.endswith("activations")):
+        return None
+    if key in _NAMES_A_CONSTANT:
+        return Code(TTNN_CONSTANTS[value])
+    if key == "core_grid":
+        return Constant("GRID", "ttnn.CoreGrid(x={}, y={})".format(*value))
+    return map_leaves(_activation, value) if "activation" in key else value
+
+
 def _ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code:
     """The declared arguments, with `changes` in place of some or after them. None leaves an argument out."""
-    arguments = {
-        key: Code(_CONSTANTS[value]) if key in _NAMES_A_CONSTANT else value for key, value in op.arguments.items()
-    }
+    arguments = {key: _ttnn_value(key, value) for key, value in op.arguments.items()}
     arguments |= {key: Code(text) for key, text in op.fixed_arguments.items()}
-    arguments |= {"compute_kernel_config": Code("COMPUTE_CONFIG") if op.takes_compute_config else None, **changes}
+    if op.takes_memory_config:
+        arguments["memory_config"] = _memory_config(op)
+    if op.takes_compute_config:
+        arguments |= {"fidelity": None, "compute_kernel_config": _compute_config(op)}
+    arguments |= changes
     positional = {key for key, parameter in op.parameters.items() if not parameter.keyword}
     spelled = [(None if key in positional else key, value) for key, value in arguments.items() if value is not None]
     return _call(f"ttnn.{op.ttnn}", spelled, name)
@@ -109,10 +159,12 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
         source = f"to_bfloat16({source})"
     if shape_of(op.input) != op.shape:
         source += f".reshape({list(op.shape)})"
-    text = f"ttnn.from_torch({source}, dtype={_CONSTANTS[op.dtype]}, layout={_CONSTANTS[op.layout]}"
+    text = f"ttnn.from_torch({source}, dtype={TTNN_CONSTANTS[op.dtype]}, layout={TTNN_CONSTANTS[op.layout]}"
     if op.memory == tt.Memory.HOST:
         return f"{text})"
-    return f"{text}, device=device{f', memory_config={_CONSTANTS[op.memory]}' if op.memory == tt.Memory.L1 else ''})"
+    return (
+        f"{text}, device=device{f', memory_config={TTNN_CONSTANTS[op.memory]}' if op.memory == tt.Memory.L1 else ''})"
+    )
 
 
 @call.register
@@ -149,7 +201,7 @@ def _narrow(op: tt.NarrowOp, name: Namer) -> str:
 
 @call.register
 def _deallocate(op: tt.DeallocateOp, name: Namer) -> str:
-    return f"del {name(op.input)}" if op.shared else f"ttnn.deallocate({name(op.input)})"
+    return f"del {name(op.input)}"
 
 
 @call.register
@@ -157,8 +209,13 @@ def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
     if op.memory == tt.Memory.HOST:
         return f"ttnn.from_device({name(op.input)})"
     if tt.spec_of(op.input).memory == tt.Memory.HOST:
-        return f"ttnn.to_device({name(op.input)}, device, memory_config={_CONSTANTS[op.memory]})"
-    return _ttnn_call(op, name, {"memory": Code(_CONSTANTS[op.memory])})
+        return f"ttnn.to_device({name(op.input)}, device, memory_config={TTNN_CONSTANTS[op.memory]})"
+    return _ttnn_call(op, name, {"memory": Code(TTNN_CONSTANTS[op.memory])})
+
+
+@call.register
+def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
+    return _ttnn_call(op, name, {"memory_config": None if op.is_view else _memory_config(op)})
 
 
 @call.register
@@ -172,17 +229,42 @@ def _pad(op: tt.PadOp, name: Namer) -> str:
 
 
 @call.register
+def _attention(op: tt.AttentionOp, name: Namer) -> str:
+    sizes = f"compute_with_storage_grid_size={_target_of(op).grid}, q_chunk_size={op.chunk}, k_chunk_size={op.chunk}"
+    config = Constant("ATTENTION", f"ttnn.SDPAProgramConfig(\n    {sizes}, exp_approx_mode=False\n)")
+    return _ttnn_call(op, name, {"chunk": None, "program_config": config})
+
+
+def _conv_config(op: tt.ConvGeometry) -> Constant:
+    settings = [f"weights_dtype={TTNN_CONSTANTS[op.weights_dtype or dtype_of(op.operands[0])]}"]
+    if activation := op.arguments.get("activation"):
+        settings.append(f"activation={_activation(activation)}")
+    if op.shard_layout:
+        settings.append(f"shard_layout=ttnn.TensorMemoryLayout.{op.shard_layout.upper()}_SHARDED")
+        # The arrangement of the weights depends on how the channels are spread, and height shards have them all.
+        if (op.shard_layout, tt.spec_of(op.operands[0]).memory) != ("height", tt.Memory.L1_HEIGHT_SHARDED):
+            settings.append("reshard_if_not_optimal=True")
+    if op.block_rows:
+        settings.append(f"act_block_h_override={op.block_rows}")
+    settings += ("config_tensors_in_dram=True", "reallocate_halo_output=False", "enable_kernel_stride_folding=False")
+    return Constant("CONV", "ttnn.Conv2dConfig(\n{})".format("".join(f"    {setting},\n" for setting in settings)))
+
+
+@call.register
 def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
-    dtype = _CONSTANTS[dtype_of(op.operands[0])]
-    shared = {"device": "device", "conv_config": f"conv_config({dtype})", "compute_config": "COMPUTE_CONFIG"}
+    changes: dict[str, Any] = dict.fromkeys(("shard_layout", "block_rows", "weights_dtype", "activation"))
+    changes |= {"device": Code("device"), "conv_config": _conv_config(op)}
+    changes |= {"compute_kernel_config": None, "compute_config": _compute_config(op)}
     if isinstance(op, tt.PrepareConvOp):
-        shared["input_dtype"] = dtype
-    if op.whole:
-        shared["slice_config"] = "ttnn.Conv2dL1FullSliceConfig"
-    return _ttnn_call(op, name, {"whole": None} | {key: Code(text) for key, text in shared.items()})
+        changes["input_dtype"] = Code(TTNN_CONSTANTS[dtype_of(op.operands[0])])
+    if op.shard_layout:
+        changes["slice_config"] = Code("ttnn.Conv2dL1FullSliceConfig")
+    return _ttnn_call(op, name, changes)
 
 
 @call.register
 def _pool(op: tt.PoolOp, name: Namer) -> str:
+    if tt.spec_of(op.input).memory != tt.Memory.DRAM:
+        return _ttnn_call(op, name)
     # ttnn gives [N, H, W, C] when it has to work in slices. The reshape is a view.
     return f"ttnn.reshape({_ttnn_call(op, name)}, {list(shape_of(op.result))})"

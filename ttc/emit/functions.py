@@ -12,12 +12,12 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ttc.dialects import aten, control, tt
 from ttc.dialects.call import CallOp
-from ttc.dialects.control import ending
+from ttc.dialects.control import block_of, ending
 from ttc.dialects.origin import Origin
 from ttc.dialects.program import FORWARD, is_resident, weight_name
 from ttc.dialects.tensors import is_torch
 from ttc.dialects.text import describe
-from ttc.emit.calls import call, expression
+from ttc.emit.calls import Constant, call, expression
 from ttc.errors import TtcError
 
 MAX_NESTING = 20  # Python takes no more loops inside each other.
@@ -28,12 +28,18 @@ Line = tuple[str, Operation | None]
 class Names:
     """Python names for one function's values. A numbered suffix keeps each clear of every other name."""
 
-    def __init__(self) -> None:
+    def __init__(self, constants: dict[Constant, str]) -> None:
+        self._constants = constants  # The program's.
         self._names: dict[SSAValue, str] = {}
         self._counts: Counter[str] = Counter()
 
-    def __call__(self, value: SSAValue) -> str:
-        return self._names[value]
+    def __call__(self, value: SSAValue | Constant) -> str:
+        if not isinstance(value, Constant):
+            return self._names[value]
+        if value not in self._constants:
+            count = sum(other.stem == value.stem for other in self._constants)
+            self._constants[value] = f"{value.stem}_{count}" if count else value.stem
+        return self._constants[value]
 
     def bind(self, value: SSAValue, text: str) -> None:
         self._names[value] = text
@@ -48,8 +54,8 @@ class Names:
 
 
 class Function:
-    def __init__(self, function: FuncOp) -> None:
-        self.names = Names()
+    def __init__(self, function: FuncOp, constants: dict[Constant, str]) -> None:
+        self.names = Names(constants)
         self.lines: list[Line] = [(f"def {function.sym_name.data}({', '.join(self._parameters(function))}):", None)]
         self._depth, self._commented = 1, ""
         self._block(function.body.block)
@@ -98,9 +104,7 @@ class Function:
         """Hand on what a region yields, and keep no second name for it."""
         yielder = ending(block)
         self._assign(targets, yielder.operands[: len(targets)], yielder)
-        local = [
-            x for x in yielder.operands if tt.is_ttnn(x) and isinstance(x.owner, Operation) and x.owner.parent is block
-        ]
+        local = [x for x in yielder.operands if tt.is_ttnn(x) and x.owner is not block and block_of(x) is block]
         if local:
             self._write(f"del {', '.join(dict.fromkeys(map(self.names, local)))}", yielder)
 
@@ -118,6 +122,8 @@ class Function:
                     self._while(op)
                 case control.RowLoopOp():
                     self._for(op)
+                case tt.TraceOp():
+                    self._trace(op)
                 case CallOp():
                     self._call(op)
                 case _:
@@ -135,6 +141,16 @@ class Function:
             with self._suite(header, op):
                 self._block(block)
                 self._leave(block, results)
+
+    def _trace(self, op: tt.TraceOp) -> None:
+        (body,), name = op.blocks, self.names.define("trace")
+        given = (x for inner in body.ops for x in inner.operands if block_of(x) is not body and not is_resident(x))
+        inputs = list(dict.fromkeys(map(self.names, given)))
+        with self._suite(f"def {name}({', '.join(inputs)}):", op):
+            self._block(body)
+            self._write(f"return [{', '.join(map(self.names, ending(body).operands))}]", None)
+        results = ", ".join(self.names.define("traced", result) for result in op.results)
+        self._write(f"[{results}] = replay({', '.join((name, 'resident', *inputs))})", op)
 
     def _enter(self, loop: control.LoopOp) -> list[str]:
         carries = [self.names.define("carry", *channel.receivers) for channel in loop.channels()]

@@ -1,18 +1,9 @@
 """The definitions that an emitted program may need. It gets those that it mentions."""
 
-from __future__ import annotations
-
-from ttc.dialects import tt
-
-_HELPERS = {
-    "conv_config": """
-def conv_config(dtype):
-    return ttnn.Conv2dConfig(
-        weights_dtype=dtype,
-        config_tensors_in_dram=True,
-        reallocate_halo_output=False,
-        enable_kernel_stride_folding=False,
-    )
+HELPERS = {
+    "replay": """
+def replay(run, resident, *inputs):
+    return run(*inputs)  # On a card, ttc's runtime puts a function here that records a trace of `run`.
 """,
     "to_int32": """
 def to_int32(tensor):
@@ -67,20 +58,3 @@ def tensors_in(result):
     return [leaf for leaf in torch.utils._pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
 """,
 }
-
-
-def definitions(target: tt.Target) -> dict[str, str]:
-    """Each name's source. At ttnn's default settings, long sums drift and attention's exponential is coarse."""
-    return {
-        "COMPUTE_CONFIG": f"""
-COMPUTE_CONFIG = ttnn.WormholeComputeKernelConfig(
-    math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en={target.accumulates_in_float32}
-)
-""",
-        "ATTENTION_CONFIG": f"""
-ATTENTION_CONFIG = ttnn.SDPAProgramConfig(
-    compute_with_storage_grid_size={target.grid}, q_chunk_size=32, k_chunk_size=32, exp_approx_mode=False
-)
-""",
-        **_HELPERS,
-    }

@@ -13,8 +13,9 @@ from ttc.dialects import tt
 from ttc.dialects.origin import Origin
 from ttc.dialects.program import FORWARD, PREPARE, functions, make_function
 from ttc.dialects.text import describe
+from ttc.emit.calls import Constant
 from ttc.emit.functions import Function
-from ttc.emit.prelude import definitions
+from ttc.emit.prelude import HELPERS
 from ttc.emit.recipes import Recipe, recipes
 from ttc.errors import TtcError
 
@@ -38,10 +39,12 @@ class Source:
     recipes: tuple[Recipe, ...]
 
 
-def _head(body: str, target: tt.Target) -> str:
+def _head(body: str, constants: dict[Constant, str], target: tt.Target) -> str:
     """The imports, and the definitions that `body` mentions."""
-    needed = (text for name, text in definitions(target).items() if re.search(rf"\b{name}\b(?<!\.{name})", body))
-    return _HEADER.format(target=target.name) + "".join("\n" * text.startswith("\ndef") + text for text in needed)
+    called = set(re.findall(r"(?<![.\w])(\w+)\(", body))
+    settings = "".join(f"{name} = {text}\n" for text, name in constants.items())
+    helpers = "".join(f"\n{text}" for name, text in HELPERS.items() if name in called)
+    return _HEADER.format(target=target.name) + (settings and f"\n{settings}") + helpers
 
 
 def emit(module: ModuleOp) -> Source:
@@ -49,10 +52,11 @@ def emit(module: ModuleOp) -> Source:
     if FORWARD not in found or not found.keys() <= {FORWARD, PREPARE}:
         raise TtcError(f"{describe(module)}: to emit Python, the module needs @{FORWARD}, and at most @{PREPARE} too")
     found = {PREPARE: make_function(PREPARE, Block([ReturnOp()]), ())} | found
-    written = {name: Function(function) for name, function in found.items()}
+    constants: dict[Constant, str] = {}
+    written = {name: Function(function, constants) for name, function in found.items()}
     lines = [line for function in written.values() for line in (("", None), ("", None), *function.lines)]
     body = "\n".join(text for text, _ in lines)
-    head = _head(body, tt.target_of(module))
+    head = _head(body, constants, tt.target_of(module))
     ops = {number: op for number, (_, op) in enumerate(lines, head.count("\n") + 1) if op}
     made = recipes(found[PREPARE], {op: number for number, op in ops.items()}, written[PREPARE].names)
     return Source(f"{head}{body}\n", {number: Origin.of(op) for number, op in ops.items()}, made)

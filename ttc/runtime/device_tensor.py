@@ -16,6 +16,7 @@ from ttc.storage import storage_id, written_arguments
 
 aten = torch.ops.aten
 
+_NO_MEMORY = "a ttc.to_device tensor has no memory on the host to share with another tensor; use clone or copy_"
 _OVERWRITES = (aten.zero_, aten.fill_, aten.copy_)
 _READS_ONLY_THE_SHAPE = (
     *(aten.empty_like, aten.zeros_like, aten.ones_like, aten.full_like),
@@ -66,8 +67,11 @@ class DeviceTensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     def __new__(cls, host: torch.Tensor, state: _State | None = None) -> Self:
-        self = cls._make_wrapper_subclass(cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype)
+        with torch.inference_mode(host.is_inference()):
+            self = cls._make_wrapper_subclass(cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype)
         self._host, self._state = host, state or _State(host)
+        if state is None:
+            _guard_storage(self, True)
         return self
 
     @classmethod
@@ -120,7 +124,10 @@ class DeviceTensor(torch.Tensor):
             views = op(*stale_args, **stale_kwargs)
             if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
                 wrapped = tree_map_only(torch.Tensor, lambda view: cls(view, first._state), views)
-                return return_and_correct_aliasing(op, args, kwargs, wrapped)
+                _guard_storage(first, False)
+                aliased = return_and_correct_aliasing(op, args, kwargs, wrapped)
+                _guard_storage(first, True)
+                return aliased
 
         overwritten = op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole()
         given = [x for x in tree_leaves((args[overwritten:], kwargs)) if isinstance(x, cls)]
@@ -137,6 +144,12 @@ class DeviceTensor(torch.Tensor):
         array = self.on_host().clone().numpy()
         array.flags.writeable = False
         return array
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise TtcError(_NO_MEMORY)
+
+    __dlpack__ = share_memory_ = _refuse
+    data = property(torch.Tensor.data.__get__, _refuse)  # type: ignore[assignment, attr-defined]
 
     def tolist(self) -> Any:
         return self.on_host().tolist()
@@ -155,11 +168,27 @@ class DeviceTensor(torch.Tensor):
         return self.on_host().clone().__reduce_ex__(protocol)
 
 
+def _guard_storage(tensor: DeviceTensor, guarded: bool) -> None:
+    """Its storage is empty, and whatever bypasses the dispatcher would read a null pointer."""
+    if not hasattr(torch._C, "_clear_storage_data_ptr_access_error_msg"):  # In torch 2.13, a guard would be for good.
+        return
+    if guarded:
+        torch._C._set_storage_data_ptr_access_error_msg(storage_id(tensor), _NO_MEMORY)
+    else:
+        torch._C._clear_storage_data_ptr_access_error_msg(storage_id(tensor))
+
+
 def _can_share(target: Any, source: Any) -> bool:
     if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
         return False
     alike = (target.shape, target.dtype) == (source.shape, source.dtype)
     return alike and target.is_whole() and source.is_whole() and not source._state.host_is_current
+
+
+def refuse_borrowed_storage(base: torch.Tensor) -> None:
+    """For arguments that overlap, AOTAutograd may make a plain tensor of their storage."""
+    if type(base) is torch.Tensor and not base.const_data_ptr():
+        raise TtcError(_NO_MEMORY)
 
 
 def on_host(value: Any) -> Any:

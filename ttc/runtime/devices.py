@@ -11,21 +11,25 @@ import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import mock
 from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
+from ttc.runtime.traces import Tracer
 from ttc.runtime.weights import ResidentWeights
 from ttc.semantics import make_ttnn
 
 log = logging.getLogger("ttc")
 
 CARDS = Path("/dev/tenstorrent")
+_TRACE_REGION = 2**27  # Bytes of DRAM. It can be set aside only when the device opens.
 _ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 
 
@@ -35,6 +39,25 @@ class Device:
     target: Target
     ttnn: Any  # What the emitted program gets for `import ttnn`.
     handle: Any  # And for `device`.
+    real: Any = None  # ttnn itself, if it is there to ask.
+
+    def l1_in_use(self) -> int:
+        """By the caller's own tensors, in the fullest core."""
+        if self.kind != "hardware":
+            return 0
+        return int(self.real.get_memory_view(self.handle, self.real.BufferType.L1).total_bytes_allocated_per_bank)
+
+    @cached_property
+    def can_trace(self) -> bool:
+        """A mock would crash. The caller may have opened one, and only its zeros give it away."""
+        if self.kind != "hardware":
+            return False
+        if not self.real.to_torch(self.real.from_torch(torch.ones(32), device=self.handle)).any():
+            return False
+        has_room = self.real.get_memory_view(self.handle, self.real.BufferType.TRACE).total_bytes_per_bank > 0
+        if not has_room:
+            log.warning("ttc: the device was opened with no trace_region_size, so programs run op by op.")
+        return bool(has_room)
 
 
 _opened: dict[str, Device] = {}  # By kind. A process can hold a card or one mock, never both.
@@ -44,12 +67,13 @@ _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary(
 @atexit.register
 def _close() -> None:
     """PyTorch's caches outlive the interpreter, and ttnn complains of each object that they keep alive."""
+    Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()
     while _opened:
         _, device = _opened.popitem()
         sys.modules["ttnn"].close_device(device.handle)
-        device.handle = device.ttnn = None
+        device.handle = device.ttnn = device.real = None
 
 
 def _describe(ttnn: Any, handle: Any) -> Target:
@@ -87,7 +111,7 @@ def _given(handle: Any) -> Device:
     ttnn = sys.modules["ttnn"]
     if handle.get_num_devices() != 1:
         raise TtcError("ttc runs on one chip; use ttnn.open_device, or mesh_shape=ttnn.MeshShape(1, 1)")
-    return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle))
+    return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle, ttnn))
 
 
 def _hardware(target: str | None) -> Device:
@@ -97,7 +121,8 @@ def _hardware(target: str | None) -> Device:
         if "emulated" in _opened or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
             raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
         _ttnn_package("hardware")
-        _opened["hardware"] = _given(importlib.import_module("ttnn").open_device(device_id=0))
+        ttnn = importlib.import_module("ttnn")
+        _opened["hardware"] = _given(ttnn.open_device(device_id=0, trace_region_size=_TRACE_REGION))
     return _matching(_opened["hardware"], target)
 
 
@@ -112,7 +137,7 @@ def _emulated(target: str | None) -> Device:
             ttnn, handle = mock.open_mock(target or DEFAULT_TARGET, package)
         except (ImportError, OSError, RuntimeError) as error:
             raise TtcError(f"ttnn's mock device cannot open: {str(error).partition('backtrace')[0].strip()}") from None
-        _opened["emulated"] = Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle)
+        _opened["emulated"] = Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn)
     return _matching(_opened["emulated"], target)
 
 

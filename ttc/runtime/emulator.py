@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from ttc.semantics import FUNCTIONS, Config, Constant, Tensor, make_ttnn
-from ttc.semantics.tensor import DRAM
 from ttc.semantics.window import Prepared
 
 _SHAPE_IS_TTNNS_CHOICE = ("max_pool2d", "avg_pool2d")  # [N, H, W, C] when it works in slices.
@@ -23,7 +22,7 @@ def _to_real(ttnn: Any, value: Any) -> Any:
         case Constant():
             return attrgetter(value.path)(ttnn)
         case Config():
-            return getattr(ttnn, value.path)(**_to_real(ttnn, value.fields))
+            return getattr(ttnn, value.path)(*_to_real(ttnn, value.args), **_to_real(ttnn, value.fields))
         case dict():
             return {key: _to_real(ttnn, item) for key, item in value.items()}
         case list() | tuple():
@@ -38,10 +37,8 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
         return
     if path in _SHAPE_IS_TTNNS_CHOICE and real.logical_volume() == model.data.numel():
         model.data = model.data.reshape(tuple(real.shape))
-    # The passes put every device tensor in DRAM.
-    expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout, DRAM if model.on_device else None)))
-    memory = real.memory_config() if ttnn.is_tensor_storage_on_device(real) else None
-    if (found := (tuple(real.shape), real.dtype, real.layout, memory)) != expected:
+    expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout)), model.on_device)
+    if (found := (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))) != expected:
         raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ import torch
 from ttc.emit import Recipe, Source
 from ttc.errors import TtcError
 from ttc.runtime.devices import Device
+from ttc.runtime.traces import Tracer
 from ttc.runtime.weights import ResidentWeights
 
 _FILE_NAME = "<ttc program>"
@@ -26,15 +28,23 @@ def _load(source: Source, ttnn: Any) -> dict[str, Any]:
     return namespace
 
 
-def _gist(error: Exception) -> str:
+def gist(error: Exception) -> str:
     """ttnn wraps its reason in a C++ source line and a backtrace."""
     return " ".join(str(error).partition("backtrace:")[0].rpartition("info:")[2].split())
+
+
+@contextmanager
+def _plain_mode() -> Iterator[None]:
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
 
 
 class Executable:
     def __init__(self, source: Source, weight_names: Sequence[str], device: Device) -> None:
         self._source, self._device = source, device
         self._program = _load(source, device.ttnn)
+        if "replay" in self._program and device.can_trace:
+            self._program["replay"] = Tracer(device.ttnn, device.handle)
         self._weights = ResidentWeights(weight_names, source.recipes, device)
 
     def _prepare(self, recipes: Sequence[Recipe], weights: Mapping[str, torch.Tensor]) -> list[Any]:
@@ -48,7 +58,7 @@ class Executable:
 
     def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
         try:
-            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with _plain_mode() if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") else nullcontext():
                 resident = self._weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
         except KeyboardInterrupt as interrupt:
@@ -56,13 +66,14 @@ class Executable:
             raise
         except Exception as error:
             steps = traceback.walk_tb(error.__traceback__)
-            line = next((line for frame, line in steps if frame.f_code.co_filename == _FILE_NAME), 0)
+            lines = [line for frame, line in steps if frame.f_code.co_filename == _FILE_NAME]
+            line = next((line for line in reversed(lines) if line in self._source.origins), 0)
             if (origin := self._source.origins.get(line)) is None:
                 raise
             statement = self._source.text.splitlines()[line - 1]
             if "torch.ops." in statement:  # PyTorch's own error, which the user may be catching by its type.
                 error.add_note(f"In {origin}, which ttc runs in PyTorch.")
                 raise
-            message = f"{origin}: {_gist(error)}"
+            message = f"{origin}: {gist(error)}"
         # Outside the handler, so that no traceback keeps the call's device tensors alive.
         raise TtcError(message)

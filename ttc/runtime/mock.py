@@ -100,7 +100,7 @@ def environment(target: str, package: Path) -> dict[str, str]:
         "TT_METAL_CACHE": str(work / "kernels"),  # Placeholder kernels must never reach a card's cache.
         "TT_METAL_LOGS_PATH": str(work),
         "TT_METAL_INSPECTOR": "0",  # It would open a socket.
-        "TT_LOGGER_LEVEL": os.environ.get("TT_LOGGER_LEVEL", "FATAL"),
+        "TT_LOGGER_LEVEL": os.environ.get("TT_LOGGER_LEVEL", "OFF"),
         "LOGURU_LEVEL": os.environ.get("LOGURU_LEVEL", "ERROR"),
     }
 

@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 
 from ttc.storage import span
 
+_is_protected = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+
 _SAMPLES = 16
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def _stamp(weight: torch.Tensor) -> tuple[int, int]:
-    """Changes with most in-place updates, and when the storage is replaced."""
-    return 0 if weight.is_inference() else weight._version, weight.data_ptr()
+def checksum(weight: torch.Tensor) -> torch.Tensor:
+    """The sums of its bits along the first and the last dimension. This is too slow for each call."""
+    real = torch.view_as_real(weight.detach()) if weight.is_complex() else weight.detach()
+    integers = _INTEGERS[real.element_size()]
+    bits = real.view(integers)
+    return torch.cat([bits.sum(dim, dtype=integers).flatten() for dim in (0, -1)]) if bits.dim() > 1 else bits.clone()
+
+
+def version(weight: torch.Tensor) -> int:
+    """It counts most updates in place."""
+    return 0 if weight.is_inference() else weight._version
+
+
+def _places(weights: Sequence[torch.Tensor]) -> tuple[list[int], list[tuple[int, ...]]]:
+    return list(map(torch.Tensor.const_data_ptr, weights)), list(map(torch.Tensor.stride, weights))
 
 
 def _sample(weight: torch.Tensor) -> torch.Tensor:
@@ -29,17 +45,35 @@ def _sample(weight: torch.Tensor) -> torch.Tensor:
     return spread.view(torch.uint8)
 
 
-class Watch:
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self.stamps = list(map(_stamp, weights))
-        self.groups: dict[int, list[torch.Tensor]] = {}
-        for weight in weights:
-            self.groups.setdefault(weight.element_size(), []).append(_sample(weight))
-        self.fingerprints = self._fingerprints()
+def _protect(weight: torch.Tensor) -> bool:
+    """Make the storage copy-on-write, which any write then undoes. A mapped file or NumPy's memory cannot be."""
+    if not _is_protected(weight):
+        with suppress(RuntimeError):
+            torch._lazy_clone(weight.detach())
+            Watch.protections += 1
+    return bool(_is_protected(weight))
 
-    def _fingerprints(self) -> list[torch.Tensor]:
-        return [torch.cat(samples) for samples in self.groups.values()]
+
+class Watch:
+    # Protecting a storage again hides the write from the other watches on it, so they all have to look afresh.
+    protections = 0
+
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._protected = list(map(_protect, weights))
+        self._protections, self._places = Watch.protections, _places(weights)
+        self._others = [index for index, protected in enumerate(self._protected) if not protected]
+        self._versions = [version(weights[index]) for index in self._others]
+        self._samples: dict[int, list[torch.Tensor]] = {}
+        for index in self._others:
+            self._samples.setdefault(weights[index].element_size(), []).append(_sample(weights[index]))
+        self._fingerprints = list(map(torch.cat, self._samples.values()))
 
     def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
-        same_stamps = self.stamps == list(map(_stamp, weights))
-        return same_stamps and all(map(torch.equal, self.fingerprints, self._fingerprints()))
+        """It errs towards no: some reads undo the protection too."""
+        return (
+            self._protections == Watch.protections
+            and self._protected == list(map(_is_protected, weights))
+            and self._places == _places(weights)
+            and self._versions == [version(weights[index]) for index in self._others]
+            and all(map(torch.equal, self._fingerprints, map(torch.cat, self._samples.values())))
+        )

@@ -7,23 +7,24 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ttc.emit import Recipe
-from ttc.runtime.watch import Watch
+from ttc.runtime import watch
 
-_DROPPED = object()
+_VALUE = attrgetter("value")
 
 Prepare = Callable[[Sequence[Recipe], Mapping[str, torch.Tensor]], Sequence[Any]]
 
 
-@dataclass(eq=False)
 class _Resident:
-    value: Any = _DROPPED
+    value: Any  # Missing until it is made, and again once a weight that it was made of has changed.
 
 
 @dataclass(eq=False)
@@ -31,7 +32,8 @@ class _Version:
     """A weight as it was at one time, and what was made of it."""
 
     weight: weakref.ref[torch.Tensor]
-    watch: Watch
+    count: int
+    checksum: torch.Tensor
     residents: weakref.WeakSet[_Resident] = field(default_factory=weakref.WeakSet)
 
 
@@ -39,7 +41,7 @@ class _Version:
 class _Instance:
     """What one program has made of one model instance's weights."""
 
-    watch: Watch
+    watch: watch.Watch
     versions: list[_Version]
     residents: list[_Resident]
 
@@ -51,14 +53,15 @@ _residents: weakref.WeakValueDictionary[Hashable, _Resident] = weakref.WeakValue
 def _retire(key: int) -> None:
     if version := _versions.pop(key, None):
         for resident in version.residents:
-            resident.value = _DROPPED
+            vars(resident).clear()
 
 
 def _version_of(weight: torch.Tensor) -> _Version:
-    key = id(weight)
-    if (version := _versions.get(key)) is None or not version.watch.unchanged([weight]):
+    key, count, sums = id(weight), watch.version(weight), watch.checksum(weight)
+    version = _versions.get(key)
+    if version is None or version.count != count or not torch.equal(version.checksum, sums):
         _retire(key)
-        version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), Watch([weight]))
+        version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), count, sums)
     return version
 
 
@@ -94,7 +97,7 @@ class ResidentWeights:
             for key in [key for key in list(cache._instances) if dead in key]:
                 cache._instances.pop(key, None)
 
-    def _look_up(self, weights: Sequence[torch.Tensor]) -> _Instance:
+    def _look_up(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> _Instance:
         versions = dict(zip(self._names, map(_version_of, weights), strict=True))
         residents = []
         for recipe in self._recipes:
@@ -102,23 +105,19 @@ class ResidentWeights:
             residents.append(_residents.setdefault((self._device, recipe.steps, *used), _Resident()))
             for version in used:
                 version.residents.add(residents[-1])
-        return _Instance(Watch(weights), list(versions.values()), residents)
+        if missing := {
+            x: recipe for x, recipe in zip(residents, self._recipes, strict=True) if not hasattr(x, "value")
+        }:
+            named = {name: weight.detach() for name, weight in zip(self._names, weights, strict=True)}
+            for resident, value in zip(missing, prepare(list(missing.values()), named), strict=True):
+                resident.value = value
+        return _Instance(watch.Watch(weights), list(versions.values()), residents)
 
     def get(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> list[Any]:
         """A value for each recipe. `prepare` makes those that are missing."""
         key = tuple(map(id, weights))
-        instance = self._instances.get(key)
-        if (
-            not instance
-            or any(x.value is _DROPPED for x in instance.residents)
-            or not instance.watch.unchanged(weights)
-        ):
-            instance = self._instances[key] = self._look_up(weights)
-            missing = {
-                x: recipe for x, recipe in zip(instance.residents, self._recipes, strict=True) if x.value is _DROPPED
-            }
-            if missing:
-                named = {name: weight.detach() for name, weight in zip(self._names, weights, strict=True)}
-                for resident, value in zip(missing, prepare(list(missing.values()), named), strict=True):
-                    resident.value = value
-        return [resident.value for resident in instance.residents]
+        if (instance := self._instances.get(key)) and instance.watch.unchanged(weights):
+            with suppress(AttributeError):
+                return list(map(_VALUE, instance.residents))
+        self._instances[key] = self._look_up(weights, prepare)
+        return list(map(_VALUE, self._instances[key].residents))

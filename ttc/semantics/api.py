@@ -14,14 +14,18 @@ from ttc.semantics.tensor import CONSTANTS, POISON, Config, Tensor, require
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_CONFIGS = ("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig")
+_CONFIGS = ("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid")
+_PLACEMENT = ("memory_config", "core_grid")  # They change no value.
 
 
 def models(path: str) -> Callable[[Function], Function]:
     """Register the CPU version of the function at `path` under `ttnn`."""
 
     def register(function: Function) -> Function:
-        FUNCTIONS[path] = function
+        def compute(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **{key: value for key, value in kwargs.items() if key not in _PLACEMENT})
+
+        FUNCTIONS[path] = compute
         return function
 
     return register
@@ -37,8 +41,7 @@ def _call(path: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     if path != "from_torch" and any(isinstance(leaf, torch.Tensor) for leaf in given):
         raise TypeError(f"ttnn.{path} needs ttnn tensors, but got a torch tensor; upload it with ttnn.from_torch")
     tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
-    allocated = all(x.buffer.allocated and (x.real is None or x.real.is_allocated()) for x in tensors)
-    require(allocated or path == "deallocate", f"ttnn.{path} got a tensor that was deallocated")
+    require(all(x.real is None or x.real.is_allocated() for x in tensors), f"ttnn.{path} got a deallocated tensor")
     result = run(*args, **kwargs)
     if path != "fill_implicit_tile_padding":  # Many kernels overwrite their operands' padding.
         for x in tensors:
@@ -46,8 +49,8 @@ def _call(path: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     return result
 
 
-def _config(path: str, /, **fields: Any) -> Config:
-    return Config(path, fields)
+def _config(path: str, /, *args: Any, **fields: Any) -> Config:
+    return Config(path, fields, args)
 
 
 def make_ttnn(functions: dict[str, Callable[..., Any]] = FUNCTIONS) -> Any:

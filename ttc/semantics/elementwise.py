@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
+from ttc.semantics.activation import activated
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
     BF16,
@@ -21,6 +22,7 @@ from ttc.semantics.tensor import (
     POISON,
     TILE,
     TORCH_DTYPES,
+    Config,
     Constant,
     Tensor,
     check,
@@ -68,12 +70,25 @@ def _operand(x: Tensor | float, dtype: Constant, dtypes: tuple[Constant, ...]) -
     return x.values
 
 
-def binary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float) -> Tensor:
+def binary(
+    kernel: Kernel,
+    dtypes: tuple[Constant, ...],
+    x: Tensor,
+    y: Tensor | float,
+    *,
+    input_tensor_a_activations: Sequence[Config] = (),
+    input_tensor_b_activations: Sequence[Config] = (),
+    activations: Sequence[Config] = (),
+) -> Tensor:
     """The result has the first operand's dtype, even when the second is wider."""
     lhs, rhs = _operand(x, x.dtype, dtypes), _operand(y, x.dtype, dtypes)
     require(lhs.dtype == rhs.dtype, "floats and integers cannot be mixed")
     require(lhs.shape[:-6] == rhs.shape[:-6] or not rhs.shape, "only the last six dimensions broadcast")
-    return computed(kernel(lhs, rhs), x.dtype)
+    if input_tensor_a_activations:  # Its result passes through a buffer of the operand's dtype.
+        lhs = computed(activated(lhs, input_tensor_a_activations), x.dtype).values
+    if input_tensor_b_activations:
+        rhs = computed(activated(rhs, input_tensor_b_activations), y.dtype if isinstance(y, Tensor) else x.dtype).values
+    return computed(activated(kernel(lhs, rhs), activations), x.dtype)
 
 
 for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
@@ -87,9 +102,9 @@ def _zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
 
 
 @models("multiply")
-def multiply(x: Tensor, y: Tensor | float) -> Tensor:
+def multiply(x: Tensor, y: Tensor | float, **fused: Sequence[Config]) -> Tensor:
     """In bfloat16, zero times anything is zero."""
-    return binary(_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y)
+    return binary(_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y, **fused)
 
 
 @models("pow")

@@ -6,8 +6,10 @@ import math
 
 import torch
 
+from ttc.semantics.activation import activated
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
+    BF8,
     BF16,
     FLOATS,
     TILE_SIZE,
@@ -16,6 +18,7 @@ from ttc.semantics.tensor import (
     check,
     check_precise,
     computed,
+    first_factor,
     multiplied,
     require,
 )
@@ -23,14 +26,21 @@ from ttc.semantics.tensor import (
 
 @models("linear")
 @models("matmul")
-def linear(x: Tensor, y: Tensor, *, bias: Tensor | None = None, compute_kernel_config: Config | None = None) -> Tensor:
+def linear(
+    x: Tensor,
+    y: Tensor,
+    *,
+    bias: Tensor | None = None,
+    activation: Config | None = None,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
     """Only the bias's first row is used."""
     for operand in filter(None, (x, y, bias)):
-        check(operand, FLOATS)
-    check_precise(compute_kernel_config)
+        check(operand, (*FLOATS, BF8) if operand is y else FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
     first_row = multiplied(bias).reshape(-1, y.shape[-1])[0] if bias else 0
-    return computed(multiplied(x) @ multiplied(y) + first_row, x.dtype)
+    product = first_factor(x, compute_kernel_config) @ multiplied(y)
+    return computed(activated(product + first_row, [activation]), x.dtype)
 
 
 @models("transformer.scaled_dot_product_attention")
@@ -40,13 +50,14 @@ def attention(
     value: Tensor,
     *,
     attn_mask: Tensor | None = None,
+    attention_sink: Tensor | None = None,
     is_causal: bool = True,
     scale: float | None = None,
     program_config: Config | None = None,
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
     """The kernel works on whole tiles of keys, and adds to their scores the mask divided by the scale."""
-    for operand in filter(None, (query, key, value, attn_mask)):
+    for operand in filter(None, (query, key, value, attn_mask, attention_sink)):
         check(operand, (BF16,))
         require(len(operand.shape) == 4, "the tensors must have four dimensions")
     check_precise(compute_kernel_config)
@@ -61,6 +72,9 @@ def attention(
         columns, rows = torch.arange(keys.shape[2]), torch.arange(query.shape[2])[:, None]
         mask = torch.where(columns <= rows if is_causal else columns < key.shape[2], 0, -math.inf)
     scores = (query.values @ keys.mT + mask) * scale
+    if attention_sink is not None:
+        scores = torch.cat([scores, attention_sink.values.expand(*scores.shape[:-1], 1) * scale], -1)
+        values = torch.nn.functional.pad(values, (0, 0, 0, 1))
     hidden = (scores == -math.inf).all(-1, keepdim=True)  # Such a row attends to everything, padding included.
     return computed(scores.masked_fill(hidden, 0).softmax(-1).bfloat16().float() @ values, BF16)
 
@@ -73,7 +87,22 @@ def split_heads(
     counts = [num_heads, *[num_kv_heads or num_heads] * 2]
     require(len(x.shape) == 3 and x.shape[2] % (sum(counts) * TILE_SIZE) == 0, "the head size must fill whole tiles")
     query, key, value = x.data.unflatten(2, (sum(counts), -1)).transpose(1, 2).split(counts, 1)
-    return tuple(x.moved(part.contiguous()) for part in (query, key.mT if transpose_key else key, value))
+    parts = tuple(x.moved(part.contiguous()) for part in (query, key.mT if transpose_key else key, value))
+    for part in parts:  # It copies whole tiles.
+        part.buffer.padding = x.buffer.padding
+    return parts
+
+
+@models("experimental.rotary_embedding_hf")
+def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, compute_kernel_config: Config | None = None) -> Tensor:
+    """Each of the two products is rounded."""
+    for operand in (x, cos, sin):
+        check(operand, FLOATS)
+    check_precise(compute_kernel_config)
+    require(len(x.shape) == 4 and cos.shape == sin.shape == (1, 1, *x.shape[2:]), "all heads must share cos and sin")
+    first, second = multiplied(x).chunk(2, -1)
+    products = multiplied(x) * multiplied(cos), torch.cat([-second, first], -1) * multiplied(sin)
+    return computed(torch.add(*(computed(product, x.dtype).values for product in products)), x.dtype)
 
 
 @models("transformer.concatenate_heads")

@@ -74,12 +74,13 @@ def normalize(
     epsilon: float = 1e-12,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
+    residual_input_tensor: Tensor | None = None,
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
-    for operand in filter(None, (x, weight, bias)):
+    for operand in filter(None, (x, weight, bias, residual_input_tensor)):
         check(operand, FLOATS)
     check_precise(compute_kernel_config)
-    values = multiplied(x)
+    values = multiplied(x) + (multiplied(residual_input_tensor) if residual_input_tensor else 0)
     values = values - values.mean(-1, keepdim=True) if centred else values
     values = values * (values.square().mean(-1, keepdim=True) + epsilon).rsqrt()
     return computed(values * (multiplied(weight) if weight else 1) + (multiplied(bias) if bias else 0), x.dtype)

@@ -1,4 +1,4 @@
-"""Transfers, casts, layouts and the lifetime of buffers."""
+"""Transfers, casts and layouts."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import torch
 
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
+    BF8,
     BF16,
     F32,
     FLOATS,
@@ -18,6 +19,7 @@ from ttc.semantics.tensor import (
     U32,
     Constant,
     Tensor,
+    block_float,
     check,
     computed,
     require,
@@ -28,6 +30,8 @@ _DEFAULT_DTYPES = {torch.bfloat16: BF16, torch.float16: BF16, torch.float32: F32
 
 
 def _converted(data: torch.Tensor, dtype: Constant) -> torch.Tensor:
+    if dtype == BF8:
+        return block_float(data)
     return data.long() % 2**32 if dtype == U32 else data.to(TORCH_DTYPES[dtype])
 
 
@@ -38,7 +42,6 @@ def from_torch(
     *,
     layout: Constant = ROW_MAJOR,
     device: object = None,
-    memory_config: Constant | None = None,
 ) -> Tensor:
     dtype = dtype or _DEFAULT_DTYPES[tensor.dtype]
     data = _converted(tensor.detach(), dtype).clone(memory_format=torch.contiguous_format)
@@ -61,14 +64,14 @@ def from_device(x: Tensor) -> Tensor:
 
 
 @models("to_device")
-def to_device(x: Tensor, device: object, memory_config: Constant | None = None) -> Tensor:
+def to_device(x: Tensor, device: object) -> Tensor:
     return Tensor(x.data, x.dtype, x.layout)
 
 
 @models("to_memory_config")
 def to_memory_config(x: Tensor, memory_config: Constant) -> Tensor:
     check(x, ALL_DTYPES, None)
-    return x.moved(x.data, view=True)
+    return x.moved(x.data)
 
 
 @models("to_layout")
@@ -89,8 +92,3 @@ def fill_implicit_tile_padding(x: Tensor, value: float) -> Tensor:
     require(len(x.shape) >= 2, "the tensor must have at least two dimensions")
     x.buffer.padding = value
     return x.moved(x.data, view=True)
-
-
-@models("deallocate")
-def deallocate(x: Tensor) -> None:
-    x.buffer.allocated = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,25 +29,27 @@ class Config:
 
     path: str
     fields: dict[str, Any]
+    args: tuple[Any, ...] = ()
 
 
-BF16, F32, I32, U32 = map(Constant, ("bfloat16", "float32", "int32", "uint32"))
+BF8, BF16, F32, I32, U32 = map(Constant, ("bfloat8_b", "bfloat16", "float32", "int32", "uint32"))
 TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
 DRAM, L1 = Constant("DRAM_MEMORY_CONFIG"), Constant("L1_MEMORY_CONFIG")
-HIFI4 = Constant("MathFidelity.HiFi4")
+HIFI2, HIFI3, HIFI4 = FIDELITIES = [Constant(f"MathFidelity.HiFi{passes}") for passes in (2, 3, 4)]
+SHARDINGS = [Constant(f"TensorMemoryLayout.{scheme}_SHARDED") for scheme in ("HEIGHT", "BLOCK", "WIDTH")]
 GELU_ACCURATE, GELU_TANH = Constant("GeluVariant.Accurate"), Constant("GeluVariant.Tanh")
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
-CONSTANTS = (BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, HIFI4, UNSLICED, GELU_ACCURATE, GELU_TANH)
+CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, UNSLICED, GELU_ACCURATE, GELU_TANH]
+CONSTANTS += (*FIDELITIES, *SHARDINGS)
 
 FLOATS, NUMBERS = (BF16, F32), (BF16, F32, I32)
-TORCH_DTYPES = {BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}
+TORCH_DTYPES = {BF8: torch.bfloat16, BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}
 
 
 @dataclass
 class Buffer:
     """What a tensor shares with its views."""
 
-    allocated: bool = True
     padding: float = POISON
 
 
@@ -66,7 +69,7 @@ class Tensor:
     @property
     def values(self) -> torch.Tensor:
         """The elements as the kernels compute with them."""
-        return self.data.float() if self.dtype in FLOATS else self.data.long()
+        return self.data.float() if self.data.is_floating_point() else self.data.long()
 
     def padded(self, *dims: int) -> torch.Tensor:
         """`values` with the tile padding of the last two dimensions, or of one of them."""
@@ -89,10 +92,14 @@ def check(x: Tensor, dtypes: tuple[Constant, ...], layout: Constant | None = TIL
     require(layout in (None, x.layout), f"the tensor must be in {layout}")
 
 
-def check_precise(config: Config | None) -> None:
-    """At lower fidelity, and at ttnn's defaults, long sums drift in ways that are not modelled."""
-    precise = config and config.fields.get("math_fidelity") == HIFI4 and not config.fields.get("math_approx_mode", True)
-    require(precise, "the call needs a compute config with HiFi4 and no approximation")
+def check_precise(config: Config | None, fidelities: Sequence[Constant] = (HIFI3, HIFI4)) -> None:
+    """At lower fidelity, and at ttnn's defaults, long sums drift in ways that are not modelled.
+
+    Neither is the 2**-12 of a product that HiFi3 leaves out.
+    """
+    fields = config.fields if config else {}
+    precise = fields.get("math_fidelity") in fidelities and not fields.get("math_approx_mode", True)
+    require(precise, "the call needs a compute config with HiFi3 or HiFi4, and no approximation")
 
 
 def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> Tensor:
@@ -107,3 +114,19 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
 def multiplied(x: Tensor) -> torch.Tensor:
     """What the matrix unit reads: it drops the last 13 bits of a float32."""
     return (x.data.view(torch.int32) & -(1 << 13)).view(torch.float32) if x.dtype == F32 else x.values
+
+
+def first_factor(x: Tensor, config: Config | None) -> torch.Tensor:
+    """The left operand of a matrix product, of which HiFi2 reads seven bits."""
+    check_precise(config, FIDELITIES)
+    if config and config.fields["math_fidelity"] == HIFI2:
+        return (x.values.view(torch.int32) & -(1 << 17)).view(torch.float32)
+    return multiplied(x)
+
+
+def block_float(data: torch.Tensor) -> torch.Tensor:
+    """Round to bfloat8_b: each 16 elements of a row take the exponent of the largest, and keep seven bits."""
+    width = data.shape[-1]
+    blocks = torch.nn.functional.pad(data.float(), (0, -width % 16)).unflatten(-1, (-1, 16))
+    step = torch.exp2(torch.frexp(blocks.abs().amax(-1, keepdim=True)).exponent - 7.0)
+    return torch.mul((blocks / step).round().clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()

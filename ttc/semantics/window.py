@@ -8,17 +8,21 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from ttc.semantics.activation import activated
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
+    BF8,
     BF16,
     FLOATS,
     ROW_MAJOR,
     TILE,
     Config,
     Tensor,
+    block_float,
     check,
     check_precise,
     computed,
+    first_factor,
     multiplied,
     require,
 )
@@ -46,26 +50,36 @@ def _check_raw(x: Tensor) -> None:
     require(x.dtype in FLOATS and len(x.shape) == 4, "raw weights and biases must be floats with four dimensions")
 
 
-def _prepare(x: Tensor, call: dict[str, Any]) -> Prepared:
+def _settings(call: dict[str, Any]) -> dict[str, Any]:
+    """What the arrangement of the weights depends on."""
+    return {**call, **call["conv_config"].fields, "conv_config": None, "activation": None}
+
+
+def _prepare(x: Tensor, call: dict[str, Any], outputs: int) -> Prepared:
+    """The output channels, which are at dimension `outputs`, come to lie along the rows."""
     _check_raw(x)
-    return Prepared(x.data, x.dtype, TILE, call=call)
+    settings, data = _settings(call), x.data
+    if settings["weights_dtype"] == BF8:
+        data = block_float(data.movedim(outputs, -1)).movedim(-1, outputs)
+    return Prepared(data, x.dtype, TILE, call=settings)
 
 
 @models("prepare_conv_weights")
 def prepare_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) -> Prepared:
     require(weights_format == "OIHW", "the weights must be OIHW")
-    return _prepare(weight_tensor, call)
+    return _prepare(weight_tensor, call, 0)
 
 
 @models("prepare_conv_bias")
 def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
-    return _prepare(bias_tensor, call)
+    return _prepare(bias_tensor, call, -1)
 
 
 @models("conv2d")
 def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
     check(input_tensor, FLOATS, None)
-    check_precise(call.get("compute_config"))
+    activation = call["conv_config"].fields.get("activation")
+    call = _settings(call)
     call |= {"input_dtype": input_tensor.dtype, "input_layout": input_tensor.layout, "has_bias": bool(bias_tensor)}
     for x in filter(None, (weight_tensor, bias_tensor)):
         if isinstance(x, Prepared):
@@ -74,17 +88,17 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
         else:
             _check_raw(x)
     sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
-    image = _image(multiplied(input_tensor), *sizes)
+    image = _image(first_factor(input_tensor, call.get("compute_config")), *sizes)
     bias = multiplied(bias_tensor).flatten() if bias_tensor else None
     padding = call["padding"]
     top, bottom, left, right = padding if len(padding) == 4 else (padding[0], padding[0], padding[1], padding[1])
     image = F.pad(image, (left, right, top, bottom))
     result = F.conv2d(image, multiplied(weight_tensor), bias, call["stride"], 0, call["dilation"], call["groups"])
-    return computed(_rows(result), input_tensor.dtype)
+    return computed(activated(_rows(result), [activation]), input_tensor.dtype)
 
 
 def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:
-    check(x, (BF16,), ROW_MAJOR)
+    check(x, (BF16,), None)
     return _image(x.values, batch_size, input_h, input_w, channels)
 
 
@@ -93,7 +107,7 @@ def max_pool2d(
     x: Tensor, *, kernel_size: Pair, stride: Pair, padding: Pair, dilation: Pair, ceil_mode: bool = False, **call: Any
 ) -> Tensor:
     pooled = F.max_pool2d(_pooled_image(x, **call), kernel_size, stride, padding, dilation, ceil_mode)
-    return computed(_rows(pooled), BF16, ROW_MAJOR)
+    return computed(_rows(pooled), BF16, call.get("output_layout", ROW_MAJOR))
 
 
 @models("avg_pool2d")
@@ -112,4 +126,4 @@ def avg_pool2d(
     check_precise(compute_kernel_config)
     window = (kernel_size, stride, padding)
     pooled = F.avg_pool2d(_pooled_image(x, **call), *window, ceil_mode, count_include_pad, divisor_override)
-    return computed(_rows(pooled), BF16, ROW_MAJOR)
+    return computed(_rows(pooled), BF16, call.get("output_layout", ROW_MAJOR))

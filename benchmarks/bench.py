@@ -1,0 +1,91 @@
+"""The cost of one inference, by ttc and beside it: `make bench`. Without a card, the device is a mock Wormhole."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+
+import ttc
+from benchmarks import by_hand, roofline, workloads
+from benchmarks.cost import count
+from ttc.runtime.devices import open_device
+
+Run = Callable[[], object]
+
+_ROUNDS, _CALLS = 30, 5
+_COLUMNS = "{:11}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>11}"
+_HEADINGS = (
+    *("workload", "batch", "program", "ops", "movement", "DRAM MB", "L1 kB"),
+    *("host ms", "first call s", "estimate ms", "samples/s"),
+)
+
+
+def _seconds(run: Run, clock: Callable[[], float]) -> float:
+    start = clock()
+    run()
+    return clock() - start
+
+
+def _warm_seconds(runs: dict[str, Run], clock: Callable[[], float]) -> dict[str, float]:
+    """The programs take turns, so that a busy spell of the machine falls on all of them."""
+    rounds: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(_ROUNDS):
+        for name, run in runs.items():
+            rounds[name].append(min(_seconds(run, clock) for _ in range(_CALLS)))
+    return {name: statistics.median(times) for name, times in rounds.items()}
+
+
+def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[str, Run, dict[str, Any] | None]]:
+    """Each has a model of its own, so that it uploads its own weights. One of ttc's comes with its options."""
+    for label, options in (("ttc", {}), ("ttc, opt_level=0", {"opt_level": 0})):
+        model, inputs = workloads.load(name, batch)
+        options = {"device": handle, "fallback": "error", **options}
+        yield label, partial(torch.compile(model, backend="ttc", dynamic=False, options=options), *inputs), options
+    if name in by_hand.PROGRAMS:
+        yield "by hand", by_hand.PROGRAMS[name](ttnn, handle, batch), None
+    if importlib.util.find_spec("torch_ttnn"):
+        peer, (model, inputs) = importlib.import_module("torch_ttnn"), workloads.load(name, batch)
+        compiled = torch.compile(model, backend=peer.backend, options=peer.TorchTtnnOption(device=handle))
+        yield "torch_ttnn", partial(compiled, *inputs), None
+
+
+@torch.no_grad()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(workloads.WORKLOADS), metavar="WORKLOAD")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
+    args = parser.parse_args()
+    device = open_device("auto", None)
+    if device.real is None:
+        parser.exit(1, "The benchmark needs ttnn, and so Linux and Python 3.12.\n")
+    on_card = device.kind == "hardware"
+    print(f"{device.target.name}, {'a card' if on_card else 'the mock'}. The estimate is a roofline bound for an n150.")
+    print(_COLUMNS.format(*_HEADINGS))
+    for name, batch in ((name, batch) for name in args.workloads for batch in args.batches):
+        torch._dynamo.reset()
+        runs, firsts, estimates = {}, {}, {}
+        for label, run, options in _programs(name, batch, device.real, device.handle):
+            runs[label], firsts[label] = run, _seconds(run, time.perf_counter)
+            if options:
+                ir = ttc.compile(*workloads.load(name, batch), **options).ir("tt")
+                estimates[label] = f"{roofline.seconds(ir) * 1e3:.2f}"
+        host = _warm_seconds(runs, time.process_time)
+        wall = _warm_seconds(runs, time.perf_counter) if on_card else {}
+        for label, run in runs.items():
+            cost, times = count(device.real, run), (f"{host[label] * 1e3:.2f}", f"{firsts[label]:.1f}")
+            figures = cost.operations, cost.movement, cost.dram_mb, cost.l1_kb, *times
+            rate = f"{batch / wall[label]:.0f}" if on_card else ""
+            print(_COLUMNS.format(name, batch, label, *figures, estimates.get(label, ""), rate), flush=True)
+    torch._dynamo.reset()  # ttnn complains at exit of a device that is still referred to.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""BERT and ResNet-18 written directly in ttnn, to compare with. They are checked for legality only.
+
+Each builder takes ttnn, an open device and a batch size, and gives a function that runs one inference: it uploads its
+inputs, with the image channels-last and the mask ready-made, and downloads its result. The weights are zeros.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Run = Callable[[], torch.Tensor]
+
+
+def _compute_config(ttnn: Any) -> Any:
+    fidelity = ttnn.MathFidelity.HiFi3
+    return ttnn.WormholeComputeKernelConfig(math_fidelity=fidelity, math_approx_mode=False, fp32_dest_acc_en=True)
+
+
+def _weight(ttnn: Any, device: Any, *shape: int, layout: Any = None) -> Any:
+    return ttnn.zeros(shape, dtype=ttnn.bfloat16, layout=layout or ttnn.TILE_LAYOUT, device=device)
+
+
+def bert(ttnn: Any, device: Any, batch: int) -> Run:
+    length, width, heads, l1 = 128, 768, 12, ttnn.L1_MEMORY_CONFIG
+    common = {"memory_config": l1, "compute_kernel_config": _compute_config(ttnn)}
+    grid, gelu = device.core_grid, ttnn.UnaryWithParam(ttnn.UnaryOpType.GELU, 0.0)
+    chunks = ttnn.SDPAProgramConfig(
+        compute_with_storage_grid_size=(grid.x, grid.y), q_chunk_size=32, k_chunk_size=32, exp_approx_mode=False
+    )
+
+    def linear(inputs: int, outputs: int, activation: Any = None) -> Callable[[Any], Any]:
+        weight, bias = _weight(ttnn, device, inputs, outputs), _weight(ttnn, device, outputs)
+        return lambda x: ttnn.linear(x, weight, bias=bias, activation=activation, core_grid=grid, **common)
+
+    def norm() -> Callable[[Any, Any], Any]:
+        weight, bias = _weight(ttnn, device, width), _weight(ttnn, device, width)
+        return lambda x, y: ttnn.layer_norm(
+            x, residual_input_tensor=y, weight=weight, bias=bias, epsilon=1e-12, **common
+        )
+
+    def layer() -> Callable[[Any, Any], Any]:
+        qkv, out, up, down = (
+            linear(width, 3 * width),
+            linear(width, width),
+            linear(width, 4 * width, gelu),
+            linear(4 * width, width),
+        )
+        first_norm, second_norm, transformer = norm(), norm(), ttnn.transformer
+
+        def run(x: Any, mask: Any) -> Any:
+            q, k, v = transformer.split_query_key_value_and_split_heads(
+                qkv(x), num_heads=heads, transpose_key=False, memory_config=l1
+            )
+            attended = transformer.scaled_dot_product_attention(
+                q, k, v, attn_mask=mask, is_causal=False, program_config=chunks, **common
+            )
+            x = first_norm(out(transformer.concatenate_heads(attended, memory_config=l1)), x)
+            return second_norm(down(up(x)), x)
+
+        return run
+
+    table = _weight(ttnn, device, 30522, width, layout=ttnn.ROW_MAJOR_LAYOUT)
+    positions, first_norm, layers = _weight(ttnn, device, batch, length, width), norm(), [layer() for _ in range(12)]
+    tokens, host_mask = torch.zeros(batch, length, dtype=torch.int32), torch.zeros(batch, 1, length, length).bfloat16()
+
+    def run() -> Any:
+        indices = ttnn.from_torch(tokens, dtype=ttnn.uint32, device=device, memory_config=l1)
+        mask = ttnn.from_torch(host_mask, layout=ttnn.TILE_LAYOUT, device=device)
+        x = first_norm(ttnn.embedding(indices, table, layout=ttnn.TILE_LAYOUT, memory_config=l1), positions)
+        for step in layers:
+            x = step(x, mask)
+        return ttnn.to_torch(x)
+
+    return run
+
+
+def resnet18(ttnn: Any, device: Any, batch: int) -> Run:
+    relu, compute, layouts = ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU), _compute_config(ttnn), ttnn.TensorMemoryLayout
+
+    def conv(size: int, inputs: int, outputs: int, kernel: int, stride: int, activation: Any) -> Callable[[Any], Any]:
+        """Height sharding overflows L1 in the deep layers. Each convolution keeps its input's shards if it can."""
+        config = ttnn.Conv2dConfig(
+            weights_dtype=ttnn.bfloat16,
+            activation=activation,
+            shard_layout=layouts.HEIGHT_SHARDED if outputs < 256 else layouts.BLOCK_SHARDED,
+            reshard_if_not_optimal=stride > 1 and outputs >= 256,
+            act_block_h_override=64 if batch > 1 else 0,
+            reallocate_halo_output=False,
+            config_tensors_in_dram=True,
+        )
+        call = {
+            **{"in_channels": inputs, "out_channels": outputs, "batch_size": batch},
+            **{"input_height": size, "input_width": size, "kernel_size": (kernel,) * 2, "stride": (stride,) * 2},
+            **{"padding": (kernel // 2,) * 2, "device": device, "conv_config": config, "compute_config": compute},
+            "slice_config": ttnn.Conv2dL1FullSliceConfig,
+        }
+        shapes = (outputs, inputs, kernel, kernel), (1, 1, 1, outputs)
+        weights = [ttnn.from_torch(torch.zeros(shape, dtype=torch.bfloat16)) for shape in shapes]
+
+        def run(x: Any) -> Any:  # The first call prepares the weights.
+            y, weights[:] = ttnn.conv2d(
+                input_tensor=x, weight_tensor=weights[0], bias_tensor=weights[1], return_weights_and_bias=True, **call
+            )
+            return y
+
+        return run
+
+    def block(size: int, inputs: int, outputs: int) -> Callable[[Any], Any]:
+        stride = outputs // inputs
+        first, second = conv(size, inputs, outputs, 3, stride, relu), conv(size // stride, outputs, outputs, 3, 1, None)
+        shortcut = conv(size, inputs, outputs, 1, stride, None) if stride > 1 else lambda x: x
+        return lambda x: ttnn.add(second(first(x)), shortcut(x), activations=[relu])
+
+    stem, weight, bias = conv(224, 3, 64, 7, 2, relu), _weight(ttnn, device, 512, 1000), _weight(ttnn, device, 1000)
+    sizes = (56, 64, 64), (56, 64, 64), (56, 64, 128), (28, 128, 128), (28, 128, 256), (14, 256, 256), (14, 256, 512)
+    blocks = [block(*size) for size in (*sizes, (7, 512, 512))]
+    image, l1 = torch.zeros(1, 1, batch * 224 * 224, 3, dtype=torch.bfloat16), ttnn.L1_MEMORY_CONFIG
+    pooling = {"config_tensor_in_dram": True, "reallocate_halo_output": False, "output_layout": ttnn.TILE_LAYOUT}
+
+    def run() -> Any:
+        x = stem(ttnn.from_torch(image, device=device, memory_config=l1))
+        x = ttnn.max_pool2d(x, batch, 112, 112, 64, [3, 3], [2, 2], [1, 1], [1, 1], **pooling)
+        for step in blocks:
+            x = step(x)
+        x = ttnn.mean(ttnn.reshape(ttnn.to_memory_config(x, l1), [batch, 1, 49, 512]), -2, keepdim=True)
+        return ttnn.to_torch(ttnn.linear(x, weight, bias=bias, core_grid=device.core_grid, memory_config=l1))
+
+    return run
+
+
+PROGRAMS = {"bert": bert, "resnet18": resnet18}

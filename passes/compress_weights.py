@@ -28,7 +28,7 @@ def product(b: Builder, op: tt.TtOp) -> SSAValue | None:
 
 @rules.on(tt.Conv2dOp)
 def convolution(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
-    """ttnn converts them as it prepares them."""
+    """They are converted once they are prepared."""
     if op.weights_dtype or not _constant_upload(op.weight_tensor):
         return None
     return b.copy(op, weights_dtype=tt.DType.BF8).result

@@ -8,11 +8,15 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import shape_of
+from ttc.passes import canonicalize
 from ttc.passes.builder import Builder
 from ttc.passes.images import from_rows
 from ttc.passes.rewriting import RulePass, Rules
 
 rules = Rules()
+rules.on(tt.ReshapeOp)(canonicalize.drop_identity)
+rules.on(tt.ReshapeOp)(canonicalize.skip_earlier_twin)
+rules.on(tt.PermuteOp)(canonicalize.merge_permutes)
 
 
 @rules.on(tt.Conv2dOp)

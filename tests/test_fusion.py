@@ -95,7 +95,14 @@ class Attention(nn.Module):
 def test_an_attention_layer_with_rotary_embedding():
     made = calls(Attention().bfloat16(), bf16(2, 32, 40), *bf16(2, 32, 64).clone(), torch.rand(2, 1, 32, 32) > 0.3)
     heads = {"split_query_key_value_and_split_heads": 1, "concatenate_heads": 1}
-    assert made == {"linear": 1, "rotary_embedding_hf": 2, "where": 1, "sin": 1, "scaled_dot_product_attention": 1, **heads}
+    assert made == {
+        "linear": 1,
+        "rotary_embedding_hf": 2,
+        "where": 1,
+        "sin": 1,
+        "scaled_dot_product_attention": 1,
+        **heads,
+    }
 
 
 def test_keys_and_values_share_a_fill_of_their_padding():

@@ -11,7 +11,8 @@ BFLOAT8 = 3e-2
 
 
 def network():
-    return nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Flatten(), nn.Linear(512, 64), nn.GELU(), nn.Linear(64, 32))
+    images = nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 3, padding=1)
+    return nn.Sequential(*images, nn.Flatten(), nn.Linear(512, 64), nn.GELU(), nn.Linear(64, 32))
 
 
 @pytest.mark.parametrize("opt_level", [0, 2])

@@ -23,9 +23,10 @@ func.func @heads(%x: !tt.tensor<1x9x192xbf16, tile, dram>) -> !tt.tensor<1x9x64x
 
 // CHECK-LABEL: @linears
 func.func @linears(%x: !tt.tensor<2x3xf32, tile, dram>, %w: tensor<3x4xf32> {tt.weight = "w"}) -> !tt.tensor<2x8xf32, tile, dram> {
-  // CHECK: %0 = tt.concat([%weight, %weight], -1)
-  // CHECK-NEXT: %1 = tt.linear(%x, %0)
-  // CHECK-NEXT: func.return %1
+  // CHECK-NEXT: %0 = aten.cat([%w, %w], -1) {once}
+  // CHECK-NEXT: %1 = tt.from_torch(%0,
+  // CHECK-NEXT: %2 = tt.linear(%x, %1)
+  // CHECK-NEXT: func.return %2
   %weight = tt.from_torch(%w, [3, 4], "f32") : !tt.tensor<3x4xf32, tile, dram>
   %0 = tt.linear(%x, %weight) : !tt.tensor<2x4xf32, tile, dram>
   %1 = tt.linear(%x, %weight) : !tt.tensor<2x4xf32, tile, dram>

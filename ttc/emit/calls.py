@@ -236,7 +236,8 @@ def _attention(op: tt.AttentionOp, name: Namer) -> str:
 
 
 def _conv_config(op: tt.ConvGeometry) -> Constant:
-    settings = [f"weights_dtype={TTNN_CONSTANTS[op.weights_dtype or dtype_of(op.operands[0])]}"]
+    dtype = op.weights_dtype if isinstance(op, tt.Conv2dOp) else None
+    settings = [f"weights_dtype={TTNN_CONSTANTS[dtype or dtype_of(op.operands[0])]}"]
     if activation := op.arguments.get("activation"):
         settings.append(f"activation={_activation(activation)}")
     if op.shard_layout:
@@ -259,6 +260,8 @@ def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
         changes["input_dtype"] = Code(TTNN_CONSTANTS[dtype_of(op.operands[0])])
     if op.shard_layout:
         changes["slice_config"] = Code("ttnn.Conv2dL1FullSliceConfig")
+    if isinstance(op, tt.PrepareConvOp) and op.weights_dtype:  # Asked for bfloat8, most preparations fail.
+        return f"ttnn.typecast({_ttnn_call(op, name, changes)}, {TTNN_CONSTANTS[op.weights_dtype]})"
     return _ttnn_call(op, name, changes)
 
 

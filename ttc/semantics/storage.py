@@ -24,6 +24,7 @@ from ttc.semantics.tensor import (
     computed,
     require,
 )
+from ttc.semantics.window import Prepared
 
 ALL_DTYPES = tuple(TORCH_DTYPES)
 _DEFAULT_DTYPES = {torch.bfloat16: BF16, torch.float16: BF16, torch.float32: F32, torch.int32: I32, torch.int64: U32}
@@ -83,6 +84,8 @@ def to_layout(x: Tensor, layout: Constant) -> Tensor:
 def typecast(x: Tensor, dtype: Constant) -> Tensor:
     """Floats round to the nearest even, and are cut towards zero to make integers."""
     check(x, ALL_DTYPES, None)
+    if isinstance(x, Prepared) and dtype == BF8:
+        return x.compressed()
     return computed(_converted(x.data, U32) if dtype == U32 else x.values, dtype, x.layout)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -35,6 +35,11 @@ class Prepared(Tensor):
     """A weight or bias that ttnn has rearranged for one convolution, and that is wrong for any other."""
 
     call: dict[str, Any]
+    outputs: int  # The dimension of the output channels, which come to lie along the rows.
+
+    def compressed(self) -> Prepared:
+        data = block_float(self.data.movedim(self.outputs, -1)).movedim(-1, self.outputs)
+        return replace(self, data=data, dtype=BF8, call=self.call | {"weights_dtype": BF8})
 
 
 def _image(rows: torch.Tensor, batch: int, height: int, width: int, channels: int) -> torch.Tensor:
@@ -55,24 +60,17 @@ def _settings(call: dict[str, Any]) -> dict[str, Any]:
     return {**call, **call["conv_config"].fields, "conv_config": None, "activation": None}
 
 
-def _prepare(x: Tensor, call: dict[str, Any], outputs: int) -> Prepared:
-    """The output channels, which are at dimension `outputs`, come to lie along the rows."""
-    _check_raw(x)
-    settings, data = _settings(call), x.data
-    if settings["weights_dtype"] == BF8:
-        data = block_float(data.movedim(outputs, -1)).movedim(-1, outputs)
-    return Prepared(data, x.dtype, TILE, call=settings)
-
-
 @models("prepare_conv_weights")
 def prepare_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) -> Prepared:
     require(weights_format == "OIHW", "the weights must be OIHW")
-    return _prepare(weight_tensor, call, 0)
+    _check_raw(weight_tensor)
+    return Prepared(weight_tensor.data, weight_tensor.dtype, TILE, call=_settings(call), outputs=0)
 
 
 @models("prepare_conv_bias")
 def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
-    return _prepare(bias_tensor, call, -1)
+    _check_raw(bias_tensor)
+    return Prepared(bias_tensor.data, bias_tensor.dtype, TILE, call=_settings(call), outputs=-1)
 
 
 @models("conv2d")

@@ -1,0 +1,37 @@
+// RUN: ttc-opt %s -p aten-recognize | filecheck %s
+
+// CHECK-LABEL: @gelu
+func.func @gelu(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // CHECK-NEXT: aten.gelu(%x)
+  // CHECK-NEXT: func.return
+  %0 = aten.div.Tensor(%x, 1.4142135623730951) : tensor<4xf32>
+  %1 = aten.erf(%0) : tensor<4xf32>
+  %2 = aten.add.Tensor(%1, 1.0) : tensor<4xf32>
+  %3 = aten.mul.Tensor(%x, 0.5) : tensor<4xf32>
+  %4 = aten.mul.Tensor(%3, %2) : tensor<4xf32>
+  func.return %4 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @rms_norm
+func.func @rms_norm(%x: tensor<2x4xf32>) -> tensor<2x4xf32> {
+  // CHECK-NEXT: aten.rms_norm(%x, [4], eps=0.25)
+  // CHECK-NEXT: func.return
+  %0 = aten.pow.Tensor_Scalar(%x, 2) : tensor<2x4xf32>
+  %1 = aten.mean.dim(%0, [-1], true) : tensor<2x1xf32>
+  %2 = aten.add.Tensor(%1, 0.25) : tensor<2x1xf32>
+  %3 = aten.rsqrt(%2) : tensor<2x1xf32>
+  %4 = aten.mul.Tensor(%x, %3) : tensor<2x4xf32>
+  func.return %4 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @attention
+func.func @attention(%q: tensor<2x5x8xbf16>, %k: tensor<2x8x5xbf16>, %v: tensor<2x5x8xbf16>) -> tensor<2x5x8xbf16> {
+  // CHECK-NEXT: %0 = aten.permute(%k,
+  // CHECK-NEXT: aten.scaled_dot_product_attention(%q, %0, %v, scale=0.25)
+  // CHECK-NEXT: func.return
+  %0 = aten.matmul(%q, %k) : tensor<2x5x5xbf16>
+  %1 = aten.div.Tensor(%0, 4) : tensor<2x5x5xbf16>
+  %2 = aten._softmax(%1, -1, false) : tensor<2x5x5xbf16>
+  %3 = aten.matmul(%2, %v) : tensor<2x5x8xbf16>
+  func.return %3 : tensor<2x5x8xbf16>
+}

@@ -37,6 +37,11 @@ def pytest_runtest_setup(item):
     compiler._builds.clear()
 
 
+@pytest.fixture(autouse=True)
+def own_compile_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TTC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def uploads(monkeypatch):
     """For each upload of weights, a weak reference to each ttnn tensor that it made."""

@@ -118,7 +118,8 @@ def test_a_mask_that_the_shapes_decide(offset):
         return F.scaled_dot_product_attention(x, x, x, torch.arange(9) <= torch.arange(9)[:, None] + offset)
 
     x = bf16(1, 2, 9, 32)
-    assert ("attn_mask" in (run := program(f, x)).source) == (offset == 1)
+    run = program(f, x)
+    assert ("attn_mask" in run.source) == (offset == 1)
     assert_close(run(x), f(x), BFLOAT16)
 
 

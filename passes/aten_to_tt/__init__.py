@@ -28,7 +28,9 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     normalization,
     pooling,
     reduction,
+    resizing,
     updates,
+    window_gradients,
 )
 from ttc.passes.aten_to_tt.control import close_edges, open_edges
 from ttc.passes.aten_to_tt.lowering import LOWERINGS, Lowering, Number

@@ -79,11 +79,11 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
     return Code(f"{function}({', '.join(spell(*argument) for argument in arguments)})")
 
 
-def _activation(name: str) -> Constant:
+def activation_config(name: str) -> Constant:
     return Constant(name.upper(), f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{tt.ACTIVATIONS[name]})")
 
 
-def _compute_config(op: tt.TtOp) -> Constant:
+def compute_config(op: tt.TtOp) -> Constant:
     """At ttnn's default settings, long sums drift."""
     fidelity, wide = op.argument("fidelity"), _target_of(op).accumulates_in_float32
     settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
@@ -110,17 +110,17 @@ def _ttnn_value(key: str, value: Any) -> Any:
         return Code(TTNN_CONSTANTS[value])
     if key == "core_grid":
         return Constant("GRID", "ttnn.CoreGrid(x={}, y={})".format(*value))
-    return map_leaves(_activation, value) if "activation" in key else value
+    return map_leaves(activation_config, value) if "activation" in key else value
 
 
-def _ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code:
+def ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code:
     """The declared arguments, with `changes` in place of some or after them. None leaves an argument out."""
     arguments = {key: _ttnn_value(key, value) for key, value in op.arguments.items()}
     arguments |= {key: Code(text) for key, text in op.fixed_arguments.items()}
     if op.takes_memory_config:
         arguments["memory_config"] = _memory_config(op)
     if op.takes_compute_config:
-        arguments |= {"fidelity": None, "compute_kernel_config": _compute_config(op)}
+        arguments |= {"fidelity": None, "compute_kernel_config": compute_config(op)}
     arguments |= changes
     positional = {key for key, parameter in op.parameters.items() if not parameter.keyword}
     spelled = [(None if key in positional else key, value) for key, value in arguments.items() if value is not None]
@@ -131,7 +131,7 @@ def _ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Cod
 def call(op: CallOp, name: Namer) -> str:
     """The expression that computes the op's results."""
     assert isinstance(op, tt.TtOp)
-    return _ttnn_call(op, name)
+    return ttnn_call(op, name)
 
 
 @call.register
@@ -210,17 +210,17 @@ def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
         return f"ttnn.from_device({name(op.input)})"
     if tt.spec_of(op.input).memory == tt.Memory.HOST:
         return f"ttnn.to_device({name(op.input)}, device, memory_config={TTNN_CONSTANTS[op.memory]})"
-    return _ttnn_call(op, name, {"memory": Code(TTNN_CONSTANTS[op.memory])})
+    return ttnn_call(op, name, {"memory": Code(TTNN_CONSTANTS[op.memory])})
 
 
 @call.register
 def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
-    return _ttnn_call(op, name, {"memory_config": None if op.is_view else _memory_config(op)})
+    return ttnn_call(op, name, {"memory_config": None if op.is_view else _memory_config(op)})
 
 
 @call.register
 def _gelu(op: tt.GeluOp, name: Namer) -> str:
-    return _ttnn_call(op, name, {"variant": Code(f"ttnn.GeluVariant.{op.variant}")})
+    return ttnn_call(op, name, {"variant": Code(f"ttnn.GeluVariant.{op.variant}")})
 
 
 @call.register
@@ -232,42 +232,4 @@ def _pad(op: tt.PadOp, name: Namer) -> str:
 def _attention(op: tt.AttentionOp, name: Namer) -> str:
     sizes = f"compute_with_storage_grid_size={_target_of(op).grid}, q_chunk_size={op.chunk}, k_chunk_size={op.chunk}"
     config = Constant("ATTENTION", f"ttnn.SDPAProgramConfig(\n    {sizes}, exp_approx_mode=False\n)")
-    return _ttnn_call(op, name, {"chunk": None, "program_config": config})
-
-
-def _conv_config(op: tt.ConvGeometry) -> Constant:
-    dtype = op.weights_dtype if isinstance(op, tt.Conv2dOp) else None
-    settings = [f"weights_dtype={TTNN_CONSTANTS[dtype or dtype_of(op.operands[0])]}"]
-    if activation := op.arguments.get("activation"):
-        settings.append(f"activation={_activation(activation)}")
-    if op.shard_layout:
-        settings.append(f"shard_layout=ttnn.TensorMemoryLayout.{op.shard_layout.upper()}_SHARDED")
-        # The arrangement of the weights depends on how the channels are spread, and height shards have them all.
-        if (op.shard_layout, tt.spec_of(op.operands[0]).memory) != ("height", tt.Memory.L1_HEIGHT_SHARDED):
-            settings.append("reshard_if_not_optimal=True")
-    if op.block_rows:
-        settings.append(f"act_block_h_override={op.block_rows}")
-    settings += ("config_tensors_in_dram=True", "reallocate_halo_output=False", "enable_kernel_stride_folding=False")
-    return Constant("CONV", "ttnn.Conv2dConfig(\n{})".format("".join(f"    {setting},\n" for setting in settings)))
-
-
-@call.register
-def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
-    changes: dict[str, Any] = dict.fromkeys(("shard_layout", "block_rows", "weights_dtype", "activation"))
-    changes |= {"device": Code("device"), "conv_config": _conv_config(op)}
-    changes |= {"compute_kernel_config": None, "compute_config": _compute_config(op)}
-    if isinstance(op, tt.PrepareConvOp):
-        changes["input_dtype"] = Code(TTNN_CONSTANTS[dtype_of(op.operands[0])])
-    if op.shard_layout:
-        changes["slice_config"] = Code("ttnn.Conv2dL1FullSliceConfig")
-    if isinstance(op, tt.PrepareConvOp) and op.weights_dtype:  # Asked for bfloat8, most preparations fail.
-        return f"ttnn.typecast({_ttnn_call(op, name, changes)}, {TTNN_CONSTANTS[op.weights_dtype]})"
-    return _ttnn_call(op, name, changes)
-
-
-@call.register
-def _pool(op: tt.PoolOp, name: Namer) -> str:
-    if tt.spec_of(op.input).memory != tt.Memory.DRAM:
-        return _ttnn_call(op, name)
-    # ttnn gives [N, H, W, C] when it has to work in slices. The reshape is a view.
-    return f"ttnn.reshape({_ttnn_call(op, name)}, {list(shape_of(op.result))})"
+    return ttnn_call(op, name, {"chunk": None, "program_config": config})

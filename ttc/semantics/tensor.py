@@ -124,9 +124,13 @@ def first_factor(x: Tensor, config: Config | None) -> torch.Tensor:
     return multiplied(x)
 
 
-def block_float(data: torch.Tensor) -> torch.Tensor:
-    """Round to bfloat8_b: each 16 elements of a row take the exponent of the largest, and keep seven bits."""
+def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
+    """Round to bfloat8_b: each 16 elements of a row take the exponent of the largest, and keep seven bits.
+
+    The host rounds a tie to even, and the device away from zero.
+    """
     width = data.shape[-1]
     blocks = torch.nn.functional.pad(data.float(), (0, -width % 16)).unflatten(-1, (-1, 16))
     step = torch.exp2(torch.frexp(blocks.abs().amax(-1, keepdim=True)).exponent - 7.0)
-    return torch.mul((blocks / step).round().clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()
+    steps = (blocks / step + blocks.sign() / 2).trunc() if on_device else (blocks / step).round()
+    return torch.mul(steps.clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()

@@ -38,7 +38,7 @@ class Prepared(Tensor):
     outputs: int  # The dimension of the output channels, which come to lie along the rows.
 
     def compressed(self) -> Prepared:
-        data = block_float(self.data.movedim(self.outputs, -1)).movedim(-1, self.outputs)
+        data = block_float(self.data.movedim(self.outputs, -1), on_device=True).movedim(-1, self.outputs)
         return replace(self, data=data, dtype=BF8, call=self.call | {"weights_dtype": BF8})
 
 

@@ -1,0 +1,47 @@
+"""The Python for convolution and pooling, whose settings ttnn takes in objects of their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ttc.dialects import tt
+from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.emit.calls import TTNN_CONSTANTS, Code, Constant, Namer, activation_config, call, compute_config, ttnn_call
+
+
+def _conv_config(op: tt.ConvGeometry) -> Constant:
+    dtype = op.weights_dtype if isinstance(op, tt.Conv2dOp) else None
+    settings = [f"weights_dtype={TTNN_CONSTANTS[dtype or dtype_of(op.operands[0])]}"]
+    if activation := op.arguments.get("activation"):
+        settings.append(f"activation={activation_config(activation)}")
+    if op.shard_layout:
+        settings.append(f"shard_layout=ttnn.TensorMemoryLayout.{op.shard_layout.upper()}_SHARDED")
+        # The arrangement of the weights depends on how the channels are spread, and height shards have them all.
+        if (op.shard_layout, tt.spec_of(op.operands[0]).memory) != ("height", tt.Memory.L1_HEIGHT_SHARDED):
+            settings.append("reshard_if_not_optimal=True")
+    if op.block_rows:
+        settings.append(f"act_block_h_override={op.block_rows}")
+    settings += ("config_tensors_in_dram=True", "reallocate_halo_output=False", "enable_kernel_stride_folding=False")
+    return Constant("CONV", "ttnn.Conv2dConfig(\n{})".format("".join(f"    {setting},\n" for setting in settings)))
+
+
+@call.register
+def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
+    changes: dict[str, Any] = dict.fromkeys(("shard_layout", "block_rows", "weights_dtype", "activation"))
+    changes |= {"device": Code("device"), "conv_config": _conv_config(op)}
+    changes |= {"compute_kernel_config": None, "compute_config": compute_config(op)}
+    if isinstance(op, tt.PrepareConvOp):
+        changes["input_dtype"] = Code(TTNN_CONSTANTS[dtype_of(op.operands[0])])
+    if op.shard_layout:
+        changes["slice_config"] = Code("ttnn.Conv2dL1FullSliceConfig")
+    if isinstance(op, tt.PrepareConvOp) and op.weights_dtype:  # Asked for bfloat8, most preparations fail.
+        return f"ttnn.typecast({ttnn_call(op, name, changes)}, {TTNN_CONSTANTS[op.weights_dtype]})"
+    return ttnn_call(op, name, changes)
+
+
+@call.register
+def _pool(op: tt.PoolOp, name: Namer) -> str:
+    if tt.spec_of(op.input).memory != tt.Memory.DRAM:
+        return ttnn_call(op, name)
+    # ttnn gives [N, H, W, C] when it has to work in slices. The reshape is a view.
+    return f"ttnn.reshape({ttnn_call(op, name)}, {list(shape_of(op.result))})"

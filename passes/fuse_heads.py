@@ -35,7 +35,7 @@ def _unsplit(value: SSAValue) -> SSAValue | None:
     """What was cut into heads to give `value`. With one head or one token, a reshape alone does that."""
     if swapped := _swapped_heads(value):
         reshape = producer(swapped, tt.ReshapeOp)
-        return reshape and reshape.input
+        return reshape.input if reshape else None
     *outer, size = shape_of(value)
     reshape = producer(value, tt.ReshapeOp) if len(outer) == 3 and 1 in outer[1:] and size % tt.TILE_SIZE == 0 else None
     return reshape.input if reshape and producer(reshape.input, tt.LinearOp) else None

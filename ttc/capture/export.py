@@ -66,12 +66,14 @@ class Weights:
                 for name in path.split("."):
                     own = vars(value)
                     tables = (own, *(own.get(kind, {}) for kind in ("_modules", "_parameters", "_buffers")))
-                    table, value = next((x for x in tables if name in x), {}), getattr(value, name)
+                    table: dict[str, Any] = next((x for x in tables if name in x), {})
+                    value = getattr(value, name)
                     passed[id(table), name] = table, name, value
             except (AttributeError, TypeError):
                 value = self._constants[path]  # A tensor that a function closes over has no path.
             self._found.append(value)
-        self._tables, self._names, self._entries = zip(*passed.values(), strict=True) if passed else ((), (), ())
+        self._tables, self._names = [x[0] for x in passed.values()], [x[1] for x in passed.values()]
+        self._entries = [x[2] for x in passed.values()]
 
     def __call__(self) -> list[torch.Tensor]:
         if not all(map(is_, map(dict.get, self._tables, self._names), self._entries)):

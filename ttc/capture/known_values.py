@@ -63,7 +63,8 @@ class KnownValues:
         return None
 
     def simplify(self, node: Node) -> Call:
-        rule: Any = {_ATTENTION: self._attention, aten.index.Tensor: self._index}.get(node.target)
+        rules: dict[Any, Any] = {_ATTENTION: self._attention, aten.index.Tensor: self._index}
+        rule = rules.get(node.target)
         with suppress(DataDependent):
             return (rule and rule(*node.args)) or (node.target, node.args)
         return node.target, node.args

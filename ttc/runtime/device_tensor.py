@@ -149,7 +149,7 @@ class DeviceTensor(torch.Tensor):
         raise TtcError(_NO_MEMORY)
 
     __dlpack__ = share_memory_ = _refuse
-    data = property(torch.Tensor.data.__get__, _refuse)  # type: ignore[assignment, attr-defined]
+    data = property(torch.Tensor.data.__get__, _refuse)  # type: ignore[attr-defined]
 
     def tolist(self) -> Any:
         return self.on_host().tolist()

@@ -9,7 +9,7 @@ import torch
 
 from ttc.storage import span
 
-_is_protected = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_is_protected = torch._C._is_cow_tensor
 
 _SAMPLES = 16
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

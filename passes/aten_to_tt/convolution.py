@@ -1,14 +1,18 @@
-"""Convolution in one and two dimensions."""
+"""Convolution, and the unfolding and folding of windows."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, rank_of, shape_of
-from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
+from ttc.passes.aten_to_tt.window_products import Convolution
+from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
 from ttc.passes.images import from_rows, to_rows
+from ttc.passes.rewriting import producer
 
 # ttnn's table of windows overflows when the result's rows are shorter, so those get spare columns.
 _NARROWEST_RESULT = 4
@@ -32,9 +36,29 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Value:
-    if transposed or rank_of(x) > 4:
-        raise Unsupported(f"ttc has no lowering for {'transposed' if transposed else '3-D'} convolution")
+    window = stride, padding, dilation
+    if transposed:
+        spread = Convolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
+        return per_channel(b, spread, None, bias)
+    # ttnn.conv2d prepares its weights on the host. Those of a 1 x 1 depthwise one do not suit the kernel that it runs.
+    on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
+    scales_channels = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
+    if rank_of(x) > 4 or scales_channels or not on_host:
+        product = Convolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
+        return per_channel(b, product, None, bias)
+    return _conv2d(b, x, weight, bias, *window, groups)
 
+
+def _conv2d(
+    b: Lowering,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    groups: int,
+) -> Value:
     def pair(values: Sequence[int], neutral: int) -> tuple[int, int]:
         return (values[0] if rank_of(x) == 4 else neutral, values[-1])
 
@@ -43,10 +67,6 @@ def convolution(
     _, out_channels, out_height, out_width = _planar(b.shape)
     stride, padding, dilation = pair(stride, 1), pair(padding, 0), pair(dilation, 1)
     pointwise = shape_of(kernel)[2:] == stride == (1, 1) and padding == (0, 0)
-    if pointwise and groups == channels > 1:  # ttnn prepares these weights for one kernel and then runs another.
-        if out_channels != channels:
-            raise Unsupported("ttnn has no 1 x 1 depthwise convolution with a channel multiplier")
-        return per_channel(b, image, weight, bias)
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
     if spare:
         padding = (padding[0], padding[0], padding[1], padding[1] + spare * stride[1])
@@ -67,3 +87,23 @@ def convolution(
         groups=groups,
     )
     return b.slice(from_rows(b, rows, (batch, out_channels, out_height, out_width + spare)), -1, 0, out_width)
+
+
+def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Windows:
+    settings = zip(shape[-2:], *(per_dim(values, 2) for values in (kernel, dilation, padding, stride)), strict=True)
+    counts = [(size + 2 * border - gap * (taps - 1) - 1) // step + 1 for size, taps, gap, border, step in settings]
+    return Windows(b, math.prod(shape[:-3]), sliding(shape[-2:], counts, kernel, stride, padding, dilation))
+
+
+@lowers("im2col")
+def im2col(b: Lowering, x: Value, *window: Sizes) -> Value:
+    windows = _patches(b, shape_of(x), *window)
+    columns = windows.unfold(to_pixels(b, x, 2))
+    return b.permute(b.reshape(columns, (windows.taps, windows.batch, b.shape[-1], shape_of(x)[-3])), (1, 3, 0, 2))
+
+
+@lowers("col2im")
+def col2im(b: Lowering, x: Value, size: Sizes, *window: Sizes) -> Value:
+    windows = _patches(b, b.shape, *window)
+    columns = b.permute(b.reshape(x, (windows.batch, b.shape[-3], windows.taps, shape_of(x)[-1])), (2, 0, 3, 1))
+    return from_pixels(b, windows.fold(columns), b.shape, 2)

@@ -15,8 +15,9 @@ from ttc.capture.aot import Runner
 from ttc.capture.importer import Imported, NotImportable, import_graph
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.shapes import DataDependent, Sizes, Symbols
-from ttc.errors import RecompileWarning
+from ttc.errors import RecompileWarning, TtcError
 from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
+from ttc.storage import storage_id
 
 SHAPES_PER_GRAPH = 16  # The latest are kept.
 
@@ -36,6 +37,16 @@ def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
     return None
 
 
+def _assumed_offsets(graph: GraphModule) -> dict[int, tuple[int, Node]]:
+    """`as_strided` counts from the start of a storage, but Dynamo does not check where in one an input starts."""
+    inputs = (node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder"))
+    offsets = {storage_id(x): (index, x.storage_offset()) for index, x in enumerate(inputs) if torch.is_tensor(x)}
+    strided = (node for node in graph.graph.nodes if "as_strided" in str(node.meta.get("original_aten")))
+    read = ((x.meta.get("val"), node) for node in strided for x in node.all_input_nodes)
+    found = ((offsets.get(storage_id(x)), node) for x, node in read if torch.is_tensor(x))
+    return {place[0]: (place[1], node) for place, node in found if place and isinstance(place[1], int)}
+
+
 class Specializations:
     def __init__(
         self,
@@ -50,6 +61,7 @@ class Specializations:
         self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
         described = (node.meta.get("desc") for node in graph.graph.find_nodes(op="placeholder"))
         self._bases = [index for index, desc in enumerate(described) if isinstance(desc, SyntheticBaseAOTInput)]
+        self._offsets = _assumed_offsets(graph)
         self._latest: Sizes | None = None
         self._has_warned = False
         self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
@@ -83,4 +95,8 @@ class Specializations:
     def __call__(self, args: Sequence[Any]) -> Any:
         for index in self._bases:
             refuse_borrowed_storage(args[index])
+        for index, (offset, node) in self._offsets.items():
+            if args[index].storage_offset() != offset:
+                rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"
+                raise TtcError(f"{origin_of(node, self._caller)}: {rule}")
         return self.get(self._symbols.read(args), self.on_device(args))(args)

@@ -17,7 +17,7 @@ from xdsl.ir import Dialect
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
-from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp
+from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp, SeedOp
 from ttc.dialects.call import REQUIRED, CallOp, Parameter
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import dtype_of, is_float, verify_host_value, verify_torch_tensor
@@ -114,4 +114,4 @@ def op(overload: str) -> type[AtenOp]:
     return type(overload.title().replace(".", "").replace("_", "") + "Op", (AtenOp,), members)
 
 
-Aten = Dialect("aten", [OpaqueOp, NumberOp, ItemOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp])
+Aten = Dialect("aten", [OpaqueOp, NumberOp, ItemOp, SeedOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp])

@@ -62,6 +62,14 @@ class ItemOp(_GivesNumber):
         require(set(shape_of(self.input)) <= {1}, "needs a tensor of one element")
 
 
+class SeedOp(_GivesNumber):
+    """A seed for the device's random numbers, drawn from PyTorch's generator."""
+
+    name = "aten.seed"
+    is_pure = may_fail = False
+    is_removable = True
+
+
 class CheckOp(CallOp):
     """`torch._check`: stop with the message unless the condition holds."""
 

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
-from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, reshaped
+from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, require_choice, reshaped
 from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec, spec_of
 
 
@@ -178,7 +178,10 @@ class GatherOp(MovementOp):
 
 
 class ScatterOp(MovementOp):
-    """`input`, with each element of `source` put where `index` says along `dim`. In tiles, float32 is refused."""
+    """`input`, with each element of `source` put where `index` says along `dim`. In tiles, float32 is refused.
+
+    Elements for one place are combined by `reduce`. Without that, the last stays.
+    """
 
     name = "tt.scatter"
 
@@ -186,8 +189,10 @@ class ScatterOp(MovementOp):
     dim = Parameter("int")
     index = operand(role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, min_rank=2)
     source = operand(dtypes=NUMBERS, layout=Layout.ROW_MAJOR, min_rank=2)
+    reduce = Parameter("str?", None, keyword=True)
 
     def result_shape(self) -> Shape:
+        require_choice(self.reduce or "add", ("add", "multiply"))
         self.check_dims(self.dim)
         shape, written = shape_of(self.input), shape_of(self.index)
         require(written == shape_of(self.source), "the index and the source must have one shape")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute
 
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, FLOATS, NUMBERS, Role, TtOp, operand, require, require_choice
-from ttc.dialects.tt.types import DType, Layout, Memory, Spec
+from ttc.dialects.tt.types import DType, Layout, Memory, Spec, TensorType
 
 
 class ReductionOp(TtOp):
@@ -56,6 +59,42 @@ class ArgmaxOp(TtOp):
         require(self.dim == -1, "works on the last dimension")
         self.check_dims(self.dim)
         return super().result_spec()._replace(shape=with_size(shape_of(self.input), -1, 1), dtype=DType.U32)
+
+
+class CumulativeOp(TtOp):
+    may_pass_through = True
+
+    input = operand(dtypes=NUMBERS, min_rank=2, max_rank=5)
+    dim = Parameter("int")
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        return shape_of(self.input)
+
+
+class CumsumOp(CumulativeOp):
+    name = "tt.cumsum"
+
+
+class CumprodOp(CumulativeOp):
+    name = "tt.cumprod"
+
+
+class SortOp(TtOp):
+    """Each row in order, and where its elements stood. For bfloat16, ttnn would give indices of 16 bits."""
+
+    name = "tt.sort"
+    fixed_arguments = {"stable": "True"}
+
+    input = operand(dtypes=(DType.F32,), min_rank=2, max_rank=4)
+    descending = Parameter("bool", False, keyword=True)
+
+    @property
+    def inner_rank(self) -> int:
+        return 1
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return [TensorType(spec := self.result_spec()), TensorType(spec._replace(dtype=DType.U32))]
 
 
 class SoftmaxOp(TtOp):

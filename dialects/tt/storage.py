@@ -92,6 +92,19 @@ class EmptyOp(TtOp):
         return _spec(self.shape, self.dtype, Layout.TILE, Memory.DRAM)
 
 
+class RandOp(_TakesHostValues):
+    """Uniform numbers in [0, 1), which the seed alone decides."""
+
+    name = "tt.rand"
+    fixed_arguments = {"dtype": "ttnn.float32", "device": "device"}
+
+    shape = Parameter("int[]")
+    seed = Parameter("Value", keyword=True)
+
+    def result_spec(self) -> Spec:
+        return Spec(self.shape, DType.F32)
+
+
 class TypecastOp(TtOp):
     name = "tt.typecast"
     may_pass_through = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,13 +23,16 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     creation,
     elementwise,
     indexing,
+    logic,
     loss,
     matmul,
     movement,
     normalization,
     pooling,
+    powers,
     reduction,
     resizing,
+    sorting,
     updates,
     window_gradients,
 )
@@ -40,6 +44,10 @@ from ttc.passes.constants import is_host_constant
 from ttc.passes.rewriting import rewrite
 
 PRECISIONS = ("keep", "bfloat16", "bfloat8")
+
+_UPDATES = re.compile(
+    r"aten\.(index_put|scatter|slice_scatter)"
+)  # With nothing to write, they give their first operand.
 
 
 def _check_dtypes(op: aten.AtenOp) -> None:
@@ -69,9 +77,24 @@ def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue 
     return b.download(value, shape, dtype)
 
 
+def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | None:
+    """ttnn has no empty tensors. They hold no values, so an op of those and of constants is a constant."""
+    if not (empty := [x for x in op.operands if 0 in shape_of(x)]) or not op.is_pure:
+        return None
+    if _UPDATES.match(op.name):
+        return op.operands[:1]
+    if not all(x in empty or is_host_constant(x) for x in op.operands) or (is_in_region(op) and op.may_fail):
+        return None
+    constant = b.add(op.clone({x: b.empty(shape_of(x), dtype_of(x)) for x in empty}))
+    constant.attributes[aten.ONCE] = UnitAttr()
+    return constant.results
+
+
 def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
     if op.is_pure and all(0 in shape_of(result) for result in op.results):
         return [_on_host(b, None, result) for result in op.results]
+    if constant := _of_empty_operands(b, op):
+        return constant
     if (lowering := LOWERINGS.get(op.name.removeprefix("aten."))) is None:
         raise Unsupported(f"ttc has no lowering for {op.target if isinstance(op, aten.OpaqueOp) else op.name}")
     _check_dtypes(op)

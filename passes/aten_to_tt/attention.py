@@ -7,6 +7,7 @@ import math
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.builder import torch_dtype
 
 # PyTorch gives zeros for a query that sees no key, as in a left-padded batch. So does a sink that outweighs only the
@@ -73,3 +74,27 @@ def attention(
     attended = b(tt.AttentionOp, *operands, attn_mask=mask, attention_sink=sink, is_causal=is_causal, scale=scale)
     result = b.slice(attended, -1, 0, value_size)
     return result if sees_a_key is None else b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), math.nan)
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu")
+def attention_with_totals(
+    b: Lowering,
+    query: Value,
+    key: Value,
+    value: Value,
+    dropout: float,
+    is_causal: bool,
+    mask: Value | None,
+    scale: float | None,
+) -> list[Value | None]:
+    """The second result is the logarithm of each softmax's denominator."""
+    result = attention(b, query, key, value, mask, dropout, is_causal, scale, True)
+    if not b.source.results[1].uses or shape_of(query)[:-2] != shape_of(key)[:-2]:
+        return [result, None]
+    scores = b.cast(b(tt.MatmulOp, query, b.move_dim(key, -1, -2)), b.widest_float)
+    scores = b(tt.MultiplyOp, scores, shape_of(query)[-1] ** -0.5 if scale is None else float(scale))
+    if (mask := _causal_mask(b, shape_of(scores)[-2:]) if is_causal else mask) is not None:
+        scores = b(tt.AddOp, scores, mask)
+    peak = reduce(tt.MaxOp, b, scores, -1)
+    total = b(tt.LogOp, reduce(tt.SumOp, b, b(tt.ExpOp, b(tt.SubtractOp, scores, peak)), -1))
+    return [result, b(tt.WhereOp, b(tt.EqOp, peak, -math.inf), 0.0, b(tt.AddOp, total, peak))]

@@ -5,12 +5,28 @@ from __future__ import annotations
 import math
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import broadcast, rank_of, shape_of
-from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.dialects.tensors import broadcast, is_float, rank_of, shape_of
+from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.reduction import reduce
+
+_MOST_INTEGER_PRODUCTS = 2**24
+
+
+def _integer_product(b: Lowering, x: Value, y: Value) -> Value:
+    """The matrix unit has only floats, so every product is formed on its own."""
+    products = b(
+        tt.MultiplyOp, b.reshape(x, (*shape_of(x), 1)), b.reshape(y, (*shape_of(y)[:-2], 1, *shape_of(y)[-2:]))
+    )
+    if math.prod(shape := shape_of(products)) > _MOST_INTEGER_PRODUCTS:
+        raise Unsupported("the device multiplies integer matrices only up to 2**24 products; use floats")
+    return b.reshape(reduce(tt.SumOp, b, products, -2), (*shape[:-2], shape[-1]))
 
 
 def _affine(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
     columns = shape_of(weight)[1]
+    if not is_float(b.dtype):
+        product = b.reshape(matmul(b, x, weight), b.shape)
+        return product if bias is None else b(tt.AddOp, product, bias)
     if bias is None:
         return b(tt.LinearOp, x, weight)
     if shape_of(bias)[-1:] == (columns,) and math.prod(shape_of(bias)) == columns:
@@ -25,10 +41,10 @@ def linear(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
 
 @lowers("addmm")
 def addmm(b: Lowering, bias: Value, x: Value, weight: Value, beta: float, alpha: float) -> Value:
-    scaled = None if beta == 0 else bias if beta == 1 else b(tt.MultiplyOp, bias, float(beta))
+    scaled = None if beta == 0 else bias if beta == 1 else b(tt.MultiplyOp, bias, b.promote(beta))
     if alpha == 1:
         return _affine(b, x, weight, scaled)
-    product = b(tt.MultiplyOp, b(tt.MatmulOp, x, weight), float(alpha))
+    product = b(tt.MultiplyOp, matmul(b, x, weight), b.promote(alpha))
     return product if scaled is None else b(tt.AddOp, product, scaled)
 
 
@@ -36,6 +52,8 @@ def addmm(b: Lowering, bias: Value, x: Value, weight: Value, beta: float, alpha:
 def matmul(b: Lowering, x: Value, y: Value) -> Value:
     x = b.with_rank(x, 2)
     y = b.reshape(y, (*shape_of(y), 1)) if rank_of(y) == 1 else y
+    if not is_float(b.dtype):
+        return _integer_product(b, x, y)
     if math.prod(shape_of(y)[:-2]) == 1:
         return b(tt.MatmulOp, x, b.reshape(y, shape_of(y)[-2:]))
     batch = broadcast(shape_of(x)[:-2], shape_of(y)[:-2])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, rank_of, shape_of
@@ -49,6 +50,38 @@ def group_norm(
     return per_channel(b, b.reshape(normalized, b.shape), weight, bias)
 
 
+def _moments(b: Lowering, x: Value, dims: Sequence[int], epsilon: float) -> list[Value]:
+    """`x` less its mean, the mean, the inverse deviation and the variance."""
+    mean = reduce(tt.MeanOp, b, x, dims)
+    centred = b(tt.SubtractOp, x, mean)
+    var = reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), dims)
+    return [centred, mean, b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon))), var]
+
+
+def _statistics(b: Lowering, x: Value, rows: int, epsilon: float) -> list[Value]:
+    """The mean and the inverse deviation of `x`, taken as so many rows."""
+    size = math.prod(shape_of(x)) // rows
+    lead = next((dim for dim in range(rank_of(x) + 1) if math.prod(shape_of(x)[dim:]) == size), None)
+    x = b.cast(b.reshape(x, (rows, size) if lead is None else (*shape_of(x)[:lead], size)), b.widest_float)
+    return _moments(b, x, [-1], epsilon)[1:3]
+
+
+@lowers("native_layer_norm")
+def layer_norm_with_statistics(
+    b: Lowering, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, epsilon: float
+) -> list[Value]:
+    rows = math.prod(b.shape) // math.prod(shape)
+    return [layer_norm(b, x, shape, weight, bias, epsilon, False), *_statistics(b, x, rows, epsilon)]
+
+
+@lowers("native_group_norm")
+def group_norm_with_statistics(
+    b: Lowering, x: Value, weight: Value | None, bias: Value | None, *sizes: Any
+) -> list[Value]:
+    batch, _, _, groups, epsilon = sizes
+    return [group_norm(b, x, groups, weight, bias, epsilon, False), *_statistics(b, x, batch * groups, epsilon)]
+
+
 @lowers("_native_batch_norm_legit_no_training")
 def batch_norm(
     b: Lowering, x: Value, weight: Value | None, bias: Value | None, mean: Value, var: Value, _: float, epsilon: float
@@ -65,11 +98,8 @@ def batch_norm(
 
 def _by_batch(b: Lowering, x: Value, weight: Value | None, bias: Value | None, epsilon: float) -> list[Value]:
     """The result, and each channel's mean, inverse deviation and variance."""
-    x, dims = b.cast(x, b.widest_float), [dim for dim in range(rank_of(x)) if dim != 1]
-    mean = reduce(tt.MeanOp, b, x, dims)
-    centred = b(tt.SubtractOp, x, mean)
-    var = reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), dims)
-    inverse = b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon)))
+    dims = [dim for dim in range(rank_of(x)) if dim != 1]
+    centred, mean, inverse, var = _moments(b, b.cast(x, b.widest_float), dims, epsilon)
     return [per_channel(b, b(tt.MultiplyOp, centred, inverse), weight, bias), mean, inverse, var]
 
 

@@ -1,4 +1,4 @@
-"""Sums, means, extremes and softmax."""
+"""Sums, products, means, extremes and softmax."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import rank_of, shape_of
-from ttc.passes.aten_to_tt.elementwise import truth
+from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.passes.aten_to_tt.logic import truth
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 Dims = Sequence[int] | int | None
@@ -27,8 +27,16 @@ def reduction(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_:
     return reduce(kind, b, b.promote(x), dims)
 
 
-lowers("amax", "max")(partial(reduction, tt.MaxOp))
-lowers("amin", "min")(partial(reduction, tt.MinOp))
+def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
+    """To ttnn, a NaN is the largest or the smallest of numbers, by its sign."""
+    result = reduce(kind, b, x, dims)
+    if result is x or b.gives_bool or not is_float(b.dtype):
+        return result
+    return b(tt.WhereOp, reduce(tt.MaxOp, b, b(tt.IsnanOp, x), dims), math.nan, result)
+
+
+lowers("amax", "max")(partial(extreme, tt.MaxOp))
+lowers("amin", "min")(partial(extreme, tt.MinOp))
 lowers("mean.dim")(partial(reduction, tt.MeanOp))
 
 
@@ -63,7 +71,45 @@ def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
 
 @lowers("max.dim")
 def max_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value]:
-    return [reduce(tt.MaxOp, b, x, dim), argmax(b, x, dim, keepdim)]
+    return [extreme(tt.MaxOp, b, x, dim), argmax(b, x, dim, keepdim)]
+
+
+@lowers("argmin")
+def argmin(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
+    if not is_float(dtype_of(x)):
+        return argmax(b, b(tt.BitwiseNotOp, x), dim, keepdim)
+    return argmax(b, b(tt.WhereOp, b(tt.IsnanOp, x), math.inf, b(tt.NegOp, x)), dim, keepdim)
+
+
+@lowers("min.dim")
+def min_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value]:
+    return [extreme(tt.MinOp, b, x, dim), argmin(b, x, dim, keepdim)]
+
+
+def accumulate(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int, *_: object) -> Value:
+    """The dimensions before and after `dim` are merged where there are more than ttnn takes."""
+    x = b.with_rank(truth(b, x) if b.gives_bool else b.promote(x), 1)
+    shape, dim = shape_of(x), dim % rank_of(x)
+    if len(shape) > kind.input.max_rank:
+        merged = b.reshape(x, (math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])))
+        return b.reshape(b(kind, merged, -2), shape)
+    return b(kind, x, dim - len(shape)) if shape[dim] > 1 else x
+
+
+lowers("cumsum")(partial(accumulate, tt.CumsumOp))
+lowers("cumprod")(partial(accumulate, tt.CumprodOp))
+
+
+@lowers("prod.dim_int")
+def prod(b: Lowering, x: Value, dim: int, *_: object) -> Value:
+    """ttnn.prod has no integers, and keeps its partial products in bfloat16."""
+    running = accumulate(tt.CumprodOp, b, x, dim)
+    return b.slice(running, dim, shape_of(running)[dim] - 1, shape_of(running)[dim])
+
+
+@lowers("prod")
+def prod_of_all(b: Lowering, x: Value, dtype: object) -> Value:
+    return prod(b, b.reshape(x, (math.prod(shape_of(x)),)), 0)
 
 
 @lowers("_softmax")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
 from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
 
@@ -31,9 +31,7 @@ class LegalizeRank(Legalizer):
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
         if (limit := _rank_limit(op)) is None:
             return None
-        batches = {_split(value, limit)[0] for needs, value in op.tensors() if needs.max_rank == limit}
-        broadcasts = len({batch for batch in batches if math.prod(batch) > 1}) > 1
-        if op.inner_rank is None or op.inner_rank >= limit or broadcasts:
+        if op.inner_rank is None or op.inner_rank >= limit:
             return f"ttnn.{op.ttnn} takes at most {limit} dimensions, and these cannot be merged"
         return None
 
@@ -43,9 +41,14 @@ class LegalizeRank(Legalizer):
         return f"must have at most {needs.max_rank} dimensions" if rank_of(value) > needs.max_rank else None
 
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
+        batch, kept = _split(value, needs.max_rank)
+        if math.prod(batch) > 1 and _rank_limit(op) == needs.max_rank:  # A merged batch broadcasts whole or not at all.
+            batch = broadcast(
+                *(_split(x, needs.max_rank)[0] for other, x in op.tensors() if other.max_rank == needs.max_rank)
+            )
+            value = b.expand(value, (*batch, *kept))
         if rank_of(value) <= needs.max_rank:
             return b.with_rank(value, needs.min_rank)
-        batch, kept = _split(value, needs.max_rank)
         return b.reshape(value, (math.prod(batch), *kept))
 
     def restore(self, b: Builder, op: tt.TtOp, result: SSAValue, spec: tt.Spec) -> SSAValue:

@@ -190,6 +190,11 @@ def _item(op: aten.ItemOp, name: Namer) -> str:
 
 
 @call.register
+def _seed(op: aten.SeedOp, name: Namer) -> str:
+    return "torch.randint(1, 2**31, ()).item()"  # For ttnn, zero means no seed.
+
+
+@call.register
 def _check(op: aten.CheckOp, name: Namer) -> str:
     return _call("require", op.spelled_arguments(), name)
 

@@ -14,6 +14,7 @@ from ttc.semantics.activation import activated
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
     BF16,
+    F32,
     FLOATS,
     GELU_ACCURATE,
     GELU_TANH,
@@ -27,6 +28,7 @@ from ttc.semantics.tensor import (
     Tensor,
     check,
     computed,
+    order,
     require,
 )
 
@@ -37,6 +39,8 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     FLOATS: {
         **{name: getattr(torch, name) for name in ("reciprocal", "sqrt", "rsqrt", "erf", "sigmoid", "logical_not")},
         **{name: getattr(torch, name) for name in ("exp", "expm1", "log", "log1p", "log2", "sin", "cos", "tanh")},
+        **{name: getattr(torch, name) for name in ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")},
+        **{name: getattr(torch, name) for name in ("tan", "log10", "exp2", "isnan", "isinf", "signbit")},
         **{name: getattr(torch, name) for name in ("ceil", "floor", "trunc", "round")},
         **{name: getattr(F, name) for name in ("silu", "mish", "softplus", "elu", "leaky_relu")},
         **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "hardtanh")},
@@ -48,12 +52,19 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
 
 BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     NUMBERS: {
-        **{name: getattr(torch, name) for name in ("add", "subtract", "maximum", "minimum")},
+        **{name: getattr(torch, name) for name in ("add", "subtract")},
+        "maximum": lambda x, y: torch.where(order(x) > order(y), x, y),
+        "minimum": lambda x, y: torch.where(order(x) < order(y), x, y),
+        "fmod": lambda x, y: x.fmod(y).masked_fill(y.isinf(), math.nan) if x.is_floating_point() else x.fmod(y),
         **{name: getattr(torch, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
         "rsub": lambda x, y: y - x,
     },
-    FLOATS: {name: getattr(torch, name) for name in ("divide", "fmod", "logical_and", "logical_or")},
-    (I32,): {name: getattr(torch, name) for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
+    FLOATS: {name: getattr(torch, name) for name in ("divide", "atan2", "logical_and", "logical_or")},
+    (I32,): {
+        **{name: getattr(torch, name) for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
+        "bitwise_left_shift": lambda x, y: x << y.clamp(max=32),
+        "bitwise_right_shift": lambda x, y: torch.where(y > 31, 0, x >> y),
+    },
 }
 
 
@@ -107,10 +118,20 @@ def multiply(x: Tensor, y: Tensor | float, **fused: Sequence[Config]) -> Tensor:
     return binary(_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y, **fused)
 
 
+@models("div")
+def integer_quotient(x: Tensor, y: Tensor | int, *, rounding_mode: str) -> Tensor:
+    return binary(partial(torch.div, rounding_mode=rounding_mode), (I32,), x, y)
+
+
 @models("pow")
-def power(x: Tensor, exponent: float) -> Tensor:
-    check(x, FLOATS)
-    return computed((x.values**exponent).masked_fill((x.values == 0) & (exponent < 0), math.nan), x.dtype)
+def power(x: Tensor, exponent: Tensor | float) -> Tensor:
+    """It is unreliable where an operand is not finite."""
+    base, powers = (
+        _operand(x, x.dtype, FLOATS),
+        _operand(exponent, x.dtype if isinstance(exponent, Tensor) else F32, FLOATS),
+    )
+    spoiled = ~(base.isfinite() & powers.isfinite()) | ((base == 0) & (powers < 0) & isinstance(exponent, float | int))
+    return computed(torch.where(spoiled, POISON, base**powers), x.dtype)
 
 
 @models("where")

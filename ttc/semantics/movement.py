@@ -1,4 +1,4 @@
-"""Ops that rearrange or select elements. All are exact."""
+"""Ops that rearrange or select elements."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from ttc.semantics.api import models
-from ttc.semantics.tensor import BF16, F32, NUMBERS, ROW_MAJOR, TILE, U32, Constant, Tensor, check, require
+from ttc.semantics.tensor import BF16, F32, NUMBERS, ROW_MAJOR, TILE, U32, Constant, Tensor, check, computed, require
 
 
 @models("reshape")
@@ -67,10 +67,14 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 
 @models("scatter")
-def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, *, reduce: str | None = None) -> Tensor:
     check(x, NUMBERS, ROW_MAJOR)
     check(source, (x.dtype,), ROW_MAJOR)
-    return x.moved(x.data.scatter(dim, _indices(index, ROW_MAJOR, x.shape[dim]), source.data))
+    places = _indices(index, ROW_MAJOR, x.shape[dim])
+    if reduce is None:
+        return x.moved(x.data.scatter(dim, places, source.data))
+    combined = x.values.scatter_reduce(dim, places, source.values, {"add": "sum", "multiply": "prod"}[reduce])
+    return computed(combined, x.dtype, ROW_MAJOR)
 
 
 @models("embedding")

@@ -11,6 +11,7 @@ import torch
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
     BF16,
+    F32,
     FLOATS,
     I32,
     NUMBERS,
@@ -23,6 +24,7 @@ from ttc.semantics.tensor import (
     check_precise,
     computed,
     multiplied,
+    order,
     require,
 )
 
@@ -41,9 +43,16 @@ def reduce(
     return computed(kernel(x.values, list(dim), keepdim), x.dtype)
 
 
+def _extreme(sign: int, values: torch.Tensor, dims: Sequence[int], keepdim: bool) -> torch.Tensor:
+    require(keepdim, "only keepdim is modelled")
+    for dim in dims:
+        values = values.gather(dim, (sign * order(values).long()).argmax(dim, keepdim))
+    return values
+
+
 models("sum")(partial(reduce, torch.sum, NUMBERS))
-models("max")(partial(reduce, torch.amax, NUMBERS))
-models("min")(partial(reduce, torch.amin, NUMBERS))
+models("max")(partial(reduce, partial(_extreme, 1), NUMBERS))
+models("min")(partial(reduce, partial(_extreme, -1), NUMBERS))
 models("mean")(partial(reduce, torch.mean, FLOATS))
 
 
@@ -51,6 +60,24 @@ models("mean")(partial(reduce, torch.mean, FLOATS))
 def argmax(x: Tensor, dim: int, *, keepdim: bool = False) -> Tensor:
     check(x, NUMBERS, ROW_MAJOR)
     return computed(x.values.argmax(dim, keepdim), U32, ROW_MAJOR)
+
+
+def accumulate(kernel: Callable[..., torch.Tensor], x: Tensor, dim: int) -> Tensor:
+    check(x, NUMBERS)
+    running = kernel(x.values.double(), dim)
+    return computed(running.clamp(-(2**32), 2**32).long() if x.dtype == I32 else running, x.dtype)
+
+
+models("cumsum")(partial(accumulate, torch.cumsum))
+models("cumprod")(partial(accumulate, torch.cumprod))
+
+
+@models("sort")
+def sort(x: Tensor, *, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+    check(x, (F32,))
+    require(stable and not x.data.isnan().any(), "only a stable sort without NaN is modelled")
+    values, index = x.values.sort(descending=descending, stable=True)
+    return computed(values, F32), computed(index, U32)
 
 
 @models("softmax")

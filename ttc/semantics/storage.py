@@ -59,6 +59,13 @@ def empty(shape: Sequence[int], *, dtype: Constant, layout: Constant, device: ob
     return Tensor(torch.full(list(shape), POISON if dtype in FLOATS else -1, dtype=TORCH_DTYPES[dtype]), dtype, layout)
 
 
+@models("rand")
+def rand(shape: Sequence[int], *, seed: int, dtype: Constant, device: object) -> Tensor:
+    """The distribution is the chip's, but the numbers are not."""
+    require(dtype == F32 and seed > 0, "only seeded float32 is modelled")
+    return computed(torch.rand(list(shape), dtype=torch.float32, generator=torch.Generator().manual_seed(seed)), F32)
+
+
 @models("from_device")
 def from_device(x: Tensor) -> Tensor:
     return Tensor(x.data, x.dtype, x.layout, on_device=False)

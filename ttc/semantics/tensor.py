@@ -111,6 +111,14 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
     return Tensor(values.to(TORCH_DTYPES[dtype]), dtype, layout)
 
 
+def order(values: torch.Tensor) -> torch.Tensor:
+    """Integers in the order in which the kernels rank these values: a NaN lies beyond the infinity of its sign."""
+    if not values.is_floating_point():
+        return values
+    bits = values.view(torch.int32)
+    return bits ^ ((bits >> 31) & (2**31 - 1))
+
+
 def multiplied(x: Tensor) -> torch.Tensor:
     """What the matrix unit reads: it drops the last 13 bits of a float32."""
     return (x.data.view(torch.int32) & -(1 << 13)).view(torch.float32) if x.dtype == F32 else x.values

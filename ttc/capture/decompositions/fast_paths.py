@@ -8,9 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ttc.capture.decompositions.table import decomposes
+
 _KEY_PADDING_MASK = 1
 
 
+@decomposes("_native_multi_head_attention")
 def multi_head_attention(
     query: Tensor,
     key: Tensor,
@@ -38,6 +41,7 @@ def multi_head_attention(
     return result, weights.mean(1) if average_weights else weights
 
 
+@decomposes("_transformer_encoder_layer_fwd")
 def encoder_layer(
     x: Tensor,
     width: int,

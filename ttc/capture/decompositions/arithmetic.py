@@ -1,0 +1,131 @@
+"""Formulas for the arithmetic that ttnn has no exact kernel for."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttc.capture.decompositions.table import aten, decomposes, in_float32, positions
+
+# The Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), from Numerical Recipes. It is good to 1.2e-7.
+_ERFC = (
+    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
+)
+
+
+@decomposes("erfc")
+@in_float32
+def erfc(x: Tensor) -> Tensor:
+    """ttnn's own is 0.4% off at zero."""
+    t = 2 / (2 + x.abs())
+    fit = t * _ERFC[0] + _ERFC[1]
+    for coefficient in _ERFC[2:]:
+        fit = fit * t + coefficient
+    tail = t * (fit - x * x).exp()
+    return torch.where(x < 0, 2 - tail, tail)
+
+
+@decomposes("hypot")
+@in_float32
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    large, small = x.abs().maximum(y.abs()), x.abs().minimum(y.abs())
+    scaled = torch.where(large == 0, 0, large * (1 + (small / large) ** 2).sqrt())
+    return torch.where(x.isinf() | y.isinf(), math.inf, scaled)
+
+
+@decomposes("ldexp.Tensor")
+@in_float32
+def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    return x * exponent.exp2()
+
+
+@decomposes("fmax")
+def fmax(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(y.isnan() | (x > y), x, y)
+
+
+@decomposes("fmin")
+def fmin(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(y.isnan() | (x < y), x, y)
+
+
+@decomposes("div.Tensor_mode", "div.Scalar_mode")
+def floor_divide(x: Any, y: Any, *, rounding_mode: str | None) -> Any:
+    """The floor of the rounded quotient can be one too many: 1 // 0.1 is 9."""
+    dtype = torch.result_type(x, y)
+    if rounding_mode != "floor" or not dtype.is_floating_point:
+        return NotImplemented
+    wide = torch.promote_types(dtype, torch.float32)
+    x, y = (z.to(wide) if torch.is_tensor(z) else torch.full((), z, dtype=wide) for z in (x, y))
+    left = x.fmod(y)
+    whole = ((x - left) / y).round() - ((left != 0) & ((left < 0) != (y < 0))).to(wide)
+    return torch.where(y == 0, x / y, whole).to(dtype)
+
+
+@decomposes("pow.Tensor_Tensor", "pow.Scalar")
+def integer_power(base: Any, exponent: Tensor) -> Any:
+    """By squaring. Past 31, only the exponent's parity matters to the results that fit."""
+    if (dtype := torch.result_type(base, exponent)) not in (torch.int32, torch.int64):
+        return NotImplemented
+    base, exponent = base.to(dtype) if torch.is_tensor(base) else torch.full((), base, dtype=dtype), exponent.to(dtype)
+    left = torch.where(exponent < 0, exponent & 1, torch.where(exponent > 31, 32 + (exponent & 1), exponent))
+    result = torch.where((exponent < 0) & (base.abs() != 1), 0, 1).to(dtype)
+    for bit in range(6):
+        result = torch.where((left >> bit) & 1 == 1, base, 1) * result
+        base = torch.where(left >> bit > 1, base, 1) ** 2 if bit < 5 else base
+    return result
+
+
+@decomposes("var_mean.correction")
+def var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return aten.var.correction(x, dim, correction=correction, keepdim=keepdim), x.mean(dim, keepdim)
+
+
+@decomposes("_native_batch_norm_legit_functional")
+def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, var: Tensor, *settings: Any) -> Any:
+    """PyTorch's tracer would give float32 for narrower statistics, where eager keeps their dtype."""
+    if mean.element_size() >= 4:
+        return NotImplemented
+    wide = (None if given is None else given.float() for given in (weight, bias, mean, var))
+    result, *statistics = aten._native_batch_norm_legit_functional(x, *wide, *settings)
+    return result, *(statistic.to(mean.dtype) for statistic in statistics)
+
+
+@decomposes("addbmm")
+def addbmm(bias: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return torch.addmm(bias, x.transpose(0, 1).flatten(1), y.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@decomposes("_cdist_forward")
+@in_float32
+def cdist(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Any:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+@decomposes("_pdist_forward")
+@in_float32
+def pdist(x: Tensor, p: float = 2) -> Any:
+    first, second = torch.triu_indices(x.shape[0], x.shape[0], 1)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+
+
+def shifted(x: Tensor, dim: int, distance: int) -> Tensor:
+    """Each element's neighbour that far before it. The first ones get themselves."""
+    return torch.cat([x.narrow(dim, 0, distance), x.narrow(dim, 0, x.shape[dim] - distance)], dim)
+
+
+def doublings(x: Tensor, dim: int) -> list[int]:
+    """The distances at which a scan along `dim` combines elements."""
+    return [2**step for step in range((int(x.shape[dim]) - 1).bit_length())] if x.dim() and x.numel() else []
+
+
+@decomposes("logcumsumexp")
+@in_float32
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    for distance in doublings(x, dim):
+        x = torch.where(positions(x, dim) < distance, x, x.logaddexp(shifted(x, dim, distance)))
+    return x.clone()

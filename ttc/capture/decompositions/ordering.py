@@ -1,0 +1,78 @@
+"""Ops that go by the order of the elements, in terms of sorting, comparing and gathering."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttc.capture.decompositions.arithmetic import doublings, shifted
+from ttc.capture.decompositions.table import decomposes, positions
+
+Pair = tuple[Tensor, Tensor]
+
+
+@decomposes("kthvalue")
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Pair:
+    values, index = (part.narrow(dim, k - 1, 1) if x.dim() else part for part in x.sort(dim))
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+@decomposes("median.dim")
+def median(x: Tensor, dim: int, keepdim: bool = False) -> Pair:
+    """A row with a NaN gives its first."""
+    _, index = kthvalue(x, (x.shape[dim] + 1) // 2 if x.dim() else 1, dim, keepdim=True)
+    if x.is_floating_point():
+        has_nan, first = x.isnan().max(dim, keepdim=True)
+        index = torch.where(has_nan, first, index)
+    values = x.gather(dim, index)
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+@decomposes("median")
+def median_of_all(x: Tensor) -> Any:
+    return median(x.reshape(-1), 0)[0] if x.numel() else NotImplemented
+
+
+def _running_extreme(at_least: Any, x: Tensor, dim: int) -> Pair:
+    """Of equal elements the last wins, and a NaN beats any number."""
+    index = (positions(x, dim) if x.dim() else torch.zeros((), dtype=torch.int64)).expand(x.shape)
+    for distance in doublings(x, dim):
+        wins = at_least(x, earlier := shifted(x, dim, distance)) | x.isnan()
+        x, index = torch.where(wins, x, earlier), torch.where(wins, index, shifted(index, dim, distance))
+    return x.clone(), index.contiguous()
+
+
+decomposes("cummax")(partial(_running_extreme, torch.ge))
+decomposes("cummin")(partial(_running_extreme, torch.le))
+
+
+@decomposes("searchsorted.Tensor", "searchsorted.Scalar")
+def searchsorted(
+    bounds: Tensor, x: Any, *, out_int32: bool = False, right: bool = False, side: Any = None, sorter: Any = None
+) -> Tensor:
+    """A binary search for every element at once."""
+    x = x if torch.is_tensor(x) else torch.full((), x)
+    bounds, size = bounds if sorter is None else bounds.gather(-1, sorter), bounds.shape[-1]
+    wanted = (x.reshape(-1) if bounds.dim() == 1 else x).to(torch.result_type(bounds, x))
+    passed = torch.zeros(wanted.shape, dtype=torch.int64)
+    for step in reversed(range(int(size).bit_length())):
+        tried = passed + 2**step
+        bound = bounds.gather(-1, tried.clamp(max=size) - 1)
+        stops = bound > wanted if right or side == "right" else bound >= wanted
+        passed = torch.where(stops | (tried > size), passed, tried)
+    return passed.reshape(x.shape).to(torch.int32 if out_int32 else torch.int64)
+
+
+@decomposes("bucketize.Tensor", "bucketize.Scalar")
+def bucketize(x: Any, bounds: Tensor, **options: bool) -> Tensor:
+    return searchsorted(bounds, x, **options)
+
+
+@decomposes("repeat_interleave.Tensor")
+def repeat_interleave(counts: Tensor, *, output_size: int | None = None) -> Any:
+    if output_size is None:
+        return NotImplemented
+    return searchsorted(counts.cumsum(0), torch.arange(output_size), right=True).to(counts.dtype)

@@ -1,0 +1,74 @@
+"""Ops that combine several elements into one place, in terms of `scatter` and `scatter_add`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttc.capture.decompositions.table import aten, decomposes, positions
+
+_BAG_REDUCTIONS = ("sum", "mean", "amax")
+
+
+@decomposes("scatter_reduce.two")
+def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, *, include_self: bool = True) -> Any:
+    if not index.numel():
+        return x.clone()
+    source = source[tuple(map(slice, index.shape))] if source.dim() == index.dim() > 0 else source
+    if how in ("amax", "amin"):  # Of two writes to one place, the later stays.
+        key = torch.where(source.isnan(), -torch.inf, source) if how == "amin" and x.is_floating_point() else source
+        order = key.argsort(dim, descending=how == "amin")
+        best = x.scatter(dim, index.gather(dim, order), source.gather(dim, order))
+        return (best.maximum(x) if how == "amax" else best.minimum(x)) if include_self else best
+    start = x if include_self else x.scatter(dim, index, int(how == "prod"))
+    if how == "prod":
+        return aten.scatter.reduce(start, dim, index, source, reduce="multiply")
+    total = start.scatter_add(dim, index, source)
+    if how == "sum":
+        return total
+    counts = torch.full(x.shape, int(include_self)).scatter_add(dim, index, torch.ones_like(index, dtype=torch.int64))
+    return total.div(counts.clamp(min=1), rounding_mode=None if x.is_floating_point() else "floor").to(x.dtype)
+
+
+@decomposes("index_reduce")
+def index_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, *, include_self: bool = True) -> Any:
+    spread = index.reshape(positions(source, dim).shape if source.dim() else ()).expand(source.shape)
+    return scatter_reduce(x, dim, spread.long(), source, how, include_self=include_self)
+
+
+@decomposes("put")
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.reshape(-1).index_put((index.reshape(-1),), source.reshape(-1), accumulate).reshape(x.shape)
+
+
+@decomposes("masked_scatter")
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
+    if not source.numel():
+        return NotImplemented
+    x, mask = torch.broadcast_tensors(x, mask)
+    taken = (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
+    return torch.where(mask, source.reshape(-1).index_select(0, taken).reshape(x.shape), x)
+
+
+@decomposes("_embedding_bag_forward_only")
+def embedding_bag(
+    table: Tensor,
+    index: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int = -1,
+) -> tuple[Tensor, ...]:
+    """The other results serve only the backward pass. What counts for no bag goes to a spare one."""
+    count, index = offsets.shape[0] - include_last_offset, index.long()
+    bags = torch.searchsorted(offsets.long(), torch.arange(index.shape[0]), right=True) - 1
+    bags = torch.where(index == padding_idx, count, bags) if padding_idx >= 0 else bags
+    rows = table.index_select(0, index) if weights is None else table.index_select(0, index) * weights[:, None]
+    empty = table.new_zeros(count + 1, table.shape[1])
+    reduced = index_reduce(empty, 0, bags, rows, _BAG_REDUCTIONS[mode], include_self=mode == 0)
+    return reduced[:count], *(offsets.new_zeros(0) for _ in range(3))

@@ -1,0 +1,56 @@
+"""How a decomposition is declared. It gets the op's arguments, and gives `NotImplemented` to leave the op whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OWN: dict[Any, Callable[..., Any]] = {}
+
+aten = torch.ops.aten
+
+
+def overload(name: str) -> Any:
+    packet, _, variant = name.partition(".")
+    return getattr(getattr(aten, packet), variant or "default")
+
+
+def decomposes(*names: str) -> Callable[[Function], Function]:
+    """Complex numbers and a generator of the user's own are left to PyTorch."""
+
+    def register(function: Function) -> Function:
+        def rule(*args: Any, generator: Any = None, **kwargs: Any) -> Any:
+            given = tree_leaves((args, kwargs))
+            if generator or any(x.is_complex() if torch.is_tensor(x) else isinstance(x, complex) for x in given):
+                return NotImplemented
+            return function(*args, **kwargs)
+
+        OWN.update(dict.fromkeys(map(overload, names), rule))
+        return function
+
+    return register
+
+
+def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """For a formula that gives floats: it computes in at least float32, and rounds once."""
+
+    @wraps(function)
+    def widened(*args: Any, **kwargs: Any) -> torch.Tensor:
+        first, *others = (x for x in args if torch.is_tensor(x))
+        dtype = torch.result_type(first, others[0]) if others else first.dtype
+        dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
+        wide = torch.promote_types(dtype, torch.float32)
+        return function(*tree_map_only(torch.Tensor, lambda x: x.to(wide), args), **kwargs).to(dtype)
+
+    return widened
+
+
+def positions(x: torch.Tensor, dim: int) -> torch.Tensor:
+    """0, 1, 2 and so on along `dim`, in a shape that broadcasts to that of `x`."""
+    return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * (x.dim() - 1 - dim % x.dim()))

@@ -1,0 +1,129 @@
+"""Views and constructors that look at a tensor's strides, in terms of its elements alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
+
+from ttc.capture.decompositions.table import aten, decomposes
+
+
+@decomposes("full_like")
+def full_like(x: Tensor, value: Any, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
+    """Without its operand, the op is plainly a constant."""
+    if options.get("memory_format") not in (None, torch.preserve_format, torch.contiguous_format):
+        return NotImplemented
+    order = list(range(x.dim())) if x.is_contiguous() else _storage_order(x)
+    filled = aten.full.default([x.shape[dim] for dim in order], value, dtype=dtype or x.dtype, device=x.device)
+    return _unpermuted(filled, order)
+
+
+@decomposes("cat")
+def cat(parts: Sequence[Tensor], dim: int = 0) -> Any:
+    """ttnn has no empty tensors."""
+    filled = [part for part in parts if not statically_known_true(part.numel() == 0)]
+    if len(filled) in (0, len(parts)):
+        return NotImplemented
+    dtype = parts[0].dtype
+    for part in parts:
+        dtype = torch.promote_types(dtype, part.dtype)
+    return aten.cat.default([part.to(dtype) for part in filled], dim)
+
+
+def _storage_order(x: Tensor) -> list[int]:
+    return sorted(range(x.dim()), key=lambda dim: -x.stride(dim))
+
+
+def _unpermuted(x: Tensor, order: Sequence[int]) -> Tensor:
+    return x if order == sorted(order) else x.permute([order.index(dim) for dim in range(len(order))])
+
+
+def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> slice | Tensor | None:
+    """Which of the elements of `x`, in the order of its storage, a view names. None if it names others too."""
+    if has_free_unbacked_symbols((x, size, stride)) or not x.permute(_storage_order(x)).is_contiguous():
+        return None
+    start = 0 if offset is None else offset - x.storage_offset()
+    steps = [(count, step) for count, step in zip(size, stride, strict=True) if count > 1] or [(1, 1)]
+    last = start + sum((count - 1) * step for count, step in steps)
+    if start < 0 or last >= x.numel() or 0 in size:
+        return None
+    if steps[-1][1] > 0 and all(outer[1] == math.prod(inner) for outer, inner in pairwise(steps)):
+        return slice(start, last + 1, steps[-1][1])
+    index = torch.full((), start)
+    for count, step in steps:
+        index = index[..., None] + torch.arange(count) * step
+    return index.flatten()
+
+
+@decomposes("as_strided", "as_strided_copy")
+def as_strided(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None) -> Any:
+    if offset is None and len(size) == x.dim():  # Pooling changes only the strides of dimensions of size one.
+        pairs = zip(size, stride, x.shape, x.stride(), strict=True)
+        if all(statically_known_true((n == m) & ((n == 1) | (new == old))) for n, new, m, old in pairs):
+            return aten.alias.default(x)
+    if (window := _window(x, size, stride, offset)) is None:
+        return NotImplemented
+    flat = x.permute(_storage_order(x)).reshape(-1)
+    return (flat[window] if isinstance(window, slice) else flat.index_select(0, window)).reshape(size)
+
+
+@decomposes("as_strided_scatter")
+def as_strided_scatter(
+    x: Tensor, values: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None
+) -> Any:
+    if (window := _window(x, size, stride, offset)) is None or x.storage_offset():
+        return NotImplemented
+    stored, values = x.permute(order := _storage_order(x)), values.to(x.dtype).reshape(-1)
+    if isinstance(window, slice):
+        flat = stored.reshape(-1).slice_scatter(values, 0, window.start, window.stop, window.step)
+    else:
+        flat = stored.reshape(-1).index_put((window,), values)
+    return _unpermuted(flat.reshape(stored.shape), order)
+
+
+def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> tuple[Tensor, slice]:
+    """`x` with those dimensions last, and where the diagonal lies once they are flattened."""
+    rows, columns = x.shape[dim1], x.shape[dim2]
+    count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    start = offset if offset >= 0 else -offset * columns
+    return x.movedim((dim1, dim2), (-2, -1)), slice(start, start + max((count - 1) * (columns + 1) + 1, 0), columns + 1)
+
+
+@decomposes("diagonal", "diagonal_copy")
+def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    moved, window = _diagonal(x, offset, dim1, dim2)
+    return moved.flatten(-2)[..., window]
+
+
+@decomposes("diagonal_scatter")
+def diagonal_scatter(x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    moved, window = _diagonal(x, offset, dim1, dim2)
+    flat = moved.flatten(-2).slice_scatter(values.to(x.dtype), -1, window.start, window.stop, window.step)
+    return flat.reshape(moved.shape).movedim((-2, -1), (dim1, dim2))
+
+
+@decomposes("unfold", "unfold_copy")
+def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
+    if x.dim() == 0:
+        return x.reshape(1)[:size]
+    dim, count = dim % x.dim(), (x.shape[dim] - size) // step + 1
+    index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
+    taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
+    return taken.unflatten(dim, (count, size)).movedim(dim + 1, -1)
+
+
+@decomposes("roll")
+def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    """As slices, which cost less than PyTorch's look-up."""
+    if not dims:
+        return roll(x.reshape(-1), shifts, [0]).reshape(x.shape)
+    for shift, dim in zip(shifts, dims, strict=True) if x.numel() else ():
+        size = x.shape[dim]
+        x = torch.cat(x.split([size - shift % size, shift % size], dim)[::-1], dim)
+    return x.clone()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ttc.capture.decompositions.table import decomposes
 
+
+@decomposes("mkldnn_rnn_layer")
 def lstm_layer(
     x: Tensor,
     input_weight: Tensor,
@@ -24,7 +26,7 @@ def lstm_layer(
     hidden_size: int,
     layers: int,
     has_biases: bool,
-    *_: bool,
+    *settings: bool,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Whatever the last arguments say, `x` has time first. The fourth result is a workspace."""
     steps = F.linear(x, input_weight, input_bias + hidden_bias if has_biases else None).unbind()
@@ -32,12 +34,9 @@ def lstm_layer(
     hidden, cell = hidden.reshape(-1, hidden_size), cell.reshape(-1, hidden_size).float()
     for step in reversed(steps) if reverse else steps:
         gates = (step + F.linear(hidden, hidden_weight)).float()
-        admit, keep, _unused, emit = gates.sigmoid().chunk(4, -1)
+        admit, keep, _, emit = gates.sigmoid().chunk(4, -1)
         cell = keep * cell + admit * gates.chunk(4, -1)[2].tanh()
         hidden = (emit * cell.tanh()).to(x.dtype)
         outputs.append(hidden)
     result = torch.stack(outputs[::-1] if reverse else outputs)
     return result, hidden.reshape(shape), cell.to(x.dtype).reshape(shape), x.new_empty(0, dtype=torch.uint8)
-
-
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {torch.ops.aten.mkldnn_rnn_layer.default: lstm_layer}

@@ -5,11 +5,10 @@ import torch
 
 from tests.harness import compiled, relative_error
 
-pytest.importorskip("sklearn")
-pytest.importorskip("torchvision")
-pytest.importorskip("transformers")
+for library in ("sklearn", "torchvision", "transformers"):
+    pytest.importorskip(library)
 
-from tests.zoo_models import MODELS
+from tests.zoo_models import MODELS  # noqa: E402
 
 TOLERANCE = 3e-2
 

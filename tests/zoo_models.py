@@ -12,6 +12,8 @@ from torch import nn
 
 from benchmarks.workloads import FirstOutput, image, vary_batch_norms
 
+transformers.logging.disable_progress_bar()
+
 TEXTS = (
     ["The ferry left the harbour an hour late, because fog had settled over the strait.", "Nobody minded."],
     ["Whisk the eggs with the sugar.", "Compilers turn programs that people can read into ones that machines can run."],
@@ -130,7 +132,10 @@ _TORCHVISION = (*_SLOPES, "densenet121", "efficientnet_b0", "swin_t", "convnext_
 
 MODELS = {
     **{name.partition("/")[2]: partial(load, name) for name, load in _PRETRAINED.items()},
-    **{name: partial(with_random_weights, getattr(torchvision.models, name), _SLOPES.get(name, 0)) for name in _TORCHVISION},
+    **{
+        name: partial(with_random_weights, getattr(torchvision.models, name), _SLOPES.get(name, 0))
+        for name in _TORCHVISION
+    },
     "unet": partial(with_random_weights, UNet),
     "lstm": tagger,
 }

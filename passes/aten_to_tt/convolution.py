@@ -106,4 +106,5 @@ def im2col(b: Lowering, x: Value, *window: Sizes) -> Value:
 def col2im(b: Lowering, x: Value, size: Sizes, *window: Sizes) -> Value:
     windows = _patches(b, b.shape, *window)
     columns = b.permute(b.reshape(x, (windows.batch, b.shape[-3], windows.taps, shape_of(x)[-1])), (2, 0, 3, 1))
-    return from_pixels(b, windows.fold(columns), b.shape, 2)
+    sums = windows.fold(columns)
+    return from_pixels(b, b(tt.NeOp, sums, 0) if b.gives_bool else sums, b.shape, 2)

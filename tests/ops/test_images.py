@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, check, program
+from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, assert_close, check, compiled, program
 
 aten = torch.ops.aten
 
@@ -203,13 +203,35 @@ def test_unfold_and_fold(dtype, shape):
     check(lambda x: F.fold(x, shape[-2:], **window), torch.randn_like(F.unfold(x, **window)))
 
 
+SAMPLERS = {
+    "bilinear": ("bilinear", "zeros", False, (5, 6)),
+    "nearest": ("nearest", "border", True, (5, 6)),
+    "bicubic": ("bicubic", "reflection", False, (5, 6)),
+}
+
+
+def sample(mode, padding, align_corners, size, dtype=torch.float32):
+    inputs = torch.randn(2, 3, *size, dtype=dtype), 2 * torch.randn(2, *size[::-1], len(size), dtype=dtype)
+    return widened(lambda x, grid: F.grid_sample(x, grid, mode, padding, align_corners)), *inputs
+
+
+@in_dtypes(SAMPLERS)
+def test_grid_sample(name, dtype):
+    check(*sample(*SAMPLERS[name], dtype))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ttc.FallbackWarning")
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(
-    ("mode", "padding"),
-    [("bilinear", "zeros"), ("nearest", "border"), pytest.param("bicubic", "reflection", marks=pytest.mark.slow)],
+    ("mode", "size"), [("bilinear", (3, 1, 4)), ("nearest", (2, 3, 4)), ("bicubic", (4, 3))], ids=str
 )
-def test_grid_sample(mode, padding):
-    inputs = torch.randn(2, 3, 5, 6), torch.randn(2, 4, 7, 2)
-    check(lambda x, grid: F.grid_sample(x, grid, mode, padding, align_corners=mode == "nearest"), *inputs)
+def test_grid_sample_and_its_gradients(mode, size, padding, align_corners):
+    function, *inputs = sample(mode, padding, align_corners, size)
+    check(function, *inputs)
+    inputs, runs = [x.requires_grad_() for x in inputs], (compiled(function, fallback="warn"), function)
+    assert_close(*(torch.autograd.grad(run(*inputs).square().sum(), inputs) for run in runs), 10 * FLOAT32)
 
 
 AXES = st.tuples(*map(st.sampled_from, ([1, 2, 5, 9], [1, 2, 3, 4], [1, 2, 3], [0, 1, 2], [1, 2, 3])))

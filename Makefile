@@ -5,7 +5,7 @@ BIN := .venv/bin
 OLDEST := .venv-oldest/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
-.PHONY: demo test lint test-slow test-oldest bench bench-compile schemas
+.PHONY: demo test lint test-slow test-oldest bench bench-compile zoo opinfo ops schemas
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -35,6 +35,15 @@ bench: .venv/installed
 
 bench-compile: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.compile_time
+
+zoo: .venv/installed
+	$(BIN)/pytest -q -s -m slow tests/test_zoo.py
+
+opinfo: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m tests.opinfo
+
+ops: .venv/installed
+	$(BIN)/python tools/list_ops.py
 
 schemas: .venv/installed
 	$(BIN)/python tools/generate_aten_schemas.py

@@ -7,6 +7,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests import harness
+from tests.on_hardware import OnHardware
 from ttc import compiler
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
@@ -23,10 +24,16 @@ HAS_TTNN = importlib.util.find_spec("ttnn") is not None
 def pytest_addoption(parser):
     parser.addoption("--device", default="emulated" if HAS_TTNN else "reference", help="ttc's device option")
     parser.addoption("--target", default="wormhole", help="ttc's target option")
+    parser.addoption("--hardware", action="store_true", help="run each test on ttnn's device, in its own process")
+    parser.addoption("--confirmed", help="with --hardware: a file to which the ttnn calls of passed tests are added")
+    parser.addoption("--samples", type=int, default=2, help="how many of OpInfo's samples, for each op and dtype")
 
 
 def pytest_configure(config):
     harness.OPTIONS.update(device=config.getoption("device"), target=config.getoption("target"))
+    if config.getoption("hardware"):
+        harness.OPTIONS.update(device="hardware", target=None)
+        config.pluginmanager.register(OnHardware(config.getoption("confirmed")))
 
 
 def pytest_runtest_setup(item):

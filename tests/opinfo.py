@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 
 import torch
+from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
@@ -23,6 +24,9 @@ DEVICE, FALLBACK, REFUSED, UNTRACED, WRONG, CRASH = (
     "wrong",
     "crash",
 )
+
+# Dynamo cannot trace the seeding around the random ops.
+common_methods_invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
 
 
 class _Calls(TorchDispatchMode):
@@ -80,7 +84,11 @@ def _agrees(got, want):
 
 def _same_up_to_ties(name, got, want, sample):
     """Which of several equal elements these ops name is left open, so the index only has to name such an element."""
-    if name not in ("topk", "kthvalue", "median") or len(tree_leaves(want)) != 2 or not _agrees(got[0], want[0]):
+    if (
+        name not in ("sort", "topk", "kthvalue", "median")
+        or len(tree_leaves(want)) != 2
+        or not _agrees(got[0], want[0])
+    ):
         return False
     x = sample.input
     for dim in range(x.dim()):

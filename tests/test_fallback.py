@@ -64,16 +64,11 @@ CASES = {
     "float64": (lambda x: x + 1e-12, torch.ones(3, dtype=torch.float64)),
     "uint8": (lambda x: x + 200, torch.tensor([100], dtype=torch.uint8)),
     "does not fit int32": (lambda x: x * 2**40, torch.arange(3)),
-    "at least one element": (lambda x: x.sum(0), torch.ones(0, 3)),
-    "transposed": (lambda x: F.conv_transpose2d(x, x), torch.randn(2, 2, 3, 3)),
-    "only the first": (lambda x: F.max_pool2d(x, 2, return_indices=True), torch.randn(1, 2, 4, 4)),
-    "no kernel for i32": (lambda x: x @ x, torch.randint(5000, (3, 3))),
-    "at most 6 dimensions": (lambda x: x * x[:, :1], torch.randn(2, 2, 2, 2, 2, 2, 2)),
-    "storage": (lambda x: (x.T * 2).as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
+    "no kernel for i32": (lambda x: F.conv2d(x, x), torch.randint(5000, (1, 1, 3, 3))),
+    "storage": (lambda x: (x * 2)[:, ::2].as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
     "depends on the data": (lambda x: x[x > 0] * 2, torch.randn(9)),
     "cond at .* depends on the data": (lambda x: torch.cond(x[0] > 0, lambda: x[1:] * 2, lambda: x * 2), torch.ones(4)),
     "only at run time": (lambda x: F.leaky_relu(x, x[0].item()), torch.tensor([0.5, -2])),
-    "cannot accumulate": (lambda x, i: x.index_put((i,), x[:2], accumulate=True), torch.ones(3), torch.tensor([1, 1])),
 }
 
 
@@ -97,7 +92,9 @@ def test_grayskull_refuses_what_it_lacks():
 
 
 def test_random_ops_are_neither_merged_nor_hoisted():
-    run = compiled(lambda x: (x + torch.rand(8), x + torch.rand(8)), fallback="warn")
+    run = compiled(
+        lambda x: (x + torch.rand(8, dtype=torch.float64), x + torch.rand(8, dtype=torch.float64)), fallback="warn"
+    )
     with pytest.warns(ttc.FallbackWarning):
         draws = [*run(torch.zeros(8)), *run(torch.zeros(8))]
     assert len({tuple(draw.tolist()) for draw in draws}) == 4

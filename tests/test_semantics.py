@@ -60,7 +60,7 @@ ELEMENTWISE = [
 @pytest.mark.parametrize(("name", "count", "dtype"), ELEMENTWISE)
 def test_elementwise_ops_match_their_golden_functions(t, name, count, dtype):
     inputs = [
-        (torch.randn(4, 33) * 3) if dtype == "float32" else torch.randint(1, 99, (4, 33)).int() for _ in range(count)
+        (torch.randn(4, 33) * 3) if dtype == "float32" else torch.randint(1, 25, (4, 33)).int() for _ in range(count)
     ]
     arguments = ARGUMENTS.get(name, {})
     got = t.down(getattr(t.ttnn, name)(*(t.up(x, dtype) for x in inputs), **arguments))

@@ -12,6 +12,7 @@ from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
 from torch.fx import GraphModule, Node
 
 from ttc.capture.aot import Runner
+from ttc.capture.decompositions.views import assumes_offset
 from ttc.capture.importer import Imported, NotImportable, import_graph
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.shapes import DataDependent, Sizes, Symbols
@@ -38,12 +39,10 @@ def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
 
 
 def _assumed_offsets(graph: GraphModule) -> dict[int, tuple[int, Node]]:
-    """`as_strided` counts from the start of a storage, but Dynamo does not check where in one an input starts."""
+    """Dynamo does not check where in its storage an input starts."""
     inputs = (node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder"))
     offsets = {storage_id(x): (index, x.storage_offset()) for index, x in enumerate(inputs) if torch.is_tensor(x)}
-    strided = (node for node in graph.graph.nodes if "as_strided" in str(node.meta.get("original_aten")))
-    read = ((x.meta.get("val"), node) for node in strided for x in node.all_input_nodes)
-    found = ((offsets.get(storage_id(x)), node) for x, node in read if torch.is_tensor(x))
+    found = ((offsets.get(storage_id(node.meta["val"])), node) for node in filter(assumes_offset, graph.graph.nodes))
     return {place[0]: (place[1], node) for place, node in found if place and isinstance(place[1], int)}
 
 

@@ -55,7 +55,8 @@ def _check_dtypes(op: aten.AtenOp) -> None:
     # A float64 operand may be rounded on upload where PyTorch would round it too.
     given = [dtype_of(value) for value in op.operands if not is_number(value)]
     wide = [] if all(map(is_float, results)) else [dtype for dtype in given if dtype == "f64"]
-    for dtype in (*results, *wide):
+    widens = op.name == "aten._to_copy" and results == ["f64"] and given[0] in ("f32", "bf16", "i1")  # On download.
+    for dtype in () if widens else (*results, *wide):
         if dtype in FOREIGN_DTYPES:
             raise Unsupported(f"the device does not compute in {TORCH_DTYPES[dtype]}")
 

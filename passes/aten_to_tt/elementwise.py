@@ -39,9 +39,16 @@ lowers("floor")(partial(rounding, tt.FloorOp))
 lowers("trunc")(partial(rounding, tt.TruncOp))
 lowers("round", "round.decimals")(partial(rounding, tt.RoundOp))
 
-lowers("mul.Tensor", "mul.Scalar")(partial(binary, tt.MultiplyOp))
 lowers("div.Tensor", "div.Scalar")(partial(binary, tt.DivideOp))
 lowers("atan2")(partial(binary, tt.Atan2Op))
+
+
+@lowers("mul.Tensor", "mul.Scalar")
+def multiply(b: Lowering, x: Operand, y: Operand) -> Value:
+    """In bfloat16, zero times an infinity would be zero."""
+    if isinstance(y, int | float) and y == 0 and is_float(b.dtype):
+        return b(tt.MultiplyOp, b.tensor(x, b.widest_float), 0.0)
+    return binary(tt.MultiplyOp, b, x, y)
 
 
 def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
@@ -73,7 +80,7 @@ def hardtanh(b: Lowering, x: Value, low: float, high: float) -> Value:
 def _scaled(b: Lowering, x: Operand, factor: float) -> Operand:
     if factor == 1:
         return x
-    return x * factor if isinstance(x, int | float) else binary(tt.MultiplyOp, b, x, factor)
+    return x * factor if isinstance(x, int | float) else multiply(b, x, factor)
 
 
 @lowers("add.Tensor", "add.Scalar")

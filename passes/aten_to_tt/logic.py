@@ -85,7 +85,14 @@ def classify(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:
 
 
 def shift_left(b: Lowering, x: Operand, count: Operand, *_: object) -> Value:
-    return b(tt.BitwiseLeftShiftOp, b.tensor(x), b.tensor(count))
+    """An int64 is multiplied instead, so that the devices that notice an overflow do."""
+    if dtype_of(b.source.result) == "i32":
+        return b(tt.BitwiseLeftShiftOp, b.tensor(x), b.tensor(count))
+    half = b(tt.BitwiseRightShiftOp, places := b(tt.MinimumOp, b.tensor(count), 60), b.tensor(1))
+    x = b.tensor(x)
+    for part in (half, b(tt.SubtractOp, places, half)):
+        x = b(tt.MultiplyOp, x, b(tt.BitwiseLeftShiftOp, b.tensor(1), part))
+    return x
 
 
 def shift_right(b: Lowering, x: Operand, count: Operand, *_: object) -> Value:

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from tests.harness import BFLOAT16, EXACT, check, program
+from tests.harness import BFLOAT16, EXACT, check, compiled, program
 from ttc import FallbackWarning
 
 FLOATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
@@ -19,6 +19,8 @@ ANY_INPUT = {
     **{name: getattr(torch, name) for name in ["ceil", "floor", "trunc", "round", "frac", "square"]},
     **{name: getattr(F, name) for name in ["gelu", "silu", "mish", "softplus", "elu", "selu", "leaky_relu", "relu6"]},
     **{name: getattr(F, name) for name in ["hardsigmoid", "hardswish", "hardtanh"]},
+    **{name: getattr(torch, name) for name in ["atan", "sinh", "cosh", "asinh", "exp2", "erfc", "signbit"]},
+    "within_one": lambda x: [f(x.clamp(-0.9, 0.9)) for f in (torch.tan, torch.asin, torch.acos, torch.atanh)],
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "softplus_beta": partial(F.softplus, beta=2, threshold=5),
     "cube": lambda x: x**3,
@@ -26,7 +28,8 @@ ANY_INPUT = {
     "with_numbers": lambda x: (x + 2, 3 - x, x * -0.5, x / 4, x.add(1, alpha=2)),
 }
 POSITIVE_INPUT = {
-    **{name: getattr(torch, name) for name in ["reciprocal", "sqrt", "rsqrt", "log", "log1p", "log2"]},
+    **{name: getattr(torch, name) for name in ["reciprocal", "sqrt", "rsqrt", "log", "log1p", "log2", "log10"]},
+    "acosh": lambda x: (x + 1).acosh(),
     "powers": lambda x: (x**0.75, x**-2),
 }
 
@@ -52,7 +55,7 @@ def test_negative_power_of_zero_is_infinite():
 
 
 @FLOATS
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "maximum", "minimum"])
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "maximum", "minimum", "atan2", "hypot", "copysign"])
 def test_binary_broadcasts_both_operands(name, dtype):
     check(getattr(torch, name), torch.randn(2, 37, 1, dtype=dtype), torch.randn(45, dtype=dtype))
 
@@ -61,6 +64,40 @@ def test_binary_broadcasts_both_operands(name, dtype):
 def test_float_remainders_of_exact_multiples(function):
     x, y = torch.tensor([21.0, -21, 8.5, -8.5, 0, 6]), torch.tensor([[7.0], [-7.0]])
     check(lambda x, y: (function(x, y), function(x, 7)), x, y, tolerance=EXACT)
+
+
+EDGES = torch.tensor([0, 1, -1, 2, -3, 0.5, math.inf, -math.inf, math.nan, -math.nan])
+
+
+@pytest.mark.parametrize("name", ["maximum", "minimum", "fmax", "fmod", "remainder", "pow", "clamp_max"])
+def test_binary_ops_at_the_edges(name):
+    check(getattr(torch, name), EDGES[:, None].clone(), EDGES[:-2] if name == "pow" else EDGES)
+
+
+def test_unary_ops_at_the_edges():
+    check(lambda x: (x.isnan(), x.isinf(), x.sign(), x.nan_to_num(1, 2, 3), x.clamp(-1, 1), x**2.5, x**-7, 2**x), EDGES)
+
+
+def test_rounded_quotients():
+    def f(x, y):
+        return x // y, x.div(y, rounding_mode="trunc"), x // 3
+
+    check(f, torch.tensor([[1.0], [-7.5], [6]]), torch.tensor([0.1, -2, 3, 0]), tolerance=EXACT)
+    check(lambda x, y: (*f(x, y), x.fmod(y)), torch.tensor([[2**30 + 1], [-7], [6]]), torch.tensor([1, -2, 3, 77777]))
+
+
+def test_integer_powers_and_shifts():
+    def f(x, n):
+        return x**n, x**3, (-1) ** (n * 99), x << n.abs(), x >> n.abs() * 9, x.sign()
+
+    check(f, torch.tensor([[-9], [-1], [0], [1], [7]]), torch.tensor([-3, 0, 1, 4, 9]))
+
+
+def test_broadcasting_beyond_the_kernels_rank():
+    def f(x, y):
+        return x * y, torch.where(y > 0, x, y)
+
+    check(f, torch.randn(3, 1, 1, 2, 1, 4, 5), torch.randn(2, 1, 2, 1, 2, 2, 1, 5), tolerance=EXACT)
 
 
 def test_bfloat16_is_promoted_before_it_meets_float32():
@@ -136,3 +173,14 @@ def test_mish_on_grayskull_uses_only_what_it_has():
     check(F.mish, x, **options, tolerance=BFLOAT16)
     check(F.mish, x[:100], **options, tolerance=BFLOAT16)
     assert not {"mish", "softplus"} & set(program(F.mish, x, **options).report.ops)
+
+
+def test_zero_times_an_infinity_is_not_finite():
+    check(lambda x: x * 0 + 1, torch.tensor([math.inf, 2], dtype=torch.bfloat16))
+
+
+def test_a_loss_checks_its_range():
+    run, target = compiled(F.binary_cross_entropy), torch.rand(5)
+    check(F.binary_cross_entropy, torch.rand(5), target)
+    with pytest.raises(RuntimeError, match="between 0 and 1"):
+        run(target + 1, target)

@@ -114,3 +114,12 @@ def test_encoder_layer(options):
     layer = nn.TransformerEncoderLayer(64, 4, 100, batch_first=True, **options).eval()
     future = torch.ones(9, 9, dtype=torch.bool).triu(1)
     check(lambda x: (layer(x), layer(x, future, PADDING)), torch.randn(2, 9, 64) * 3, tolerance=BFLOAT16)
+
+
+def test_integer_products_are_exact():
+    check(lambda x, y: (x @ y, x[0] @ y[0]), torch.randint(5000, (3, 37)), torch.randint(5000, (2, 37, 5)))
+
+
+def test_cpu_attention_with_its_totals():
+    attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    check(lambda x: attention(x, x * 0.5, x, is_causal=True), torch.randn(1, 2, 9, 32, dtype=torch.bfloat16))

@@ -121,3 +121,12 @@ def test_nll_loss_uses_the_fused_op_only_where_it_does_not_round():
     assert "moreh_nll_loss" in program(F.nll_loss, x.bfloat16(), target).report.ops
     assert not program(F.nll_loss, x, target).report.rounded
     check(F.nll_loss, x, target, tolerance=FLOAT32)
+
+
+def test_norms_with_their_statistics():
+    def f(x):
+        return torch.native_layer_norm(x, (5, 7), None, None, 1e-5), torch.native_group_norm(
+            x, None, None, 2, 6, 35, 3, 1e-5
+        )
+
+    check(f, torch.randn(2, 6, 5, 7) + 1, tolerance=MATRIX_UNIT)

@@ -213,7 +213,9 @@ class Importer:
             raise NotImportable(node, "it works on a tensor's storage, which the device arranges differently")
         literal = partial(self.literal, node)
         args, kwargs = map_leaves(literal, args), {key: map_leaves(literal, value) for key, value in kwargs.items()}
-        if target is torch.ops.aten._assert_scalar.default:
+        if target is torch.ops.aten._assert_async.msg:
+            args = self.add(node, aten.ItemOp.call({"input": args[0]}, [NUMBER_TYPES[bool]])).result, args[1]
+        if target in (torch.ops.aten._assert_scalar.default, torch.ops.aten._assert_async.msg):
             if args[0] is not True:
                 self.add(node, aten.CheckOp.call(aten.CheckOp.bind(args, {}), ()))
             return None

@@ -62,7 +62,7 @@ BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     FLOATS: {name: getattr(torch, name) for name in ("divide", "atan2", "logical_and", "logical_or")},
     (I32,): {
         **{name: getattr(torch, name) for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
-        "bitwise_left_shift": lambda x, y: x << y.clamp(max=32),
+        "bitwise_left_shift": lambda x, y: x.int() << y.int(),
         "bitwise_right_shift": lambda x, y: torch.where(y > 31, 0, x >> y),
     },
 }

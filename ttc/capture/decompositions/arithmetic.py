@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ttc.capture.decompositions.table import aten, decomposes, in_float32, positions
 
@@ -41,6 +42,13 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 @in_float32
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     return x * exponent.exp2()
+
+
+@decomposes("copysign.Tensor", "copysign.Scalar")
+@in_float32
+def copysign(x: Tensor, sign: Any) -> Tensor:
+    negative = sign.signbit() if torch.is_tensor(sign) else torch.full((), math.copysign(1, sign) < 0)
+    return torch.where(negative, -x.abs(), x.abs())
 
 
 @decomposes("fmax")
@@ -93,6 +101,11 @@ def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, var: Tensor, *se
     wide = (None if given is None else given.float() for given in (weight, bias, mean, var))
     result, *statistics = aten._native_batch_norm_legit_functional(x, *wide, *settings)
     return result, *(statistic.to(mean.dtype) for statistic in statistics)
+
+
+@decomposes("addmm")
+def addmm_of_no_terms(bias: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    return (x @ y + bias * beta if beta else x @ y) if statically_known_true(x.shape[1] == 0) else NotImplemented
 
 
 @decomposes("addbmm")

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
+from torch.utils._pytree import tree_map_only
 
-from ttc.capture.decompositions.table import aten, decomposes
+from ttc.capture.decompositions.table import aten, decomposes, overload
 
 
 @decomposes("full_like")
@@ -61,15 +64,20 @@ def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int |
     return index.flatten()
 
 
+def assumes_offset(node: Node) -> bool:
+    """Whether it stands for an `as_strided` that counts from the start of its operand's storage."""
+    return node.target is aten.alias.default and "as_strided" in str(node.meta.get("original_aten"))
+
+
 @decomposes("as_strided", "as_strided_copy")
 def as_strided(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None = None) -> Any:
     if offset is None and len(size) == x.dim():  # Pooling changes only the strides of dimensions of size one.
         pairs = zip(size, stride, x.shape, x.stride(), strict=True)
         if all(statically_known_true((n == m) & ((n == 1) | (new == old))) for n, new, m, old in pairs):
-            return aten.alias.default(x)
+            return x.view(size)
     if (window := _window(x, size, stride, offset)) is None:
         return NotImplemented
-    flat = x.permute(_storage_order(x)).reshape(-1)
+    flat = (x if offset is None else aten.alias.default(x)).permute(_storage_order(x)).reshape(-1)
     return (flat[window] if isinstance(window, slice) else flat.index_select(0, window)).reshape(size)
 
 
@@ -116,6 +124,14 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
     taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
     return taken.unflatten(dim, (count, size)).movedim(dim + 1, -1)
+
+
+def _copy_of_view(view: Any, *args: Any, **kwargs: Any) -> Any:
+    return tree_map_only(Tensor, partial(torch.clone, memory_format=torch.contiguous_format), view(*args, **kwargs))
+
+
+for _name in ("permute_copy", "select_copy.int", "slice_copy.Tensor", "split_copy.Tensor", "unbind_copy.int"):
+    decomposes(_name)(partial(_copy_of_view, overload(_name.replace("_copy", ""))))
 
 
 @decomposes("roll")

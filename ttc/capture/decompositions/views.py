@@ -14,7 +14,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 from torch.utils._pytree import tree_map_only
 
-from ttc.capture.decompositions.table import aten, decomposes, overload
+from ttc.capture.decompositions.table import OWN, aten, decomposes, overload
 
 
 @decomposes("full_like")
@@ -143,3 +143,12 @@ def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
         size = x.shape[dim]
         x = torch.cat(x.split([size - shift % size, shift % size], dim)[::-1], dim)
     return x.clone()
+
+
+def copy_strided(x: Tensor, stride: Sequence[int]) -> Tensor:
+    """PyTorch's rules use it to give a result its operand's strides."""
+    order = sorted(range(x.dim()), key=lambda dim: -stride[dim])
+    return _unpermuted(x.permute(order).clone(memory_format=torch.contiguous_format), order)
+
+
+OWN[torch.ops.prims.copy_strided.default] = copy_strided

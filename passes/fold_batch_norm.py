@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from ttc.dialects import tt
+from ttc.dialects import aten, tt
 from ttc.dialects.tensors import dtype_of, shape_of
 from ttc.passes import constants
 from ttc.passes.builder import Builder
@@ -25,12 +26,32 @@ def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
     return conv if per_channel and all(map(is_constant, (op.rhs, *conv.operands[1:]))) else None
 
 
+def _is_row(x: SSAValue) -> bool:
+    return math.prod(shape_of(x)) == max(shape_of(x), default=1)
+
+
+def _unrounded(b: Builder, constant: SSAValue) -> SSAValue:
+    """A constant as the host had it before it narrowed it. A rounded scale is off alike for a whole channel."""
+    host = constant.owner.operands[0] if isinstance(constant.owner, tt.FromTorchOp) else constant
+    while _is_row(host) and (view := producer(host, aten.op("reshape")) or producer(host, aten.op("permute"))):
+        host = view.operands[0]
+    cast = producer(host, aten.op("_to_copy"))
+    if cast is None or not _is_row(host) or dtype_of(cast.operands[0]) != "f32":
+        return constant
+    return b(tt.FromTorchOp, cast.operands[0], shape_of(constant), tt.DType.F32)
+
+
+def _combined(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.cast(b(kind, b.cast(x, dtype_of(y)), y), dtype_of(x))
+
+
 @rules.on(tt.MultiplyOp)
 def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
-    weight = b(tt.MultiplyOp, conv.weight_tensor, b.reshape(op.rhs, (conv.out_channels, 1, 1, 1)))
-    bias = None if conv.bias_tensor is None else b(tt.MultiplyOp, conv.bias_tensor, op.rhs)
+    factor = _unrounded(b, op.rhs)
+    weight = _combined(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
+    bias = None if conv.bias_tensor is None else _combined(b, tt.MultiplyOp, conv.bias_tensor, factor)
     return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
 
 
@@ -38,7 +59,7 @@ def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
 def shift(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
-    bias = op.rhs if conv.bias_tensor is None else b(tt.AddOp, conv.bias_tensor, op.rhs)
+    bias = op.rhs if conv.bias_tensor is None else _combined(b, tt.AddOp, conv.bias_tensor, _unrounded(b, op.rhs))
     return b.copy(conv, bias_tensor=bias).result
 
 

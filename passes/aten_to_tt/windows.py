@@ -160,22 +160,24 @@ def from_pixels(b: Lowering, pixels: Value, shape: Shape, dims: int) -> Value:
     return b.reshape(b.move_dim(b.reshape(pixels, (batch, *sizes, channels)), -1, 1), shape)
 
 
-def look_up(b: Lowering, rows: Value, table: Table, *, exact: bool = True) -> Value:
-    """The rows that a table of rank 2 names.
+def look_up(b: Lowering, rows: Value, table: Table, shape: Shape | None = None, *, exact: bool = True) -> Value:
+    """The rows that a table of rank 2 names, in `shape` if that is given.
 
     The kernel for that takes only bfloat16. Three of those add up to any float32, and two to more of it than a
     matrix product reads.
     """
+    shape = shape or (*table.shape, shape_of(rows)[1])
     if not is_float(dtype_of(rows)):
         found = index_select(b, rows, 0, table.upload((math.prod(table.shape),), tt.DType.I32))
-        return b.reshape(found, (*table.shape, shape_of(rows)[1]))
+        return b.reshape(found, shape)
     index, dtype = table.upload(table.shape, tt.DType.U32), dtype_of(rows)
     parts = []
     for _ in range(0 if dtype == tt.DType.BF16 else 2 if exact else 1):
         finite = b(tt.HardtanhOp, rows, min_val=-_BFLOAT16_MAX, max_val=_BFLOAT16_MAX) if exact else rows
         parts.append(b.cast(finite, tt.DType.BF16))
         rows = b(tt.SubtractOp, rows, b.cast(parts[-1], dtype))
-    found_parts = [b.cast(b(tt.EmbeddingOp, index, x), dtype) for x in (*parts, b.cast(rows, tt.DType.BF16))]
+    parts.append(b.cast(rows, tt.DType.BF16))
+    found_parts = [b.cast(b.reshape(b(tt.EmbeddingOp, index, part), shape), dtype) for part in parts]
     return reduce(lambda total, part: b(tt.AddOp, total, part), reversed(found_parts))
 
 
@@ -242,8 +244,8 @@ class Windows:
             pixels, table = self._with_zeros(pixels, table, inside)
         if taps_first:
             return look_up(b, pixels, table, exact=exact)
-        rows = look_up(b, pixels, table.transposed().reshape((1, self.count * self.taps)), exact=exact)
-        return b.reshape(rows, (self.count, self.taps * channels))
+        by_window = table.transposed().reshape((1, self.count * self.taps))
+        return look_up(b, pixels, by_window, (self.count, self.taps * channels), exact=exact)
 
     def fold(self, x: Value, *, taps_first: bool = True, exact: bool = True) -> Value:
         """The adjoint of `unfold`. Taps first, one tap may stand for all."""

@@ -87,6 +87,15 @@ def test_a_network_stays_channels_last_and_folds_its_batch_norm():
     assert ops["multiply"] == 2  # The norm after the pooling, and the gate.
 
 
+@torch.no_grad()
+def test_a_folded_weight_is_rounded_once():
+    model = vary_batch_norms(nn.Sequential(nn.Conv2d(32, 32, 1, bias=False), nn.BatchNorm2d(32))).bfloat16()
+    model[1].running_mean.zero_(), model[1].bias.zero_()
+    x = torch.eye(32, dtype=torch.bfloat16).reshape(1, 32, 4, 8)
+    got = program(model, x, precision="keep")(x)
+    assert torch.equal(got, model.float()(x.float()).bfloat16())
+
+
 def test_a_channels_last_model():
     model = vary_batch_norms(nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1)))
     x = torch.randn(2, 3, 8, 8).to(memory_format=torch.channels_last)

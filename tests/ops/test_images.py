@@ -15,10 +15,10 @@ aten = torch.ops.aten
 
 
 def in_dtypes(cases):
-    """Each case in one dtype by turns, and in the other as a slow test."""
+    """Every other case runs in one dtype, by turns. The rest are slow tests."""
     dtypes = (torch.float32, torch.bfloat16)
     params = [
-        pytest.param(name, dtype, marks=[pytest.mark.slow] * ((i + j) % 2), id=f"{name}-{str(dtype)[6:]}")
+        pytest.param(name, dtype, marks=[pytest.mark.slow] * bool((i + 2 * j) % 4), id=f"{name}-{str(dtype)[6:]}")
         for i, name in enumerate(cases)
         for j, dtype in enumerate(dtypes)
     ]

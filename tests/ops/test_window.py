@@ -49,6 +49,8 @@ POOLS = {
     "average": nn.AvgPool2d(2),
     "average_without_padding": nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False),
     "average_with_divisor": nn.AvgPool2d(2, divisor_override=3),
+    "average_ceil": nn.AvgPool2d(3, 2, 1, ceil_mode=True),
+    "average_ceil_with_divisor": nn.AvgPool2d((3, 5), 4, (0, 1), ceil_mode=True, divisor_override=2),
     "adaptive": nn.AdaptiveAvgPool2d((5, 3)),
     "global": nn.AdaptiveAvgPool2d(1),
     "no_batch": lambda x: F.avg_pool2d(x[0], 2),

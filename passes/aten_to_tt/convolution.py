@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.window_products import Convolution
@@ -43,7 +43,7 @@ def convolution(
     # ttnn.conv2d prepares its weights on the host. Those of a 1 x 1 depthwise one do not suit the kernel that it runs.
     on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
     scales_channels = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
-    if rank_of(x) > 4 or scales_channels or not on_host:
+    if rank_of(x) > 4 or scales_channels or not on_host or not is_float(b.dtype):
         product = Convolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
         return per_channel(b, product, None, bias)
     return _conv2d(b, x, weight, bias, *window, groups)

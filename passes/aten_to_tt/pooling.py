@@ -11,6 +11,7 @@ from typing import Any
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.powers import divide
 from ttc.passes.aten_to_tt.windows import (
     AdaptiveAxis,
     Axis,
@@ -98,14 +99,12 @@ def adaptive_max_pool(b: Lowering, x: Value, size: Sizes) -> list[Value | None]:
 def averaged(windows: Windows, sums: Value, with_padding: bool = False, divisor: int | None = None) -> Value:
     """Divide each row by the size of its window. Padding may count, but what ceil mode adds beyond it does not."""
     b = windows.b
-    if not is_float(dtype_of(sums)):
-        raise Unsupported("ttc averages only floats")
     if with_padding:
         padded = [replace(axis, size=axis.size + 2 * axis.padding, padding=0) for axis in windows.axes[1:]]
         windows = Windows(b, windows.batch, padded)
-    if divisor or not windows.overhangs:
-        return b(tt.MultiplyOp, sums, 1 / (divisor or windows.taps))
-    return b(tt.MultiplyOp, sums, windows.shares(dtype_of(sums)))
+    varies = windows.overhangs and not divisor
+    area = windows.areas().upload((windows.count, 1), b.dtype) if varies else divisor or windows.taps
+    return divide(b, sums, area, None if is_float(b.dtype) else "trunc")
 
 
 def _means(
@@ -116,7 +115,7 @@ def _means(
     with_padding: bool = False,
     divisor: int | None = None,
 ) -> Value:
-    if _has_kernel(axes) and (divisor or 1) > 0:
+    if _has_kernel(axes) and is_float(b.dtype) and (divisor or 1) > 0:
         options = {"ceil_mode": ceil_mode, "count_include_pad": with_padding, "divisor_override": divisor}
         return _kernel(tt.AvgPool2dOp, b, x, axes, **options)
     windows = windows_over(b, shape_of(x), axes)

@@ -15,7 +15,7 @@ from ttc.passes.builder import torch_dtype
 NEAREST = tuple(f"{kind}{dims}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for dims in (1, 2, 3))
 # A signal can be too long for a matrix, so `upsample_linear1d` is left to PyTorch's decomposition.
 INTERPOLATING = ("upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d")
-_ANTIALIASED = ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
+_ANTIALIASED = ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "_upsample_lanczos2d_aa")
 _GRADIENTS = [f"{name}_backward" for name in (*NEAREST, *INTERPOLATING, *_ANTIALIASED, "upsample_linear1d")]
 
 _MOST_ELEMENTS = 2**24  # Of a matrix, and of an image whose pixels a float32 can count.

@@ -10,6 +10,7 @@ import math
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
+from ttc.passes.aten_to_tt.matmul import matmul
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, over_first, sliding, to_pixels
 
 
@@ -42,7 +43,7 @@ class Convolution:
         """Of one pair of matrices for each group."""
         if self.sizes["g"] == 1:
             x, y = (self.b.reshape(side, shape_of(side)[1:]) for side in (x, y))
-        return self.b(tt.MatmulOp, x, y)
+        return matmul(self.b, x, y)
 
     def _unfold(self, image: Value) -> Value:
         return self.windows.unfold(to_pixels(self.b, image, self.dims), taps_first=self.is_depthwise, exact=False)

@@ -16,7 +16,6 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import index_select
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value
-from ttc.passes.builder import torch_dtype
 
 Sizes = Sequence[int]
 
@@ -257,9 +256,6 @@ class Windows:
         table = window if taps == 1 else tap * self.count + window if taps_first else window * taps + tap
         return over_first(tt.SumOp, b, look_up(b, *self._with_zeros(rows, table, reads), exact=exact))
 
-    def shares(self, dtype: str) -> Value:
-        """One over the number of pixels in each window, as [windows, 1]."""
-        b, shape = self.b, (self.count,)
-        counts = self.sources()[1].call("sum.dim_IntList", shape, [0]).value
-        wide = b.once("_to_copy", shape, "f32", counts, dtype=torch_dtype("f32"))
-        return b(tt.FromTorchOp, b.once("reciprocal", shape, "f32", wide), (self.count, 1), dtype)
+    def areas(self) -> Table:
+        """How many pixels each window has, as [windows, 1]."""
+        return self.sources()[1].call("sum.dim_IntList", (self.count,), [0]).reshape((self.count, 1))

@@ -119,8 +119,11 @@ def test_float32_maxima_equal_their_pixels():
     check(lambda x: F.max_pool2d(x, 3, 1, 1) == x, torch.randn(1, 2, 6, 7))
 
 
-def test_max_pool_of_integers():
-    check(lambda x: F.max_pool2d(x, 2, padding=1), torch.randint(-(2**30), 2**30, (2, 5, 6)))
+def test_windows_of_integers_are_exact():
+    def windows(x, weight):
+        return F.max_pool2d(x, 2, padding=1), F.avg_pool2d(x, 3, 2, 1, count_include_pad=False), F.conv2d(x, weight)
+
+    check(windows, torch.randint(-(2**25), 2**25, (2, 5, 6)), torch.randint(-3, 4, (3, 2, 2, 2)))
 
 
 @in_dtypes(MEAN_POOLS)
@@ -172,6 +175,7 @@ RESIZES = {
     "bicubic": ({"scale_factor": (1.1, 2.3), "mode": "bicubic"}, (2, 3, 7, 5)),
     "trilinear": ({"size": (5, 4, 2), "mode": "trilinear"}, (2, 3, 3, 4, 5)),
     "bilinear_antialiased": ({"size": (3, 11), "mode": "bilinear", "antialias": True}, (2, 3, 10, 9)),
+    "lanczos": ({"size": (12, 4), "mode": "lanczos", "antialias": True}, (2, 3, 10, 9)),
     "bicubic_antialiased": ({"scale_factor": 0.45, "mode": "bicubic", "antialias": True}, (2, 3, 10, 9)),
 }
 

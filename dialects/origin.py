@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, NameLoc, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from ttc.errors import printable
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -32,11 +34,12 @@ class Origin:
 
     @property
     def location(self) -> LocationAttr:
-        place: LocationAttr = FileLineColLoc(StringAttr(self.file), IntAttr(self.line), IntAttr(0))
+        file = self.file.encode(errors="replace").decode()  # A path need not be valid UTF-8.
+        place: LocationAttr = FileLineColLoc(StringAttr(file), IntAttr(self.line), IntAttr(0))
         if self.module:
             place = NameLoc(StringAttr(self.module), place)
         return NameLoc(StringAttr(self.op), place)
 
     def __str__(self) -> str:
         place = f" at {self.file}:{self.line}" if self.file else ""
-        return f"{self.op}{place}" + (f" (in {self.module})" if self.module else "")
+        return printable(f"{self.op}{place}" + (f" (in {self.module})" if self.module else ""))

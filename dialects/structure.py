@@ -7,13 +7,13 @@ from collections.abc import Hashable, Iterable
 from xdsl.ir import Operation, SSAValue
 
 
-def structure(ops: Iterable[Operation], *, locations: bool = False) -> Hashable:
+def structure(ops: Iterable[Operation]) -> Hashable:
     """Equal for two lists of ops that differ only in which values they take from outside."""
     numbers: dict[SSAValue, int] = {}
 
     def describe(op: Operation) -> Hashable:
         arguments = (argument for region in op.regions for argument in region.block.args)
         values = tuple(numbers.setdefault(x, len(numbers)) for x in (*op.operands, *op.results, *arguments))
-        return op.name, *op.properties.items(), values, op.result_types, op.location if locations else None
+        return op.name, *op.properties.items(), values, op.result_types
 
     return tuple(map(describe, ops))

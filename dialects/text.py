@@ -6,12 +6,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable
 from io import StringIO
-from typing import Any
+from typing import IO, Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, IntegerType, ModuleOp, StringAttr, UnknownLoc
 from xdsl.dialects.func import Func
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -20,7 +20,13 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
-from ttc.errors import TtcError
+from ttc.errors import TtcError, printable
+
+MAX_BYTES = 32 * 2**20  # BERT's IR has a hundredth of that.
+MAX_DEPTH = 64  # Of brackets, of all kinds together.
+MAX_ALIAS = 2**12  # Characters, with the aliases in it written out.
+
+_BRACKETS = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|//.*|->|(?P<open>[(\[{<])|(?P<close>[)\]}>])""")
 
 
 class TtcContext(Context):
@@ -39,7 +45,12 @@ class TtcContext(Context):
 
 
 def _error_at(place: FileLineColLoc) -> str:
-    return f"{place.filename.data}:{place.line.data}:{place.column.data}: error:"
+    return f"{printable(place.filename.data)}:{place.line.data}:{place.column.data}: error:"
+
+
+def _one_line(message: str) -> str:
+    """It may quote any amount of the input."""
+    return printable(" ".join(message[:1000].split()))
 
 
 def describe(op: Operation) -> str:
@@ -64,15 +75,18 @@ def verify(module: ModuleOp, describe: Callable[[Operation], str] = describe) ->
                 verify_block(block, defined)
         try:
             op.verify(verify_nested_ops=False)
-        except DiagnosticException as error:
-            raise TtcError(f"{describe(op)}: {error}") from None
+        except Exception as error:  # A verifier can also fail on the way to its rule, as by dividing by zero.
+            reason = str(error) if isinstance(error, DiagnosticException) else f"has malformed arguments ({error!r})"
+            raise TtcError(f"{describe(op)}: {_one_line(reason)}") from None
 
     verify_op(module, set())
 
 
 class _Lexer(MLIRLexer):
     # xDSL's own pattern takes exponential time on a string that is not closed.
-    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*"')
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+    _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
+    _suffix_id = re.compile(r"[0-9]+|(?:[^\W\d]|[$.-])[\w$.-]*")  # With letters of any script.
 
 
 class _LocatingParser(Parser):
@@ -83,6 +97,29 @@ class _LocatingParser(Parser):
         self._parser_state = ParserState(_Lexer(Input(text, "")))
         self.locate = locate
         self.places: dict[Operation, FileLineColLoc] = {}
+        self._text, self._alias_sizes = text, dict[str, int]()
+
+    def _parse_alias_def(self) -> None:
+        """Aliases of aliases could double in size with each line."""
+        start, name = self.pos, self._current_token.text
+        super()._parse_alias_def()
+        written = re.sub(r'("(?:[^"\\]|\\.)*+")|//.*|\s', r"\1", self._text[start : self.pos])
+        size = len(written) + sum(self._alias_sizes.get(x, 0) for x in re.findall(r"[#!][\w$.-]+", written))
+        if size > MAX_ALIAS:
+            self.raise_error(f"an alias can stand for at most {MAX_ALIAS} characters", start)
+        self._alias_sizes[name] = size
+
+    def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
+        """ttc uses none, and a few characters of `dense` could ask for any amount of memory."""
+        if self._current_token.text in ("dense", "dense_resource", "array", "affine_map", "affine_set"):
+            self.raise_error(f"ttc's IR has no {self._current_token.text} attributes; tensors are arguments")
+        return None
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, found = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(found, IntegerType) and found.width.data > 64:
+            self.raise_error("an integer has at most 64 bits", start)
+        return found
 
     def parse_optional_str_literal(self) -> str | None:
         """xDSL prints text outside ASCII as escaped bytes, and would not read those as a string."""
@@ -99,6 +136,30 @@ class _LocatingParser(Parser):
         return op
 
 
+def _require_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise TtcError(f"{printable(name)}:1:1: error: ttc reads files of at most {MAX_BYTES >> 20} MiB")
+
+
+def read(stream: IO[bytes], name: str) -> str:
+    data = stream.read(MAX_BYTES + 1)
+    _require_size(len(data), name)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TtcError(f"{printable(name)}:{line}:1: error: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def _too_deep_at(text: str) -> int | None:
+    depth = 0
+    for token in _BRACKETS.finditer(text):
+        depth = max(0, depth + (token.lastgroup == "open") - (token.lastgroup == "close"))
+        if depth > MAX_DEPTH:
+            return token.start()
+    return None
+
+
 def parse(
     text: str,
     name: str = "<text>",
@@ -108,22 +169,25 @@ def parse(
     implicit_module: bool = True,
     verified: bool = True,
 ) -> ModuleOp:
-    text = re.sub(r"\r\n?", "\n", text)
+    _require_size(len(text), name)
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def locate(position: int) -> FileLineColLoc:
         line = bisect_right(line_starts, position) - 1
         return FileLineColLoc(StringAttr(name), IntAttr(line + first_line), IntAttr(position - line_starts[line] + 1))
 
+    if (position := _too_deep_at(text)) is not None:
+        raise TtcError(f"{_error_at(locate(position))} the nesting is too deep; the limit is {MAX_DEPTH} brackets")
     parser = None
     try:
         parser = _LocatingParser(context or TtcContext(), text, locate)
         module = parser.parse_module(implicit_module)
     except ParseError as error:
-        raise TtcError(f"{_error_at(locate(error.span.start))} {error.msg}") from None
+        raise TtcError(f"{_error_at(locate(error.span.start))} {_one_line(error.msg)}") from None
     except Exception as error:  # On some input xDSL's parser fails in other ways, deep nesting among them.
         reason = "the nesting is too deep" if isinstance(error, RecursionError) else str(error) or "malformed IR"
-        raise TtcError(f"{_error_at(locate(parser.pos if parser else 0))} {reason}") from None
+        raise TtcError(f"{_error_at(locate(parser.pos if parser else 0))} {_one_line(reason)}") from None
     if isinstance(module.location, UnknownLoc):
         module.location = locate(0)
     if verified:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -34,6 +35,7 @@ from ttc.passes.plan_memory import PlanMemory
 from ttc.passes.prepare_convolutions import PrepareConvolutions
 from ttc.passes.recognize import Recognize
 from ttc.passes.sink_movement import SinkMovement
+from ttc.progress import stage
 
 OPT_LEVELS = (2, 1, 0)
 
@@ -83,12 +85,14 @@ class AtenToTtnn(ModulePass):
         ]
         return [step for wanted, steps in levels if wanted for step in steps]
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def apply(self, ctx: Context, op: ModuleOp, after: Callable[[str, ModuleOp], object] = lambda *_: None) -> None:
         collecting = gc.isenabled()
         gc.disable()  # Each full collection walks the whole module, which makes large ones quadratic.
         try:
             for step in self.passes():
-                step.apply(ctx, op)
+                with stage(step.name):
+                    step.apply(ctx, op)
+                after(step.name, op)
             verify(op)
         finally:
             if collecting:

@@ -7,7 +7,7 @@ from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
     from ttc.huggingface import static_cache
-    from ttc.program import Program, compile
+    from ttc.program import Program, compile, load
     from ttc.runtime.device_tensor import to_device
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "RecompileWarning",
     "TtcError",
     "compile",
+    "load",
     "static_cache",
     "to_device",
 ]
@@ -24,6 +25,7 @@ __all__ = [
 _NEEDS_TORCH = {
     "Program": "ttc.program",
     "compile": "ttc.program",
+    "load": "ttc.program",
     "static_cache": "ttc.huggingface",
     "to_device": "ttc.runtime.device_tensor",
 }

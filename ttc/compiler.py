@@ -3,86 +3,104 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+from xdsl.dialects.builtin import ModuleOp
+
+from ttc.cache import Compiled, cached, key_of
 from ttc.capture.importer import Argument, Imported, Returned
 from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import tt
 from ttc.dialects.program import FORWARD, functions
-from ttc.dialects.structure import structure
+from ttc.dialects.text import to_text
 from ttc.emit import emit
-from ttc.errors import TtcError
 from ttc.fallback import FallbackPolicy
 from ttc.fitting import fit
+from ttc.host_choice import keep_on_host
 from ttc.options import Options
+from ttc.progress import stage
 from ttc.report import make_report
 from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable
+from ttc.runtime.lock import exclusive
 from ttc.runtime.transfers import transfer
 
 
-class _Build:
-    """What the passes and the emitter make of one module."""
+def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
+    with stage("compiling"):
+        module = imported.clone()
+        keep_on_host(module, options.keep_on_host)
+        legal = fit(module, options, device)
+        types = [str(x.type) if tt.is_ttnn(x) else None for x in functions(legal)[FORWARD].args]
+        return Compiled(to_text(module), to_text(legal), emit(legal), make_report(legal, device.kind), types)
 
-    def __init__(self, imported: Imported, options: Options, device: Device) -> None:
-        self.l1_in_use = device.l1_in_use()
-        self.aten, self.tt = imported.module, fit(imported.module, options, device)
-        self.report = make_report(self.tt, device.kind)
-        if self.report.weight_bytes > device.target.dram:
-            sizes = f"{self.report.weight_bytes / 1e9:.1f} GB, but the chip has {device.target.dram / 1e9:.1f} GB"
-            raise TtcError(f'the weights need {sizes} of DRAM; precision="bfloat16" halves float32 ones')
-        self.source = emit(self.tt)
-        self.executable = Executable(self.source, list(imported.weights), device)
+
+@dataclass(eq=False)
+class _Build:
+    compiled: Compiled
+    executable: Executable
+    l1_in_use: int  # When the plan was tried.
 
 
 # Dynamo traces a function first for fixed sizes and later for any, and both graphs can come to the same module.
 _builds: WeakValueDictionary[Hashable, _Build] = WeakValueDictionary()
 
 
+def build(imported: Imported, options: Options, device: Device) -> _Build:
+    module, l1_in_use = imported.module, device.l1_in_use()
+    tt.set_target(module, device.target)
+    key = key_of(
+        to_text(module), options.pipeline.passes(), options.keep_on_host, options.chips, device.kind, l1_in_use
+    )
+    if (found := _builds.get((key, device, options.dump_ir))) is None:
+        compile = partial(_compile, module, options, device)
+        compiled = cached(key, compile) if options.dump_ir is None else compile()
+        executable = Executable(compiled.source, list(imported.weights), device)
+        found = _builds[key, device, options.dump_ir] = _Build(compiled, executable, l1_in_use)
+    return found
+
+
 class CompiledGraph:
+    @exclusive
     def __init__(self, imported: Imported, options: Options, device: Device, policy: FallbackPolicy) -> None:
-        tt.set_target(imported.module, device.target)
-        key = (
-            structure(imported.module.walk(), locations=True),
-            options.precision,
-            options.opt_level,
-            options.trace,
-            device,
-        )
-        self.build = _builds.get(key) or _builds.setdefault(key, _Build(imported, options, device))
-        self._imported, self._options, self._device = replace(imported, module=self.build.aten), options, device
-        self._policy = policy
-        self._notify()
+        self.imported, self._options, self._device, self._policy = imported, options, device, policy
+        self._rebuild()
         self._constants = [x for x in imported.weights.values() if not isinstance(x, Argument)]
         behind = iter(range(-len(self._constants), 0))
         self._positions = [x.index if isinstance(x, Argument) else next(behind) for x in imported.weights.values()]
         # The first arguments of @forward are the inputs. Conversion leaves on the host what the device cannot hold.
-        given = zip(imported.inputs.items(), functions(self.build.tt)[FORWARD].args, strict=False)
+        given = zip(imported.inputs.items(), self.compiled.input_types, strict=False)
         self._transfers = {
-            argument: transfer(host_type, value.type, device, options.precision)
-            for (argument, host_type), value in given
-            if tt.is_ttnn(value)
+            argument: transfer(host_type, device_type, device, options.precision)
+            for (argument, host_type), device_type in given
+            if device_type
         }
 
-    def _notify(self) -> None:
-        for fallback in self.build.report.fallbacks:
+    @property
+    def compiled(self) -> Compiled:
+        return self._build.compiled
+
+    def _rebuild(self) -> None:
+        self._build = build(self.imported, self._options, self._device)
+        for fallback in self.compiled.report.fallbacks:
             self._policy.notify(fallback)
 
+    @exclusive
     def __call__(self, args: Sequence[Any]) -> list[Any]:
-        if self._device.l1_in_use() > self.build.l1_in_use:  # The plan was tried with more room.
-            self.build = _Build(self._imported, self._options, self._device)
-            self._notify()
-        imported, transfers = self._imported, self._transfers
+        if self._device.l1_in_use() > self._build.l1_in_use:  # The plan was tried with more room.
+            self._rebuild()
+        imported, transfers = self.imported, self._transfers
         weights = list(map([*args, *self._constants].__getitem__, self._positions))
         if DeviceTensor in map(type, weights):  # A view of one.
             weights = list(map(on_host, weights))
         inputs = [
             args[x.index].on_device(transfers[x]) if x in transfers else on_host(args[x.index]) for x in imported.inputs
         ]
-        results = self.build.executable(weights, inputs)
+        results = self._build.executable(weights, inputs)
         laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results)
 
         def output(x: Any) -> Any:

@@ -15,3 +15,8 @@ class FallbackWarning(UserWarning):
 
 class RecompileWarning(UserWarning):
     """An input grows with each call, so that each call is compiled."""
+
+
+def printable(text: object) -> str:
+    """One line that cannot steer a terminal, whatever a model or a file has put in it."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 
 from ttc.errors import FallbackWarning, TtcError
+from ttc.host_choice import CHOSEN
 from ttc.report import Fallback
 
 
@@ -16,6 +17,8 @@ class FallbackPolicy:
         self._told: set[tuple[str, str, int, str]] = set()
 
     def notify(self, fallback: Fallback, what: str = "it") -> None:
+        if fallback.reason == CHOSEN:
+            return
         if self._is_error:
             raise TtcError(f'{fallback}. Write it another way, or pass fallback="warn" to run {what} in PyTorch')
         key = (fallback.op, fallback.file, fallback.line, fallback.reason)

@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -10,11 +15,12 @@ from xdsl.ir import Operation
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
 from ttc.dialects.program import step_down, steps_down
-from ttc.dialects.text import TtcContext
-from ttc.errors import TtcError
+from ttc.dialects.text import TtcContext, to_text
+from ttc.errors import TtcError, printable
 from ttc.options import Options
-from ttc.passes.pipeline import AtenToTtnn
 from ttc.passes.prepare_convolutions import MOST_PLANS
+from ttc.progress import stage
+from ttc.report import in_units, make_report
 from ttc.runtime.devices import Device
 from ttc.runtime.trial import try_out
 
@@ -34,12 +40,46 @@ def _relent(module: ModuleOp, failed: Operation, reason: str) -> None:
         op.attributes[aten.FALLBACK] = StringAttr(reason)
 
 
+def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
+    report = make_report(legal, device.kind)
+    if report.dram_bytes > device.target.dram:
+        weights, others = map(in_units, (report.weight_bytes, report.dram_bytes - report.weight_bytes))
+        smaller = {"keep": ' or precision="bfloat16"', "bfloat16": ' or precision="bfloat8"'}.get(options.precision, "")
+        raise TtcError(
+            f"the model needs {in_units(report.dram_bytes)} of DRAM, {weights} for weights and {others} for "
+            f"activations, but the chip has {in_units(device.target.dram)}. Use smaller inputs{smaller}"
+        )
+
+
+def _dumper(parent: str | os.PathLike[str], module: ModuleOp) -> Callable[[str, ModuleOp], None]:
+    """Each run of the pipeline gets the next free number as its folder."""
+    steps = count()
+
+    def dump(name: str, module: ModuleOp) -> None:
+        (folder / f"{next(steps):02}-{name}.mlir").write_text(to_text(module), encoding="utf-8")
+
+    try:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+        for folder in (Path(parent, str(number)) for number in count()):
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    except OSError as error:
+        raise TtcError(f"dump_ir cannot write to {printable(parent)}: {error.strerror}") from None
+    dump("imported", module)
+    return dump
+
+
 def fit(module: ModuleOp, options: Options, device: Device) -> ModuleOp:
     """The legal form of an aten module. What the trials teach is noted in `module`, for the passes to repeat."""
     while True:
         legal = module.clone()
-        AtenToTtnn(None, options.precision, options.opt_level, options.trace).apply(TtcContext(), legal)
-        if not (failures := try_out(legal, device)):
+        dump = [] if options.dump_ir is None else [_dumper(options.dump_ir, module)]
+        options.pipeline.apply(TtcContext(), legal, *dump)
+        _require_room(legal, options, device)
+        with stage("trying the plan on the device"):
+            failures = try_out(legal, device)
+        if not failures:
             return legal
         for op in {op.location: op for op in reversed(failures)}.values():
             _relent(module, op, failures[op])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import IO
 
 from xdsl.context import Context
@@ -16,9 +17,9 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ttc.dialects import text
 from ttc.emit import emit
-from ttc.errors import TtcError
+from ttc.errors import TtcError, printable
 from ttc.passes.legalize import VerifyLegal
-from ttc.passes.pipeline import PASSES
+from ttc.passes.pipeline import PASSES, AtenToTtnn
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ class TtcOpt(xDSLOptMain):
         super().register_all_targets()
         self.available_targets = {"mlir": self.available_targets["mlir"], "python": lambda: PythonTarget}
 
+    def setup_pipeline(self) -> None:
+        """Whoever prints or times the passes gets those of `aten-to-ttnn` one by one."""
+        super().setup_pipeline()
+        if self.args.print_between_passes or self.args.time_passes:
+            groups = (step.passes() if isinstance(step, AtenToTtnn) else [step] for step in self.pipeline.passes)
+            self.pipeline = replace(self.pipeline, passes=tuple(step for group in groups for step in group))
+
     def process(self, chunk: str, first_line: int) -> str:
         """What one piece of the input becomes."""
         args, name = self.args, self.get_input_name()
@@ -58,19 +66,24 @@ class TtcOpt(xDSLOptMain):
             if args.verify_diagnostics or args.parsing_diagnostics:
                 return f"{error}\n"
             raise
+        except Exception as error:  # IR that verifies can still ask for what no pass expects.
+            raise TtcError(
+                f"{printable(name)}:{first_line}:1: error: cannot be compiled: {printable(error)[:300]}"
+            ) from error
 
     def run(self) -> None:
         stream, _ = self.get_input_stream()
         with stream:
-            source = stream.read().decode("utf-8-sig", errors="surrogateescape")
+            source = text.read(stream, self.get_input_name())
         outputs, first_line = [], 1
         for chunk in source.split("// -----") if self.args.split_input_file else [source]:
             outputs.append(self.process(chunk, first_line))
             first_line += chunk.count("\n")
         # The output file is opened last, so that an error leaves it as it was.
-        output = self.prepare_output()
-        output.write("// -----\n".join(outputs))
-        output.flush() if output is sys.stdout else output.close()
+        if self.args.output_file is None:
+            print("// -----\n".join(outputs), end="", flush=True)
+        else:
+            Path(self.args.output_file).write_text("// -----\n".join(outputs), encoding="utf-8")
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -82,7 +95,7 @@ def main(args: Sequence[str] | None = None) -> int:
         print(f"ttc-opt: error: {error}", file=sys.stderr)
     except (OSError, ValueError) as error:
         hint = f". The passes are: {', '.join(PASSES)}" if "Unrecognized passes" in str(error) else ""
-        print(f"ttc-opt: error: {error}{hint}", file=sys.stderr)
+        print(f"ttc-opt: error: {printable(error)}{hint}", file=sys.stderr)
     else:
         return 0
     return 1

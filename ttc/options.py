@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 from ttc.dialects.tt import TARGETS
 from ttc.errors import OptionError
 from ttc.passes.aten_to_tt import PRECISIONS
-from ttc.passes.pipeline import OPT_LEVELS
+from ttc.passes.pipeline import OPT_LEVELS, AtenToTtnn
 
-_CHOICES: dict[str, tuple[Any, ...]] = {
+CHOICES: dict[str, tuple[Any, ...]] = {
     "target": (*TARGETS, None),
     "precision": PRECISIONS,
     "fallback": ("warn", "error"),
@@ -30,6 +31,12 @@ class Options:
     opt_level: int = 2
     trace: bool = False
     chips: int = 1
+    keep_on_host: tuple[str, ...] = ()
+    dump_ir: str | os.PathLike[str] | None = None
+
+    @property
+    def pipeline(self) -> AtenToTtnn:
+        return AtenToTtnn(None, self.precision, self.opt_level, self.trace)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -37,8 +44,15 @@ class Options:
         for name, value in given.items():
             if name not in names:
                 raise OptionError(f"ttc has no option {name!r}; its options are {', '.join(names)}")
-            choices = _CHOICES.get(name, ())
+            choices = CHOICES.get(name, ())
             if choices and not any(type(value) is type(choice) and value == choice for choice in choices):
                 valid = ", ".join(repr(choice) for choice in choices if choice is not None)
                 raise OptionError(f"ttc does not support {name}={value!r}; the valid values are {valid}")
-        return cls(**given)
+        if not isinstance(folder := given.get("dump_ir"), str | os.PathLike | None):
+            raise OptionError(f"dump_ir must be the path of a folder, not {folder!r}")
+        kept = given.get("keep_on_host", ())
+        kept = [kept] if isinstance(kept, str) else kept
+        if not isinstance(kept, list | tuple) or not all(isinstance(name, str) and name for name in kept):
+            examples = "['aten.gelu', 'encoder.layer.3', 'model.py:12']"
+            raise OptionError(f"keep_on_host must list ops, modules or lines, such as {examples}, not {kept!r}")
+        return cls(**{**given, "keep_on_host": tuple(kept)})

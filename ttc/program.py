@@ -1,13 +1,17 @@
-"""`ttc.compile`: compile ahead of time, for inference on inputs of fixed shapes."""
+"""`ttc.compile` and `ttc.load`: programs that are compiled ahead of time, for inference on inputs of fixed shapes."""
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, cast
 
 import torch
+from torch._dynamo.convert_frame import compile_lock
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
@@ -18,13 +22,18 @@ from ttc.capture.export import Exported
 from ttc.capture.importer import NotImportable
 from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.shapes import Sizes
-from ttc.compiler import CompiledGraph
-from ttc.dialects.text import to_text
-from ttc.errors import OptionError, TtcError
+from ttc.compiler import CompiledGraph, build
+from ttc.errors import OptionError, TtcError, printable
 from ttc.fallback import FallbackPolicy
+from ttc.host_choice import require_matches
 from ttc.options import Options
+from ttc.progress import stage
 from ttc.report import Report
-from ttc.runtime.devices import open_device
+from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
+from ttc.runtime.devices import Device, is_card, open_device
+from ttc.runtime.lock import LOCK, exclusive
+from ttc.shipping.nesting import describe, structure_of
+from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
 from ttc.specializations import Specializations
 from ttc.storage import storage_id
 
@@ -54,31 +63,89 @@ def _refuse(error: NotImportable) -> Runner:
     raise TtcError(f"{origin_of(error.node, calling_line())}: {error.reason}. {advice}") from None
 
 
-class Program:
-    """A compiled model. Call it as the model; it reads the model's current weights."""
+class _Traced:
+    """A model that PyTorch has traced. AOTAutograd writes its mutations back."""
 
-    def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options) -> None:
-        self._options, self._device = options, open_device(options.device, options.target)
-        self._model = Exported(model, example_inputs)
-        names = dict(enumerate(self._model.weights.paths))
-        examples = [*self._model.weights(), *self._model.inputs]
-        self._labels = [f"the weight {name}" for name in names.values()]
-        self._labels += (f"input {position}" for position in range(len(self._model.inputs)))
-        self._signatures = list(map(_signature, examples))
-        self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in self._model.inputs]
-        with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=self._model.shape_env))):
-            graph = self._model.graph
-            self._run = capture(graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True)
-        given = (*examples[: len(names)], *pytree.tree_leaves(example_inputs))
-        compiled = self._specializations.get(Sizes(), self._specializations.on_device(given))
-        self._graph = cast(CompiledGraph, compiled)
+    def __init__(
+        self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options, device: Device
+    ) -> None:
+        self._options, self._device = options, device
+        self._exported = exported = Exported(model, example_inputs)
+        self.names, self.weights, self.inputs = exported.weights.paths, exported.weights, exported.inputs
+        self.output_structure, self.switched_mode = exported.output_structure, exported.switched_mode
+        names, examples = dict(enumerate(self.names)), [*self.weights(), *self.inputs]
+        with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=exported.shape_env))):
+            self.run = capture(
+                exported.graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True
+            )
+        self._on_device = Specializations.on_device((*self.weights(), *pytree.tree_leaves(example_inputs)))
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
         policy = FallbackPolicy(self._options.fallback)
         compile = partial(CompiledGraph, options=self._options, device=self._device, policy=policy)
-        self._mutated = mutated_arguments()
+        self.mutated, self._functional = mutated_arguments(), graph.graph
         self._specializations = Specializations(graph, weight_names, calling_line(), compile, _refuse)
         return self._specializations
+
+    def graph(self) -> CompiledGraph:
+        return cast(CompiledGraph, self._specializations.get(Sizes(), self._on_device))
+
+    def release(self) -> None:
+        """PyTorch's wrappers hold the graphs in cycles, and so the device's memory until the next collection."""
+        self._specializations.get.cache_clear()
+
+    def takes(self, structure: pytree.TreeSpec) -> bool:
+        return bool(structure == self._exported.input_structure)
+
+    def snapshot(self) -> Snapshot:
+        return take_snapshot(self._exported, self._functional, self.graph().imported)
+
+
+class _Loaded:
+    """A model from a folder. It owns its weights."""
+
+    def __init__(self, snapshot: Snapshot, options: Options, device: Device) -> None:
+        self._on_device = snapshot.on_device
+        pairs = enumerate(snapshot.tensors.items())
+        tensors = {name: to_device(x) if position in self._on_device else x for position, (name, x) in pairs}
+        self._snapshot = snapshot = replace(snapshot, tensors=tensors)
+        self.names, self.inputs, self.mutated = list(tensors), snapshot.inputs, set(snapshot.updated)
+        self._input_structure, self.output_structure = map(structure_of, (snapshot.input_tree, snapshot.output_tree))
+        self._graph = CompiledGraph(snapshot.imported(), options, device, FallbackPolicy(options.fallback))
+
+    def weights(self) -> list[torch.Tensor]:
+        return list(self._snapshot.tensors.values())
+
+    def switched_mode(self) -> bool:
+        return False
+
+    def run(self, *args: Any) -> list[Any]:
+        placed = list(args)
+        for position in self._on_device:
+            if not stays_on_device(args[position]):
+                placed[position] = to_device(on_host(args[position]).detach())
+        return write_back(self._snapshot, args, self._graph(placed))
+
+    def graph(self) -> CompiledGraph:
+        return self._graph
+
+    def takes(self, structure: pytree.TreeSpec) -> bool:
+        """The caller may have the model's own classes."""
+        return bool(structure == self._input_structure or describe(structure) == self._snapshot.input_tree)
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+
+class Program:
+    """A compiled model. Call it as the model; it reads the model's current weights."""
+
+    def __init__(self, model: _Traced | _Loaded, options: Options, device: Device) -> None:
+        self._model, self._options, self._device, self._graph = model, options, device, model.graph()
+        self._labels = [f"the weight {printable(name)}" for name in model.names]
+        self._labels += (f"input {position}" for position in range(len(model.inputs)))
+        self._signatures = list(map(_signature, [*model.weights(), *model.inputs]))
+        self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in model.inputs]
 
     def _check(self, args: Sequence[Any]) -> None:
         if self._model.switched_mode():
@@ -90,23 +157,24 @@ class Program:
                 raise TtcError(
                     f"{label} was compiled as {_describe(expected)}, but is {_describe(found)}; compile again"
                 )
-        for changed in self._mutated:
+        for changed in self._model.mutated:
             for other, arg in enumerate(args):
                 if other != changed and isinstance(arg, torch.Tensor) and storage_id(arg) == storage_id(args[changed]):
                     pair = f"{self._labels[changed]}, which shares its storage with {self._labels[other]}"
                     raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
 
+    @exclusive
     @torch.no_grad()
     def __call__(self, *inputs: Any) -> Any:
         leaves, structure = pytree.tree_flatten(inputs)
-        if structure != self._model.input_structure:
+        if not self._model.takes(structure):
             raise TtcError("the inputs are not nested like the examples, with keys in the same order; compile again")
         weights = self._model.weights()
         given = weights + leaves
         self._check(given)
         args = weights + list(map(_with_stride, leaves, self._strides))
-        outputs = self._run(*args)
-        for changed in self._mutated:
+        outputs = self._model.run(*args)
+        for changed in self._model.mutated:
             if args[changed] is not given[changed]:
                 given[changed].copy_(args[changed])
         return pytree.tree_unflatten(outputs, self._model.output_structure)
@@ -115,16 +183,27 @@ class Program:
         """The program as imported, "aten", or as emitted, "tt". `ttc-opt` reads both."""
         if dialect not in ("aten", "tt"):
             raise OptionError(f"the dialect must be 'aten' or 'tt', not {dialect!r}")
-        return to_text(self._graph.build.aten if dialect == "aten" else self._graph.build.tt)
+        return self._graph.compiled.aten if dialect == "aten" else self._graph.compiled.tt
 
     @property
     def source(self) -> str:
         """The emitted Python, which is what runs."""
-        return self._graph.build.source.text
+        return self._graph.compiled.source.text
 
     @property
     def report(self) -> Report:
-        return self._graph.build.report
+        return self._graph.compiled.report
+
+    @exclusive
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write it, with its current weights, to a folder that is new, empty or holds an earlier program."""
+        from ttc.shipping.folder import write_folder
+
+        self._check([*self._model.weights(), *self._model.inputs])
+        snapshot, source = self._model.snapshot(), self.source
+        if snapshot.on_device:
+            source = build(snapshot.with_host_inputs().imported(), self._options, self._device).compiled.source.text
+        write_folder(folder, snapshot, self._options, source)
 
 
 def _no_backward(graph: GraphModule) -> Runner:
@@ -137,4 +216,23 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
         raise TtcError(f"ttc.compile needs a module or a function, not a {type(model).__name__}")
     if not isinstance(example_inputs, tuple):
         raise TtcError(f"example_inputs must be a tuple such as (x,), not a {type(example_inputs).__name__}")
-    return Program(model, example_inputs, Options.parse(options))
+    parsed = Options.parse(options)
+    with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
+        device = open_device(parsed.device, parsed.target)
+        program = Program(traced := _Traced(model, example_inputs, parsed, device), parsed, device)
+    weakref.finalize(program, traced.release).atexit = False
+    require_matches(program._graph.imported.module, parsed.keep_on_host)
+    return program
+
+
+def load(folder: str | os.PathLike[str], **options: Any) -> Program:
+    """Compile a saved program again, with the options that it had unless they are given. It runs no code from there."""
+    from ttc.shipping.folder import read_folder
+
+    given = Options.parse(options)
+    with LOCK, stage("loading the program"):
+        snapshot, saved = read_folder(folder)
+        require_matches(snapshot.module, given.keep_on_host)
+        parsed = Options.parse(saved | ({"target": None} if is_card(given.device) else {}) | options)
+        device = open_device(parsed.device, parsed.target)
+        return Program(_Loaded(snapshot, parsed, device), parsed, device)

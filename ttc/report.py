@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
-from ttc.dialects.program import FORWARD, PREPARE, functions
+from ttc.dialects.program import FORWARD, PREPARE, functions, is_resident
+from ttc.errors import printable
+from ttc.passes.sharding import bytes_per_core
+
+
+def in_units(size: float) -> str:
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
+    return f"{size / scale:.1f} {unit}"
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Fallback:
     reason: str
 
     def __str__(self) -> str:
-        return f"{Origin(self.op, self.module, self.file, self.line)}: {self.reason}"
+        return f"{Origin(self.op, self.module, self.file, self.line)}: {printable(self.reason)}"
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,15 @@ class Report:
     rounded: tuple[str, ...]  # The float32 ops that run in bfloat16 for want of a kernel.
     weight_bytes: int
     activation_bytes: int  # The most that are alive at once, without ttnn's own scratch buffers.
+    dram_bytes: int  # The peak, with the weights.
+    l1_bytes: int  # The peak in each core.
 
     def __str__(self) -> str:
         calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
-        weights, activations = self.weight_bytes / 1e6, self.activation_bytes / 1e6
         lines = [
             f"device       {self.device} {self.target}",
             f"ttnn calls   {sum(self.ops.values())}: {calls}",
-            f"memory       {weights:.1f} MB of weights, {activations:.1f} MB of activations",
+            f"memory       {in_units(self.weight_bytes)} of weights, {in_units(self.activation_bytes)} of activations",
         ]
         for title, entries in (("fallbacks", self.fallbacks), ("to bfloat16", self.rounded)):
             lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]
@@ -57,23 +67,49 @@ def _resident_bytes(value: SSAValue) -> int:
     return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
 
 
-def _own_bytes(value: SSAValue) -> int:
+class Usage(NamedTuple):
+    """What the activations take while one op runs."""
+
+    op: Operation
+    total: int
+    dram: int
+    l1: int  # Of each core.
+
+
+def _own_bytes(value: SSAValue, target: tt.Target) -> Counter[str]:
     spec, op = tt.spec_of(value), value.owner
-    return 0 if (isinstance(op, tt.TtOp) and op.is_view) or spec.memory == tt.Memory.HOST else spec.nbytes
+    if (isinstance(op, tt.TtOp) and op.is_view) or spec.memory == tt.Memory.HOST:
+        return Counter()
+    if spec.memory == tt.Memory.DRAM:
+        return Counter(total=spec.nbytes, dram=spec.nbytes)
+    return Counter(total=spec.nbytes, l1=bytes_per_core(spec, target))
 
 
-def _peak_bytes(block: Block) -> int:
-    """A loop's results are alive while it runs, as its carries."""
-    live: dict[SSAValue, int] = {}
-    total = peak = 0
+def _usage(block: Block, around: Counter[str], target: tt.Target) -> Iterator[Usage]:
+    """A loop's results are alive while it runs, as its carries. A view keeps its buffer alive."""
+    held, buffers = around.copy(), dict[SSAValue, SSAValue]()
+    names: Counter[SSAValue] = Counter()
     for op in block.ops:
         if isinstance(op, tt.DeallocateOp):
-            total -= live.pop(op.input, 0)
+            if buffer := buffers.pop(op.input, None):
+                names[buffer] -= 1
+                held.subtract({} if names[buffer] else _own_bytes(buffer, target))
+            continue
         for result in filter(tt.is_ttnn, op.results):
-            live[result] = _own_bytes(result)
-            total += live[result]
-        peak = max(peak, total + max((_peak_bytes(region.block) for region in op.regions), default=0))
-    return peak
+            is_view = isinstance(op, tt.TtOp) and op.is_view
+            buffers[result] = buffers.get(op.operands[0], result) if is_view else result
+            names[buffers[result]] += 1
+            held.update(_own_bytes(result, target))
+        yield Usage(op, held["total"], held["dram"], held["l1"])
+        for region in op.regions:
+            yield from _usage(region.block, held, target)
+
+
+def memory_use(module: ModuleOp) -> list[Usage]:
+    """For each op of @forward, by the plan: without ttnn's own scratch buffers."""
+    forward, target = functions(module)[FORWARD], tt.target_of(module)
+    given = (_own_bytes(x, target) for x in forward.args if tt.is_ttnn(x) and not is_resident(x))
+    return list(_usage(forward.body.block, sum(given, Counter()), target))
 
 
 def make_report(module: ModuleOp, device: str) -> Report:
@@ -87,12 +123,15 @@ def make_report(module: ModuleOp, device: str) -> Report:
     )
     rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
     returned = found[PREPARE].body.block.last_op
+    weight_bytes, usage = sum(map(_resident_bytes, returned.operands if returned else ())), memory_use(module)
     return Report(
         device=device,
         target=tt.target_of(module).name,
         ops=dict(ops.most_common()),
         fallbacks=tuple(dict.fromkeys(fallbacks)),
         rounded=tuple(dict.fromkeys(rounded)),
-        weight_bytes=sum(map(_resident_bytes, returned.operands if returned else ())),
-        activation_bytes=_peak_bytes(found[FORWARD].body.block),
+        weight_bytes=weight_bytes,
+        activation_bytes=max(x.total for x in usage),
+        dram_bytes=weight_bytes + max(x.dram for x in usage),
+        l1_bytes=max(x.l1 for x in usage),
     )

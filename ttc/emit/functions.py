@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -54,8 +54,8 @@ class Names:
 
 
 class Function:
-    def __init__(self, function: FuncOp, constants: dict[Constant, str]) -> None:
-        self.names = Names(constants)
+    def __init__(self, function: FuncOp, constants: dict[Constant, str], probes: Mapping[Operation, int]) -> None:
+        self.names, self._probes = Names(constants), probes
         self.lines: list[Line] = [(f"def {function.sym_name.data}({', '.join(self._parameters(function))}):", None)]
         self._depth, self._commented = 1, ""
         self._block(function.body.block)
@@ -134,6 +134,10 @@ class Function:
         targets = ", ".join(self.names.define(op.name.split(".")[1].lstrip("_"), result) for result in op.results)
         gives_list = isinstance(op, aten.AtenOp) and "Tensor[]" in op.result_kinds
         self._write(text if not targets else f"[{targets}] = {text}" if gives_list else f"{targets} = {text}", op)
+        if op in self._probes:
+            self._write(
+                f"[{targets}] = probe({self._probes[op]}, [{targets}], {expression(list(op.operands), self.names)})", op
+            )
 
     def _branch(self, op: control.CondOp) -> None:
         results = [self.names.define("chosen", result) for result in op.results]

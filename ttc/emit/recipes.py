@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
@@ -10,6 +11,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.control import ending
+from ttc.dialects.literal import map_leaves
 from ttc.dialects.program import weight_name
 from ttc.dialects.structure import structure
 from ttc.emit.calls import Namer
@@ -17,9 +19,9 @@ from ttc.emit.calls import Namer
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: Hashable  # Equal for two recipes that make the same of their weights, whatever the names.
+    steps: str  # Equal for two recipes that make the same of their weights, whatever the names.
     weights: tuple[str, ...]
-    lines: frozenset[int]
+    lines: tuple[int, ...]
     result: str  # Its variable, or "None" for a check.
 
 
@@ -33,10 +35,11 @@ def _recipe(last: Operation | None, value: SSAValue | None, lines: Mapping[Opera
     ordered = sorted(ops, key=lines.__getitem__)
     values = dict.fromkeys([*(x for op in ordered for x in (*op.operands, *op.results)), *([value] if value else [])])
     frees = (use.operation for x in values for use in x.uses if isinstance(use.operation, tt.DeallocateOp))
+    steps = map_leaves(str, (structure(ordered), value.index if isinstance(value, OpResult) else None))
     return Recipe(
-        steps=(structure(ordered), value.index if isinstance(value, OpResult) else None),
+        steps=hashlib.sha256(repr(steps).encode()).hexdigest(),
         weights=tuple(weight for weight in map(weight_name, values) if weight is not None),
-        lines=frozenset(map(lines.__getitem__, (*ordered, *frees))),
+        lines=tuple(map(lines.__getitem__, (*ordered, *frees))),
         result=name(value) if value else "None",
     )
 

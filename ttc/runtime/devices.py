@@ -8,6 +8,7 @@ import importlib.util
 import logging
 import os
 import sys
+import unittest.mock
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,11 +18,13 @@ from typing import Any
 
 import torch
 
+from ttc.cache import home
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import mock
 from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
+from ttc.runtime.lock import exclusive
 from ttc.runtime.traces import Tracer
 from ttc.runtime.weights import ResidentWeights
 from ttc.semantics import make_ttnn
@@ -121,8 +124,14 @@ def _hardware(target: str | None) -> Device:
         if "emulated" in _opened or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
             raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
         _ttnn_package("hardware")
-        ttnn = importlib.import_module("ttnn")
-        _opened["hardware"] = _given(ttnn.open_device(device_id=0, trace_region_size=_TRACE_REGION))
+        # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
+        quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
+        try:
+            with unittest.mock.patch.dict(os.environ, quiet | dict(os.environ)):
+                handle = importlib.import_module("ttnn").open_device(device_id=0, trace_region_size=_TRACE_REGION)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise TtcError(f"ttnn cannot open the card: {str(error).partition('backtrace')[0].strip()}") from None
+        _opened["hardware"] = _given(handle)
     return _matching(_opened["hardware"], target)
 
 
@@ -166,6 +175,12 @@ _OPENERS: dict[str, Callable[[str | None], Device]] = {
 }
 
 
+def is_card(choice: Any) -> bool:
+    """Whether the `device` option means a device that has a target of its own."""
+    return not isinstance(choice, str) or choice == "hardware" or (choice == "auto" and _has_card())
+
+
+@exclusive
 def open_device(choice: Any, target: str | None) -> Device:
     """`choice` is the `device` option."""
     if isinstance(choice, getattr(sys.modules.get("ttnn"), "MeshDevice", ())):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import re
 import traceback
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -11,15 +13,19 @@ from typing import Any
 import torch
 
 from ttc.emit import Recipe, Source
-from ttc.errors import TtcError
+from ttc.errors import TtcError, printable
 from ttc.runtime.devices import Device
+from ttc.runtime.lock import exclusive
 from ttc.runtime.traces import Tracer
 from ttc.runtime.weights import ResidentWeights
 
 _FILE_NAME = "<ttc program>"
+_CALLS_PYTORCH = re.compile(r"""[^"']*torch\.ops\.""")
 
 
-def _load(source: Source, ttnn: Any) -> dict[str, Any]:
+def load_source(source: Source, ttnn: Any) -> dict[str, Any]:
+    """Its namespace, in which `import ttnn` has given this one."""
+
     def import_module(name: str, *args: Any, **kwargs: Any) -> Any:
         return ttnn if name == "ttnn" else builtins.__import__(name, *args, **kwargs)
 
@@ -30,7 +36,7 @@ def _load(source: Source, ttnn: Any) -> dict[str, Any]:
 
 def gist(error: Exception) -> str:
     """ttnn wraps its reason in a C++ source line and a backtrace."""
-    return " ".join(str(error).partition("backtrace:")[0].rpartition("info:")[2].split())
+    return printable(" ".join(str(error).partition("backtrace:")[0].rpartition("info:")[2].split()))
 
 
 @contextmanager
@@ -42,9 +48,11 @@ def _plain_mode() -> Iterator[None]:
 class Executable:
     def __init__(self, source: Source, weight_names: Sequence[str], device: Device) -> None:
         self._source, self._device = source, device
-        self._program = _load(source, device.ttnn)
+        self._program = load_source(source, device.ttnn)
         if "replay" in self._program and device.can_trace:
             self._program["replay"] = Tracer(device.ttnn, device.handle)
+        # The program's functions and its namespace refer to each other, and would hold the traces' buffers for a while.
+        weakref.finalize(self, self._program.clear).atexit = False
         self._weights = ResidentWeights(weight_names, source.recipes, device)
 
     def _prepare(self, recipes: Sequence[Recipe], weights: Mapping[str, torch.Tensor]) -> list[Any]:
@@ -56,6 +64,7 @@ class Executable:
         exec(compile(text, _FILE_NAME, "exec"), names)
         return [eval(recipe.result, names) for recipe in recipes]
 
+    @exclusive
     def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
         try:
             with _plain_mode() if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") else nullcontext():
@@ -71,7 +80,7 @@ class Executable:
             if (origin := self._source.origins.get(line)) is None:
                 raise
             statement = self._source.text.splitlines()[line - 1]
-            if "torch.ops." in statement:  # PyTorch's own error, which the user may be catching by its type.
+            if _CALLS_PYTORCH.match(statement):  # PyTorch's own error, which the user may be catching by its type.
                 error.add_note(f"In {origin}, which ttc runs in PyTorch.")
                 raise
             message = f"{origin}: {gist(error)}"

@@ -16,6 +16,8 @@ import unittest.mock
 from pathlib import Path
 from typing import Any
 
+from ttc.cache import home
+
 _COMPILER = """#!/bin/sh
 [ "$1" = --version ] && { echo "placeholder toolchain 1"; exit 0; }
 out= deps=
@@ -84,8 +86,7 @@ def _write(path: Path, data: bytes, mode: int = 0o644) -> None:
 
 def environment(target: str, package: Path) -> dict[str, str]:
     """Build the overlay of the ttnn at `package`, and give the variables that select the mock."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    work = cache / "ttc" / f"mock-{hashlib.sha256(bytes(package)).hexdigest()[:12]}"
+    work = home() / f"mock-{hashlib.sha256(bytes(package)).hexdigest()[:12]}"
     root, cluster = work / "root", work / f"{target}.yaml"
     tools = root / "runtime/sfpi/compiler/bin"
     _write(tools / "placeholder.elf", _placeholder_elf())

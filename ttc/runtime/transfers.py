@@ -8,12 +8,14 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block
 
+from ttc.cache import Compiled, cached, key_of
 from ttc.dialects import tt
 from ttc.dialects.origin import Origin
 from ttc.dialects.program import FORWARD, ON_DEVICE, make_function
-from ttc.dialects.text import TtcContext
+from ttc.dialects.text import TtcContext, to_text
 from ttc.emit import emit
 from ttc.passes.pipeline import AtenToTtnn
+from ttc.report import make_report
 from ttc.runtime.device_tensor import Transfer
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable
@@ -27,11 +29,16 @@ def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: 
     function.location = Origin("ttc.to_device").location
     module = ModuleOp([function])
     tt.set_target(module, device.target)
-    AtenToTtnn(None, precision, opt_level=0).apply(TtcContext(), module)
-    return Executable(emit(module), (), device)
+    text = to_text(module)
+
+    def compile() -> Compiled:
+        AtenToTtnn(None, precision, opt_level=0).apply(TtcContext(), module)
+        return Compiled(text, to_text(module), emit(module), make_report(module, device.kind), [])
+
+    return Executable(cached(key_of(text, precision), compile).source, (), device)
 
 
 @lru_cache(256)
-def transfer(host_type: Attribute, device_type: Attribute, device: Device, precision: str) -> Transfer:
+def transfer(host_type: Attribute, device_type: str, device: Device, precision: str) -> Transfer:
     upload, download = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
     return Transfer((device, device_type), lambda x: upload((), [x])[0], lambda x: download((), [x])[0])

@@ -1,0 +1,158 @@
+"""Compiles and runs a model, and gathers what `ttc check` reports."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ttc.check.accuracy import Accuracy, find_loss
+from ttc.check.models import Case
+from ttc.check.probing import error_of
+from ttc.dialects.tt import Target
+from ttc.errors import FallbackWarning, printable
+from ttc.host_choice import CHOSEN
+from ttc.program import Program, compile
+from ttc.progress import stage
+from ttc.runtime.device_tensor import on_host
+from ttc.runtime.devices import Device
+
+
+@dataclass(frozen=True)
+class Measured:
+    """By ttnn's own graph capture, in one warm call."""
+
+    device_operations: int
+    l1_bytes: int  # The peak in a core, with the kernels' own buffers.
+
+
+@dataclass(frozen=True)
+class Findings:
+    model: str
+    program: Program
+    target: Target
+    precision: str
+    tolerance: float
+    errors: dict[str, float]  # Against eager: of each output, and of whatever the model updates.
+    measured: Measured | None  # The reference device has no ttnn to ask.
+    accuracy: Accuracy | None
+    script: Path | None
+    refuses_fallbacks: bool
+
+    @property
+    def error(self) -> float:
+        return max(self.errors.values(), default=0)
+
+    @property
+    def failures(self) -> list[str]:
+        fallbacks = [x for x in self.program.report.fallbacks if x.reason != CHOSEN]
+        culprit = self.accuracy and self.accuracy.culprit
+        failed = {
+            f"the error against eager is {self.error:.3g}, above the tolerance of {self.tolerance:g}": self.error
+            > self.tolerance,
+            "an op loses accuracy": culprit,
+            "an op falls back to PyTorch": self.refuses_fallbacks and fallbacks,
+        }
+        return [reason for reason, holds in failed.items() if holds]
+
+    def to_json(self) -> dict[str, Any]:
+        report, accuracy, measured = self.program.report, self.accuracy, self.measured
+        memory = {name: getattr(report, name) for name in ("weight_bytes", "dram_bytes", "l1_bytes")}
+        memory |= {"l1_bytes_with_kernels": measured and measured.l1_bytes}
+        found = {
+            "model": self.model,
+            "passed": not self.failures,
+            "failures": self.failures,
+            "device": report.device,
+            "target": report.target,
+            "precision": self.precision,
+            "ops": report.ops,
+            "device_operations": measured and measured.device_operations,
+            "fallbacks": list(map(asdict, report.fallbacks)),
+            "rounded": report.rounded,
+            "error": self.error,
+            "errors": self.errors,
+            "tolerance": self.tolerance,
+            "memory": memory | {"dram_capacity": self.target.dram, "l1_capacity": self.target.l1},
+            "accuracy": accuracy
+            and {
+                "compared": accuracy.compared,
+                "complete": accuracy.complete,
+                "culprit": accuracy.culprit and asdict(accuracy.culprit),
+                "script": self.script and str(self.script),
+                "own_errors": [asdict(origin) | {"error": error} for origin, error in accuracy.own_errors.items()],
+            },
+        }
+        # JSON has no infinity.
+        finite: dict[str, Any] = pytree.tree_map_only(float, lambda x: x if math.isfinite(x) else 1e308, found)
+        return finite
+
+
+def _run(function: Callable[..., Any], program: Program, examples: tuple[Any, ...]) -> dict[str, Any]:
+    """The outputs and the updated tensors, by name. The model and the examples are left as they were."""
+    inputs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), examples)
+    model = program._model
+    before = [(x, on_host(x).clone()) for position, x in enumerate(model.weights()) if position in model.mutated]
+    with torch.random.fork_rng(devices=()):
+        torch.manual_seed(0)
+        values = {f"output{pytree.keystr(path)}": x for path, x in pytree.tree_leaves_with_path(function(*inputs))}
+    arguments = [*model.weights(), *pytree.tree_leaves(inputs)]
+    values |= {program._labels[position]: arguments[position] for position in sorted(model.mutated)}
+    values = pytree.tree_map_only(torch.Tensor, lambda x: on_host(x).clone(), values)
+    for tensor, value in before:
+        tensor.copy_(value)
+    return values
+
+
+def _error(got: Any, want: Any) -> float:
+    if isinstance(got, torch.Tensor | int | float) and isinstance(want, torch.Tensor | int | float):
+        return error_of(torch.as_tensor(got), torch.as_tensor(want))
+    return 0 if type(got) is type(want) and got == want else math.inf
+
+
+def _measure(device: Device, run: Callable[[], object]) -> Measured | None:
+    if device.real is None:
+        return None
+    graph = device.real.graph
+    graph.begin_graph_capture(graph.RunMode.NORMAL)
+    try:
+        run()
+    finally:
+        nodes = graph.end_graph_capture()
+    # Device operations have bare capitalised names, such as MatmulDeviceOperation and Pool2D.
+    names = (node["params"]["name"] for node in nodes if node["node_type"] == "function_start")
+    count = sum(name[0].isupper() and "::" not in name for name in names)
+    return Measured(count, graph.extract_resource_usage_per_core(nodes).peak_total)
+
+
+@torch.no_grad()
+def check(
+    name: str, case: Case, options: Mapping[str, Any], tolerance: float, *, accuracy: bool, script: Path | None
+) -> Findings:
+    """`script` is the folder for the script that shows a fault, and by default a new temporary one."""
+    model, inputs = case
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FallbackWarning)  # The report lists them all.
+        program = compile(model, inputs, **{**options, "fallback": "warn"})
+    device = program._device
+    with stage("running the model"):
+        got = _run(program, program, inputs)
+        measured = _measure(device, lambda: _run(program, program, inputs))
+        want = _run(model, program, inputs)
+    errors = {printable(key): _error(got.get(key), want.get(key)) for key in got | want}
+    loss, written = None, None
+    if accuracy:
+        exceeded = tolerance if max(errors.values(), default=0) > tolerance else None
+        loss = find_loss(program._model.snapshot(), program._options, device, exceeded)
+        written = loss.reproducer and loss.reproducer.write(script or Path(tempfile.mkdtemp(prefix="ttc-fault-")))
+    refuses = options.get("fallback") == "error"
+    return Findings(
+        name, program, device.target, program._options.precision, tolerance, errors, measured, loss, written, refuses
+    )

@@ -1,0 +1,110 @@
+"""Finds the model that the command line names: `FILE.py:build` or `hf:MODEL`."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ttc.errors import TtcError
+
+Case = tuple[Callable[..., Any], tuple[Any, ...]]
+
+_TEXT = "The river rose all night, and by morning the old stone bridge was the only way into town. "
+
+
+def from_file(name: str) -> Case:
+    file, colon, function = name.rpartition(":")
+    path, function = (Path(file), function) if colon and function.isidentifier() else (Path(name), "build")
+    if not path.is_file() or path.suffix != ".py":
+        raise TtcError(f"{path} is no Python file. Name the model as FILE.py:build, or as hf:MODEL")
+    sys.path[:0] = [str(path.resolve().parent), ""]
+    spec = importlib.util.spec_from_file_location("_ttc_checked_model", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not callable(build := getattr(module, function, None)):
+        raise TtcError(f"{path} has no function {function}. Write one that returns (model, inputs)")
+    match build():
+        case (model, tuple() | list() as inputs) if callable(model):
+            return model, tuple(inputs)
+        case (model, torch.Tensor() as only) if callable(model):
+            return model, (only,)
+        case other:
+            raise TtcError(
+                f"{function}() must return (model, inputs), as in (model, (x,)), not this {type(other).__name__}"
+            )
+
+
+class _ByKeyword(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: dict[str, torch.Tensor]) -> Any:
+        return self.model(**inputs)
+
+
+def _tokens(transformers: Any, name: str, config: Any, batch: int, length: int) -> torch.Tensor:
+    """Real text where there is a tokenizer, since a trained model's errors depend on it."""
+    length = min(length, getattr(config, "max_position_embeddings", None) or length)
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        tokens = torch.tensor([tokenizer(_TEXT * length, truncation=True, max_length=length).input_ids] * batch)
+    except Exception:  # Each kind of tokenizer has its own way of being absent.
+        tokens = torch.empty(0)
+    is_usable = tokens.shape == (batch, length) and len(tokens.unique()) > 3 and tokens.max() < config.vocab_size
+    return tokens if is_usable else torch.randint(config.vocab_size, (batch, length))
+
+
+def _inputs(transformers: Any, name: str, model: Any, batch: int, length: int) -> dict[str, torch.Tensor]:
+    config = model.config
+    match main := model.main_input_name:
+        case "input_ids":
+            tokens = _tokens(
+                transformers, name, config if hasattr(config, "vocab_size") else config.get_text_config(), batch, length
+            )
+            inputs = {main: tokens, "attention_mask": torch.ones_like(tokens)}
+        case "pixel_values":
+            vision = getattr(config, "encoder", config)
+            size = getattr(vision, "image_size", 224)
+            patches = torch.randn(batch, getattr(vision, "num_channels", 3), 4, 4)  # White noise looks all alike.
+            inputs = {main: torch.nn.functional.interpolate(patches, size, mode="bilinear").to(model.dtype)}
+        case "input_features" if hasattr(config, "max_source_positions"):
+            inputs = {main: torch.randn(batch, config.num_mel_bins, 2 * config.max_source_positions, dtype=model.dtype)}
+        case "input_values":
+            inputs = {main: torch.randn(batch, 16_000, dtype=model.dtype)}
+        case _:
+            raise TtcError(
+                f"ttc cannot make up the {main} of {name}. Write a build() with inputs, and check FILE.py:build"
+            )
+    if config.is_encoder_decoder:
+        inputs["decoder_input_ids"] = _tokens(transformers, name, getattr(config, "decoder", config), batch, length)
+    return inputs
+
+
+def from_hub(name: str, batch: int, length: int) -> Case:
+    """Or from a folder. No code of the model's own repository runs."""
+    try:
+        transformers = importlib.import_module("transformers")
+    except ImportError:
+        raise TtcError("hf: models need the package transformers; run: pip install transformers") from None
+    transformers.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        kind = getattr(transformers, (config.architectures or [""])[0], None)
+        is_model = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
+        model = (kind if is_model else transformers.AutoModel).from_pretrained(name, trust_remote_code=False).eval()  # type: ignore[union-attr]
+    except (OSError, ValueError) as error:
+        raise TtcError(f"cannot load {name} from Hugging Face: {str(error).strip().splitlines()[0]}") from None
+    for part in model.modules():
+        if hasattr(getattr(part, "config", None), "use_cache"):
+            part.config.use_cache = False
+    torch.manual_seed(0)
+    return _ByKeyword(model).eval(), (_inputs(transformers, name, model, batch, length),)

@@ -1,0 +1,154 @@
+"""A small ttnn script that shows a fault: the calls behind one value, with the operands that they had."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from ttc.check.probing import download, run_probed
+from ttc.check.twins import Twin
+from ttc.dialects import tt
+from ttc.dialects.control import ending
+from ttc.dialects.origin import Origin
+from ttc.dialects.program import PREPARE, functions
+from ttc.emit.calls import TTNN_CONSTANTS, Constant, call, expression
+from ttc.emit.functions import Names
+from ttc.emit.program import definitions
+from ttc.runtime.devices import Device
+from ttc.shipping.snapshot import Snapshot
+
+_SCRIPT = '''"""Runs the ttnn calls of one op on the operands that they had, and exits with 1 if they differ from PyTorch."""
+
+# {origin}
+
+import math
+import sys
+from pathlib import Path
+
+import torch
+import ttnn
+from safetensors.torch import load_file
+
+TOLERANCE = {limit}
+{definitions}
+
+def relative_error(device):
+    stored = load_file(Path(__file__).with_suffix(".safetensors"))
+{body}
+    want = stored["expected"].double()
+    got = got.reshape(want.shape).double()
+    return ((got - want).where(got != want, 0).norm() / want.nan_to_num(0, 0, 0).norm().clamp_min(1e-30)).item()
+
+
+if __name__ == "__main__":
+    device = ttnn.open_device(device_id=0)
+    error = relative_error(device)
+    ttnn.close_device(device)
+    print(f"relative error {{error:.3g}}; rounding explains {{TOLERANCE}}")
+    sys.exit(0 if error <= TOLERANCE else 1)
+'''
+
+
+def _source(value: SSAValue, module: ModuleOp) -> SSAValue:
+    """A convolution's prepared weights cannot be downloaded, so the script prepares them too."""
+    if not (tt.is_prepared(value) and isinstance(value, BlockArgument)):
+        return value
+    return ending(functions(module)[PREPARE].body.block).operands[value.index - len(value.block.args)]
+
+
+def calls_behind(value: OpResult, module: ModuleOp, known: Container[SSAValue]) -> list[tt.TtOp]:
+    """In order: the calls that make `value` of known values, uploads, and values from outside its block."""
+    calls: dict[tt.TtOp, None] = {}
+
+    def visit(op: Operation | object) -> None:
+        if isinstance(op, tt.TtOp) and not isinstance(op, tt.FromTorchOp) and op not in calls:
+            for operand in (_source(x, module) for x in op.operands):
+                near = isinstance(operand, OpResult) and operand.op.parent is op.parent and operand not in known
+                if near or tt.is_prepared(operand):
+                    visit(operand.owner)
+            calls[op] = None
+
+    visit(value.op)
+    # Padding lasts only until the next call, so those of one block keep the program's order.
+    return (
+        sorted(
+            calls, key=lambda op: (op.parent is value.op.parent, op.parent.get_operation_index(op) if op.parent else 0)
+        )
+        if len(calls) > 1
+        else [*calls]
+    )
+
+
+@dataclass
+class Reproducer:
+    calls: list[tt.TtOp]
+    value: OpResult
+    twin: Twin
+    expected: torch.Tensor
+    limit: float
+    operands: dict[SSAValue, Any] = field(default_factory=dict)
+
+    def gather(self, module: ModuleOp, snapshot: Snapshot, device: Device, run: int) -> None:
+        """Run the program again, for the operands that the calls have in that run of theirs."""
+        filled: dict[SSAValue, Any] = {}  # Their download has to wait until the padding has been read.
+
+        def keep(op: Operation, _: list[Any], operands: list[Any]) -> None:
+            nonlocal run
+            pairs = zip(op.operands, operands, strict=True)
+            filled.update(
+                (x, given) for x, given in pairs if run and x.owner not in self.calls and not tt.is_prepared(x)
+            )
+            if not isinstance(op, tt.FillPaddingOp):
+                self.operands |= {value: download(given, device) for value, given in filled.items()}
+                filled.clear()
+            run -= run > 0 and op is self.value.op
+
+        run_probed(module, snapshot, device, self.calls, keep)
+
+    def _upload(self, value: SSAValue, key: str) -> str:
+        if not tt.is_ttnn(value):
+            return (
+                f'stored["{key}"]' if torch.is_tensor(self.operands[value]) else expression(self.operands[value], str)
+            )
+        _, dtype, layout, memory = tt.spec_of(value)
+        config = TTNN_CONSTANTS.get(memory, TTNN_CONSTANTS[tt.Memory.DRAM])  # ttnn shards what it needs sharded.
+        place = "" if memory == tt.Memory.HOST else f", device=device, memory_config={config}"
+        return (
+            f'ttnn.from_torch(stored["{key}"], dtype={TTNN_CONSTANTS[dtype]}, layout={TTNN_CONSTANTS[layout]}{place})'
+        )
+
+    def write(self, folder: Path) -> Path:
+        from safetensors.torch import save_file
+
+        constants: dict[Constant, str] = {}
+        names, module = Names(constants), self.value.op.get_toplevel_object()
+        assert isinstance(module, ModuleOp)
+        tensors = {names.define("input", value): given for value, given in self.operands.items()}
+        lines = [f"{names(value)} = {self._upload(value, names(value))}" for value in self.operands]
+        for op in self.calls:
+            for prepared in filter(tt.is_prepared, op.operands):
+                names.bind(prepared, names(_source(prepared, module)))
+            targets = ", ".join(names.define(op.name.removeprefix("tt."), result) for result in op.results)
+            lines.append(f"{targets} = {call(op, names)}")
+        moves = "".join(f".reshape({list(shape)}).permute({list(dims)})" for shape, dims in self.twin.permutes)
+        lines.append(
+            f"got = {f'ttnn.to_torch({names(self.value)})' if tt.is_ttnn(self.value) else names(self.value)}{moves}"
+        )
+        body = "\n".join(f"    {line}" for line in lines)
+        text = _SCRIPT.format(
+            origin=Origin.of(self.value.op), limit=self.limit, definitions=definitions(body, constants), body=body
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        tensors["expected"] = self.expected
+        stored = {
+            key: x.clone(memory_format=torch.contiguous_format) for key, x in tensors.items() if torch.is_tensor(x)
+        }
+        save_file(stored, folder / "fault.safetensors")
+        (folder / "fault.py").write_text(text, encoding="utf-8")
+        return folder / "fault.py"

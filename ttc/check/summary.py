@@ -1,0 +1,102 @@
+"""The findings as one screen of titled rows, for the terminal and for the top of the page."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ttc.check.findings import Findings
+from ttc.dialects.origin import Origin
+from ttc.errors import printable
+from ttc.report import in_units
+
+_WIDTH, _INDENT = 120, 14
+_VALUES = {
+    "hardware": "",
+    "emulated": "; ttnn checks each call on a mock chip, and the CPU computes it",
+    "reference": "; the CPU computes each call, and ttnn checks none",
+}
+
+
+def short_path(file: str) -> str:
+    """From the package that holds it, or from the working directory."""
+    return file.rpartition("site-packages/")[2].removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def _place(origin: Origin) -> str:
+    return str(replace(origin, file=short_path(origin.file)))
+
+
+def _fallbacks(findings: Findings) -> Iterator[str]:
+    """A model's layers share their lines."""
+    groups: dict[tuple[str, str, int, str], list[str]] = {}
+    for x in findings.program.report.fallbacks:
+        groups.setdefault((x.op, x.file, x.line, x.reason), []).append(x.module)
+    yield f"{len(findings.program.report.fallbacks)} run in PyTorch on each call" if groups else "none"
+    for (op, file, line, reason), (module, *others) in groups.items():
+        yield f"{_place(Origin(op, module, file, line))}{f' and in {len(others)} more' if others else ''}: {reason}"
+
+
+def _accuracy(findings: Findings) -> Iterator[str]:
+    assert findings.accuracy is not None
+    accuracy, culprit = findings.accuracy, findings.accuracy.culprit
+    compared = f"{accuracy.compared} values compared" + ("" if accuracy.complete else ", not those of late iterations")
+    if culprit is None:
+        yield f"no op adds more error than its rounding; {compared}. These add the most:"
+        yield from (f"{error:.1e}  {_place(origin)}" for origin, error in list(accuracy.own_errors.items())[:3])
+        return
+    yield f"the error jumps at {_place(culprit.origin)}" + (
+        f", in run {culprit.run} of its loop" if culprit.run > 1 else ""
+    )
+    yield f"from {culprit.error_before:.1e} to {culprit.error_after:.1e}, in {', '.join(culprit.calls)}; {compared}"
+    yield from (f"fused with {_place(origin)}" for origin in culprit.fused_with)
+    if culprit.kind == "magnifies":
+        yield "it is right for its operands, but magnifies their error; keep the ops before it on the host"
+        return
+    yield f"on the same operands, it differs from PyTorch by {culprit.own_error:.1e}"
+    yield f"to see that with ttnn alone: python {shlex.quote(str(findings.script))}"
+    chosen = "@".join(filter(None, (culprit.origin.op, culprit.origin.module)))
+    yield f"to work around it: --keep-on-host {shlex.quote(chosen)}"
+
+
+def _share(used: int, capacity: int) -> str:
+    return f"{in_units(used)} of {in_units(capacity)} ({used / capacity:.1%})"
+
+
+def rows(findings: Findings) -> dict[str, list[str]]:
+    report, target, measured = findings.program.report, findings.target, findings.measured
+    worst = sorted(findings.errors.items(), key=lambda pair: -pair[1])
+    rounded = dict.fromkeys(entry.split()[0] for entry in report.rounded)
+    found = {
+        "model": [findings.model],
+        "device": [f"{report.device} {report.target}, precision {findings.precision}{_VALUES[report.device]}"],
+        "ttnn calls": [
+            f"{sum(report.ops.values())}: " + ", ".join(f"{op} {count}" for op, count in report.ops.items())
+        ],
+        "device ops": [f"{measured.device_operations} in one call" if measured else "not counted, for want of ttnn"],
+        "fallbacks": list(_fallbacks(findings)),
+        "to bfloat16": [f"{len(report.rounded)} float32 ops: {', '.join(rounded)}"] if rounded else [],
+        "error": [
+            f"{findings.error:.1e} against eager, with a tolerance of {findings.tolerance:g}",
+            *(f"{error:.1e}  {name}" for name, error in worst[:3] if len(worst) > 1),
+        ],
+        "peak DRAM": [f"{_share(report.dram_bytes, target.dram)}, with {in_units(report.weight_bytes)} of weights"],
+        "peak L1": [
+            f"{_share(report.l1_bytes, target.l1)} in each core"
+            + (f"; {in_units(measured.l1_bytes)} with the kernels' own buffers" if measured else "")
+        ],
+        "accuracy": list(_accuracy(findings)) if findings.accuracy else [],
+        "result": [f"FAILED: {'; '.join(findings.failures)}" if findings.failures else "passed"],
+    }
+    if findings.error > findings.tolerance and not findings.accuracy:
+        found["result"].append("--accuracy finds the op at which the error jumps")
+    return {title: list(map(printable, lines)) for title, lines in found.items() if lines}
+
+
+def to_screen(findings: Findings) -> str:
+    found = rows(findings)
+    found["ttnn calls"] = textwrap.wrap(found["ttnn calls"][0], _WIDTH - _INDENT)
+    return "\n".join(f"{title:{_INDENT}}" + f"\n{'':{_INDENT}}".join(lines) for title, lines in found.items())

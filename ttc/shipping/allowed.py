@@ -1,0 +1,50 @@
+"""What a saved module may hold: calls that compute, and none that reach a file, a library or Python itself."""
+
+from __future__ import annotations
+
+import torch
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ttc.dialects import aten
+from ttc.dialects.call import CallOp
+from ttc.dialects.literal import Symbol, leaves
+from ttc.dialects.program import FORWARD, functions
+from ttc.dialects.text import describe
+from ttc.errors import TtcError, printable
+
+_NOT_COMPUTING = ("aten.from_file", "aten._print")
+_FRAME = ("builtin.module", "func.func", "func.return")
+
+
+def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
+    """`torch.ops` has more than ops, and TorchScript's ops do more than compute. The dispatcher knows neither."""
+    namespace, name, overload = op.target.split(".")
+    if f"{namespace}::{name}.{overload}".removesuffix(".default") not in registered:
+        return f"this process has no op {op.target}; import the module that defines it first"
+    if getattr(getattr(getattr(torch.ops, namespace), name), overload)._schema.is_mutable:
+        return f"{op.target} writes to its arguments"
+    texts = [x for x in leaves([op.args, [value for _, value in op.kwargs]]) if isinstance(x, str) and x != "cpu"]
+    if texts and namespace != "aten":
+        return f"{op.target} takes a string, which could name a file or code; wrap it in an op that takes none"
+    return None
+
+
+def _obstacle(op: Operation, registered: set[str]) -> str | None:
+    if not isinstance(op, CallOp) or not op.name.startswith("aten."):
+        return None if op.name in _FRAME else "a saved program holds only aten ops"
+    for symbol in (x for x in leaves(list(op.arguments.values())) if isinstance(x, Symbol)):
+        if not isinstance(vars(torch).get(symbol.name[6:]), torch.dtype | torch.layout | torch.memory_format):
+            return f"{symbol.name} is no dtype, layout or memory format"
+    if (op.target.rpartition(".")[0] if isinstance(op, aten.OpaqueOp) else op.name) in _NOT_COMPUTING:
+        return "a saved program may neither read files nor print; do that outside the model"
+    return _opaque_obstacle(op, registered) if isinstance(op, aten.OpaqueOp) else None
+
+
+def require_allowed(module: ModuleOp) -> None:
+    if list(functions(module)) != [FORWARD]:
+        raise TtcError(f"a saved program has one function, @{FORWARD}")
+    registered = set(torch._C._dispatch_get_all_op_names())
+    for op in module.walk():
+        if reason := _obstacle(op, registered):
+            raise TtcError(f"{describe(op)}: {printable(reason)}")

@@ -1,0 +1,84 @@
+"""The emitted Python, with what it needs to run from a saved folder without ttc."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ttc.capture.importer import Argument, Returned
+from ttc.capture.outputs import Result
+from ttc.emit.calls import expression
+from ttc.shipping import nesting
+from ttc.shipping.snapshot import Snapshot
+
+_IMPORTS = """import math
+from pathlib import Path
+
+import torch
+import ttnn
+from safetensors.torch import load_file
+"""
+_MODEL = '''
+
+FOLDER = Path(__file__).parent
+TIED = {tied}  # Weights that are stored under another name.
+INPUTS = [{signatures}]
+
+
+class Model:
+    """`Model(device)(*inputs)`, with the model's tensor inputs as flat arguments."""
+
+    def __init__(self, device):
+        stored = load_file(FOLDER / "weights.safetensors")
+        self.device, self.weights = device, stored | {{name: stored[other] for name, other in TIED.items()}}
+        self.resident = prepare(device, self.weights)
+
+    @torch.no_grad()
+    def __call__(self, *inputs):
+        if (found := [(x.dtype, list(x.shape)) for x in inputs]) != INPUTS:
+            raise ValueError(f"the program was compiled for the inputs {{INPUTS}}, not {{found}}")
+        results = forward({arguments}){updates}
+        return {outputs}
+
+
+def example_inputs():
+    stored = load_file(FOLDER / "inputs.safetensors")
+    return [stored[key] for key in sorted(stored, key=int)]
+
+
+if __name__ == "__main__":
+    device = ttnn.open_device(device_id=0)
+    try:
+        print(Model(device)(*example_inputs()))
+    finally:
+        ttnn.close_device(device)
+'''
+
+
+class _Code(str):
+    __repr__ = str.__str__
+
+
+def standalone(source: str, snapshot: Snapshot, tied: dict[str, str]) -> str:
+    tensors = {index: x for index, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}
+    names = [f"self.weights[{name!r}]" for name in snapshot.tensors]
+    names += (
+        f"inputs[{list(tensors).index(i)}]" if i in tensors else expression(x, str)
+        for i, x in enumerate(snapshot.inputs)
+    )
+
+    def spell(output: Any) -> _Code:
+        if isinstance(output, Result | Returned):
+            return _Code(f"results[{output.index}]")
+        return _Code(names[output.index] if isinstance(output, Argument) else expression(output, str))
+
+    outputs = list(map(spell, snapshot.outputs))
+    updates = zip(snapshot.updated, outputs[len(outputs) - len(snapshot.updated) :], strict=True)
+    return source.replace("import math\n\nimport torch\nimport ttnn\n", _IMPORTS, 1) + _MODEL.format(
+        tied=tied,
+        signatures=", ".join(f"({x.dtype}, {list(x.shape)})" for x in tensors.values()),
+        arguments=", ".join(["self.device", "self.resident", *(names[x.index] for x in snapshot.imported().inputs)]),
+        updates="".join(f"\n        {names[position]}.copy_({value})" for position, value in updates),
+        outputs=repr(nesting.fill(snapshot.output_tree, iter(outputs), plain=True)),
+    )

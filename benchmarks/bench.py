@@ -5,7 +5,11 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.util
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,6 +30,17 @@ _HEADINGS = (
     *("workload", "batch", "program", "ops", "movement", "DRAM MB", "L1 kB"),
     *("host ms", "first call s", "estimate ms", "samples/s"),
 )
+_FIRST_CALL = """
+import sys, time, torch
+from benchmarks import workloads
+from ttc.runtime.devices import open_device
+model, inputs = workloads.load(sys.argv[1])
+compiled = torch.compile(model, backend="ttc", options={"device": open_device("auto", None).handle})
+with torch.no_grad():
+    start = time.process_time()
+    compiled(*inputs)
+print(time.process_time() - start)
+"""
 
 
 def _seconds(run: Run, clock: Callable[[], float]) -> float:
@@ -57,17 +72,40 @@ def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[s
         yield "torch_ttnn", partial(compiled, *inputs), None
 
 
+def _first_call(name: str, cache: str) -> float:
+    """The CPU seconds of a new process's first call."""
+    command = [sys.executable, "-c", _FIRST_CALL, name]
+    return float(
+        subprocess.run(command, env=os.environ | {"TTC_CACHE_DIR": cache}, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def _cache_table(names: list[str]) -> None:
+    print(
+        f"A new process's first call, in CPU seconds, with the compile cache:\n{'workload':11}{'empty':>7}{'warm':>7}{'saved':>7}"
+    )
+    for name in names:
+        with tempfile.TemporaryDirectory() as cache:
+            empty, warm = _first_call(name, cache), _first_call(name, cache)
+        print(f"{name:11}{empty:7.1f}{warm:7.1f}{empty - warm:7.1f}", flush=True)
+
+
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(workloads.WORKLOADS), metavar="WORKLOAD")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     args = parser.parse_args()
+    if importlib.util.find_spec("ttnn") is None:
+        parser.exit(1, "The benchmark needs ttnn, and so Linux and Python 3.12.\n")
+    _cache_table(args.workloads)  # Before this process takes the card.
+    os.environ["TTC_CACHE_MB"] = "0"
     device = open_device("auto", None)
     if device.real is None:
-        parser.exit(1, "The benchmark needs ttnn, and so Linux and Python 3.12.\n")
+        parser.exit(1, "ttnn's mock device cannot open.\n")
     on_card = device.kind == "hardware"
-    print(f"{device.target.name}, {'a card' if on_card else 'the mock'}. The estimate is a roofline bound for an n150.")
+    chip = f"{device.target.name}, {'a card' if on_card else 'the mock'}"
+    print(f"\n{chip}. The estimate is a roofline bound for an n150.")
     print(_COLUMNS.format(*_HEADINGS))
     for name, batch in ((name, batch) for name in args.workloads for batch in args.batches):
         torch._dynamo.reset()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -47,7 +47,7 @@ class _Build:
 
 
 # Dynamo traces a function first for fixed sizes and later for any, and both graphs can come to the same module.
-_builds: WeakValueDictionary[Hashable, _Build] = WeakValueDictionary()
+_builds: WeakValueDictionary[tuple[str, Device, object], _Build] = WeakValueDictionary()
 
 
 def build(imported: Imported, options: Options, device: Device) -> _Build:

@@ -30,7 +30,7 @@ class Measured:
     """By ttnn's own graph capture, in one warm call."""
 
     device_operations: int
-    l1_bytes: int  # The peak in a core, with the kernels' own buffers.
+    l1_bytes: int  # The peak in a core, with the tensors that ttnn's ops make for themselves.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Findings:
     def to_json(self) -> dict[str, Any]:
         report, accuracy, measured = self.program.report, self.accuracy, self.measured
         memory = {name: getattr(report, name) for name in ("weight_bytes", "dram_bytes", "l1_bytes")}
-        memory |= {"l1_bytes_with_kernels": measured and measured.l1_bytes}
+        memory |= {"l1_bytes_measured": measured and measured.l1_bytes}
         found = {
             "model": self.model,
             "passed": not self.failures,
@@ -105,7 +105,7 @@ def _run(function: Callable[..., Any], program: Program, examples: tuple[Any, ..
         values = {f"output{pytree.keystr(path)}": x for path, x in pytree.tree_leaves_with_path(function(*inputs))}
     arguments = [*model.weights(), *pytree.tree_leaves(inputs)]
     values |= {program._labels[position]: arguments[position] for position in sorted(model.mutated)}
-    values = pytree.tree_map_only(torch.Tensor, lambda x: on_host(x).clone(), values)
+    values = {name: on_host(x).clone() if torch.is_tensor(x) else x for name, x in values.items()}
     for tensor, value in before:
         tensor.copy_(value)
     return values
@@ -129,7 +129,7 @@ def _measure(device: Device, run: Callable[[], object]) -> Measured | None:
     # Device operations have bare capitalised names, such as MatmulDeviceOperation and Pool2D.
     names = (node["params"]["name"] for node in nodes if node["node_type"] == "function_start")
     count = sum(name[0].isupper() and "::" not in name for name in names)
-    return Measured(count, graph.extract_resource_usage_per_core(nodes).peak_total)
+    return Measured(count, graph.extract_resource_usage_per_core(nodes).peak_l1)
 
 
 @torch.no_grad()
@@ -151,7 +151,8 @@ def check(
     if accuracy:
         exceeded = tolerance if max(errors.values(), default=0) > tolerance else None
         loss = find_loss(program._model.snapshot(), program._options, device, exceeded)
-        written = loss.reproducer and loss.reproducer.write(script or Path(tempfile.mkdtemp(prefix="ttc-fault-")))
+        if loss.reproducer:
+            written = loss.reproducer.write(script or Path(tempfile.mkdtemp(prefix="ttc-fault-")))
     refuses = options.get("fallback") == "error"
     return Findings(
         name, program, device.target, program._options.precision, tolerance, errors, measured, loss, written, refuses

@@ -23,7 +23,7 @@ from ttc.emit.program import definitions
 from ttc.runtime.devices import Device
 from ttc.shipping.snapshot import Snapshot
 
-_SCRIPT = '''"""Runs the ttnn calls of one op on the operands that they had, and exits with 1 if they differ from PyTorch."""
+_SCRIPT = '''"""Runs one op's ttnn calls on the operands that they had, and exits with 1 if they differ from PyTorch."""
 
 # {origin}
 

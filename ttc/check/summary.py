@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from ttc.dialects.origin import Origin
 from ttc.errors import printable
 from ttc.report import in_units
 
-_WIDTH, _INDENT = 120, 14
+_WIDTH, _INDENT = 118, 14
 _VALUES = {
     "hardware": "",
     "emulated": "; ttnn checks each call on a mock chip, and the CPU computes it",
@@ -86,7 +86,7 @@ def rows(findings: Findings) -> dict[str, list[str]]:
         "peak DRAM": [f"{_share(report.dram_bytes, target.dram)}, with {in_units(report.weight_bytes)} of weights"],
         "peak L1": [
             f"{_share(report.l1_bytes, target.l1)} in each core"
-            + (f"; {in_units(measured.l1_bytes)} with the kernels' own buffers" if measured else "")
+            + (f"; ttnn measures {in_units(measured.l1_bytes)}, with its scratch tensors" if measured else "")
         ],
         "accuracy": list(_accuracy(findings)) if findings.accuracy else [],
         "result": [f"FAILED: {'; '.join(findings.failures)}" if findings.failures else "passed"],
@@ -98,5 +98,5 @@ def rows(findings: Findings) -> dict[str, list[str]]:
 
 def to_screen(findings: Findings) -> str:
     found = rows(findings)
-    found["ttnn calls"] = textwrap.wrap(found["ttnn calls"][0], _WIDTH - _INDENT)
+    found["ttnn calls"] = re.findall(rf"\S.{{0,{_WIDTH - _INDENT}}}(?:,|$)", found["ttnn calls"][0])
     return "\n".join(f"{title:{_INDENT}}" + f"\n{'':{_INDENT}}".join(lines) for title, lines in found.items())

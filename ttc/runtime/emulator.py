@@ -13,6 +13,23 @@ from ttc.semantics import FUNCTIONS, Config, Constant, Tensor, make_ttnn
 from ttc.semantics.window import Prepared
 
 _SHAPE_IS_TTNNS_CHOICE = ("max_pool2d", "avg_pool2d")  # [N, H, W, C] when it works in slices.
+_DOWNLOADS = ("to_torch", "from_device")
+_READS = 4096  # The mock never empties its queue of reads, and hangs at the 8,193rd. Each shard is one.
+
+
+class _Reads:
+    """Downloads are real while the mock has room for them. After that, a host tensor of the same kind stands in."""
+
+    def __init__(self, ttnn: Any) -> None:
+        self._ttnn, self._left = ttnn, _READS
+
+    def __call__(self, path: str, tensor: Any) -> Any:
+        if self._ttnn.is_tensor_storage_on_device(tensor):
+            grid = tensor.device().compute_with_storage_grid_size()
+            self._left -= grid.x * grid.y if tensor.is_sharded() else 1
+            if self._left < 0:
+                tensor = self._ttnn.allocate_tensor_on_host(tensor.spec, tensor.device())
+        return getattr(self._ttnn, path)(tensor)
 
 
 def _to_real(ttnn: Any, value: Any) -> Any:
@@ -42,8 +59,10 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
         raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
 
 
-def _call(ttnn: Any, path: str, compute: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    real = attrgetter(path)(ttnn)(*_to_real(ttnn, args), **_to_real(ttnn, kwargs))
+def _call(
+    ttnn: Any, path: str, check: Callable[..., Any], compute: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    real = check(*_to_real(ttnn, args), **_to_real(ttnn, kwargs))
     result = compute(*args, **kwargs)
     if isinstance(result, torch.Tensor):
         if (result.shape, result.dtype) != (real.shape, real.dtype):
@@ -57,4 +76,9 @@ def _call(ttnn: Any, path: str, compute: Callable[..., Any], /, *args: Any, **kw
 
 
 def emulate(ttnn: Any) -> Any:
-    return make_ttnn({path: partial(_call, ttnn, path, compute) for path, compute in FUNCTIONS.items()})
+    reads = _Reads(ttnn)
+
+    def check(path: str, /, *args: Any, **kwargs: Any) -> Any:
+        return reads(path, *args, **kwargs) if path in _DOWNLOADS else attrgetter(path)(ttnn)(*args, **kwargs)
+
+    return make_ttnn({path: partial(_call, ttnn, path, partial(check, path), f) for path, f in FUNCTIONS.items()})

@@ -69,7 +69,7 @@ def fill(tree: Tree, leaves: Iterator[Any], *, plain: bool = False) -> Any:
     if kind in ("dict", "record"):
         return (dict if plain or kind == "dict" else Record)(zip(keys, children, strict=True))
     if kind == "namedtuple" and not plain:
-        return namedtuple("Fields", keys, rename=True)(*children)  # type: ignore[misc]
+        return namedtuple("Fields", keys, rename=True)(*children)
     return children if kind == "list" else tuple(children)
 
 

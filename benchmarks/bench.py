@@ -81,9 +81,8 @@ def _first_call(name: str, cache: str) -> float:
 
 
 def _cache_table(names: list[str]) -> None:
-    print(
-        f"A new process's first call, in CPU seconds, with the compile cache:\n{'workload':11}{'empty':>7}{'warm':>7}{'saved':>7}"
-    )
+    print("A new process's first call, in CPU seconds, by the state of the compile cache.")
+    print(f"{'workload':11}{'empty':>7}{'warm':>7}{'saved':>7}")
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
             empty, warm = _first_call(name, cache), _first_call(name, cache)

@@ -101,15 +101,19 @@ def test_a_fault_in_a_late_iteration(plant, examine, device, monkeypatch):
     def f(x, limit):
         def body(i, h):
             grown = h * 2
-            return i + 1, grown + grown.abs().sqrt() / (x + 1).exp()
+            return i + 1, grown + grown.sum(-1, keepdim=True) / (x + 3).exp()
 
         return torch.while_loop(lambda i, h: i < limit, body, (torch.tensor(0), x.clone()))[1]
 
     inputs = torch.ones(3, 5), torch.tensor(6)
-    plant("sqrt", lambda x, **_: x.data.max() > 12)
+    plant("sum", lambda x, *_, **__: x.data.max() > 12)
     found = examine(f, *inputs)
     culprit = found.accuracy.culprit
-    assert (culprit.origin.op, culprit.origin.line, culprit.run) == ("aten.sqrt", inspect.getsourcelines(f)[1] + 3, 4)
+    assert (culprit.origin.op, culprit.origin.line, culprit.run) == (
+        "aten.sum.dim_IntList",
+        inspect.getsourcelines(f)[1] + 3,
+        4,
+    )
     assert culprit.error_before < 1e-4 < 0.09 < culprit.error_after
     assert scripts_error(found.script, device, monkeypatch) > 1
 

@@ -60,9 +60,9 @@ def _warm_seconds(runs: dict[str, Run], clock: Callable[[], float]) -> dict[str,
 
 def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[str, Run, dict[str, Any] | None]]:
     """Each has a model of its own, so that it uploads its own weights. One of ttc's comes with its options."""
-    for label, options in (("ttc", {}), ("ttc, opt_level=0", {"opt_level": 0})):
+    for label, changes in (("ttc", {}), ("ttc, opt_level=0", {"opt_level": 0})):
         model, inputs = workloads.load(name, batch)
-        options = {"device": handle, "fallback": "error", **options}
+        options: dict[str, Any] = {"device": handle, "fallback": "error", **changes}
         yield label, partial(torch.compile(model, backend="ttc", dynamic=False, options=options), *inputs), options
     if name in by_hand.PROGRAMS:
         yield "by hand", by_hand.PROGRAMS[name](ttnn, handle, batch), None

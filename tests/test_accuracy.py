@@ -144,7 +144,8 @@ def test_an_op_that_magnifies_rounding(examine):
 
 def test_random_numbers_and_fallbacks_are_no_fault(examine):
     found = examine(lambda x: (x + torch.rand_like(x)).lgamma().exp(), torch.rand(9) + 1, fallback="warn")
-    assert (found.failures, found.accuracy.compared > 1) == ([], True)
+    assert (found.accuracy.culprit, found.accuracy.compared > 1) == (None, True)
+    assert "random numbers are not PyTorch's" in to_screen(found)
 
 
 @pytest.mark.slow

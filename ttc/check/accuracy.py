@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -99,6 +99,7 @@ class _Comparison:
         self._copies: dict[SSAValue, list[OpResult]] = defaultdict(list)  # By aten value.
         for value, twin in self._twins.items():
             self._copies[twin.value].append(value)
+        self._random = {x for x in self._twins if any(op.is_random and not op.is_pure for op in self._span(x)[0])}
         self.complete, self._seen = True, defaultdict[SSAValue, list[torch.Tensor]](list)
         self._record()
         self.own = self._compare(following=True)
@@ -138,11 +139,14 @@ class _Comparison:
                 if run > len(self._seen[value]):
                     continue
                 got, want = self._seen[value][run - 1], results[index]
-                error = error_of(got, want) if isinstance(value.op, tt.TtOp) else 0  # PyTorch's may be random.
+                is_given = not isinstance(value.op, tt.TtOp) or value in self._random
+                error = 0 if is_given else error_of(got, want)
                 is_first = following and not found and error > 0 and error > self._limit(value)
                 steps.append(_Step(value, run, error, want if is_first else None))
                 found |= is_first
-                if following and (want.is_floating_point() or not found):  # A wrong index would be an error.
+                if value in self._random or (
+                    following and (want.is_floating_point() or not found)
+                ):  # A wrong index would be an error.
                     results[index] = got.to(want.dtype).contiguous()
 
         ops = dict.fromkeys(twin.value.op for twin in self._twins.values())
@@ -152,9 +156,9 @@ class _Comparison:
     def origin(self, step: _Step) -> Origin:
         return Origin.of(step.value.op)
 
-    def _span(self, step: _Step) -> tuple[list[Operation], list[OpResult]]:
-        """The aten ops that the step computes, and the compared values that they start from."""
-        ops, starts = [self._twins[step.value].value.op], []
+    def _span(self, result: OpResult) -> tuple[list[aten.AtenOp], list[OpResult]]:
+        """The aten ops behind a result, and the compared values that they start from."""
+        ops, starts = [cast(aten.AtenOp, self._twins[result].value.op)], []
         for op in ops:
             for value in op.operands:
                 if self._copies.get(value):
@@ -164,11 +168,11 @@ class _Comparison:
         return ops[::-1], starts
 
     def _error_before(self, step: _Step) -> float:
-        keys = ((value, step.run if _depth(value.op) else 1) for value in self._span(step)[1])
+        keys = ((value, step.run if _depth(value.op) else 1) for value in self._span(step.value)[1])
         return max((self._so_far.get(key, 0) for key in keys), default=0)
 
     def _culprit(self, step: _Step, kind: str) -> Culprit:
-        computing = (op for op in self._span(step)[0] if op.name.split(".")[1] not in _REARRANGING)
+        computing = (op for op in self._span(step.value)[0] if op.name.split(".")[1] not in _REARRANGING)
         others = tuple(dict.fromkeys(origin for origin in map(Origin.of, computing) if origin != self.origin(step)))
         errors = self._error_before(step), self._so_far.get((step.value, step.run), step.error), step.error
         calls = tuple(dict.fromkeys(f"ttnn.{op.ttnn}" for op in self._calls(step.value)))
@@ -199,7 +203,7 @@ def _is_constant(value: SSAValue, depth: int = 4) -> bool:
     """Whether it is a weight, or a few ops away from weights alone."""
     if not isinstance(value.owner, aten.AtenOp):
         return weight_name(value) is not None
-    return depth > 0 and all(_is_constant(x, depth - 1) for x in value.owner.operands)
+    return depth > 0 and value.owner.is_pure and all(_is_constant(x, depth - 1) for x in value.owner.operands)
 
 
 def find_loss(snapshot: Snapshot, options: Options, device: Device, tolerance: float | None) -> Accuracy:

@@ -91,7 +91,9 @@ def rows(findings: Findings) -> dict[str, list[str]]:
         "accuracy": list(_accuracy(findings)) if findings.accuracy else [],
         "result": [f"FAILED: {'; '.join(findings.failures)}" if findings.failures else "passed"],
     }
-    if findings.error > findings.tolerance and not findings.accuracy:
+    if findings.error > findings.tolerance and "rand" in report.ops:
+        found["result"].append("the device's random numbers are not PyTorch's; is the model in eval mode?")
+    elif findings.error > findings.tolerance and not findings.accuracy:
         found["result"].append("--accuracy finds the op at which the error jumps")
     return {title: list(map(printable, lines)) for title, lines in found.items() if lines}
 

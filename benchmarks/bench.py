@@ -40,6 +40,8 @@ with torch.no_grad():
     start = time.process_time()
     compiled(*inputs)
 print(time.process_time() - start)
+del compiled
+torch._dynamo.reset()
 """
 
 

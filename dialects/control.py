@@ -103,7 +103,8 @@ class ControlOp(CallOp):
         raise NotImplementedError
 
     def verify_value(self, value: SSAValue) -> None:
-        verify_host_value(value)
+        if value.type.name != "tt.stack":
+            verify_host_value(value)
 
     def verify_(self) -> None:
         super().verify_()
@@ -152,6 +153,7 @@ class CondOp(ControlOp):
 class LoopOp(ControlOp):
     """The carries come first among the operands, the results, each region's arguments and the body's yield."""
 
+    is_loop = True
     carries: Any
 
     @property

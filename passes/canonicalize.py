@@ -66,7 +66,10 @@ def convert_while_uploading(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
     source, wanted = dtype_of(upload.input), dtype_of(op.result)
     if wanted != upload.dtype and (source not in _HOLDS[upload.dtype] or (is_float(source) and not is_float(wanted))):
         return None
-    return b.copy(upload, **tt.spec_of(op.result)._asdict()).result
+    shape, dtype, layout, memory, split = tt.spec_of(op.result)
+    return (
+        None if split and not shape else b.copy(upload, shape=shape, dtype=dtype, layout=layout, memory=memory).result
+    )
 
 
 @rules.on(tt.PoolOp, tt.Conv2dOp)
@@ -96,7 +99,9 @@ def convert_while_downloading(b: Builder, op: tt.ToTorchOp) -> SSAValue | None:
     earlier: Any = producer(op.input, tt.ReshapeOp) or producer(op.input, tt.ToLayoutOp)
     if op.dtype == "i1":  # Every dtype holds zeros and ones.
         earlier = earlier or producer(op.input, tt.TypecastOp)
-    return None if earlier is None else b.copy(op, input=earlier.input).result
+    if earlier is None or (op.parts and not shape_of(earlier.input)):
+        return None
+    return b.copy(op, input=earlier.input).result
 
 
 @dataclass(frozen=True)

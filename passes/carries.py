@@ -28,7 +28,7 @@ _REVERSIBLE = (tt.ReshapeOp, tt.PermuteOp, tt.ToLayoutOp, tt.ToMemoryOp)
 def _undo(b: Builder, conversion: tt.TtOp, value: SSAValue) -> SSAValue:
     if isinstance(conversion, tt.PermuteOp):
         return b.permute(value, inverse(conversion.dims))
-    shape, _, layout, memory = tt.spec_of(conversion.operands[0])
+    shape, _, layout, memory, _ = tt.spec_of(conversion.operands[0])
     return b.to_memory(b.to_layout(b.reshape(value, shape), layout), memory)
 
 

@@ -37,7 +37,7 @@ def is_host_constant(value: SSAValue) -> bool:
 def is_constant(value: SSAValue) -> bool:
     """Whether a ttnn tensor is the plain upload of such a tensor."""
     upload = producer(value, tt.FromTorchOp)
-    return upload is not None and not upload.saturate and is_host_constant(upload.input)
+    return upload is not None and not upload.saturate and not upload.parts and is_host_constant(upload.input)
 
 
 def _on_host(b: Builder, value: Any) -> Any:
@@ -51,7 +51,7 @@ def _on_host(b: Builder, value: Any) -> Any:
 
 
 def _upload(b: Builder, host: SSAValue, like: SSAValue) -> SSAValue:
-    return b(tt.FromTorchOp, host, *tt.spec_of(like))
+    return b(tt.FromTorchOp, host, *tt.spec_of(like)[:4])
 
 
 @rules.on(*_ATEN_TWINS)

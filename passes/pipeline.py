@@ -30,6 +30,7 @@ from ttc.passes.fuse_rotary import FuseRotary
 from ttc.passes.hoist import HoistWeights
 from ttc.passes.invariants import HoistInvariants
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
+from ttc.passes.mesh import Distribute
 from ttc.passes.outline_traces import OutlineTraces
 from ttc.passes.plan_memory import PlanMemory
 from ttc.passes.prepare_convolutions import PrepareConvolutions
@@ -72,6 +73,7 @@ class AtenToTtnn(ModulePass):
         levels: list[tuple[bool, list[ModulePass]]] = [
             (self.opt_level > 0, [cse, Recognize()]),
             (True, [ConvertAtenToTt(self.target, self.precision), DeadCodeElimination(), cse]),
+            (True, [Distribute()]),
             (self.opt_level > 0, [*images, *fusions]),
             (True, [dtype, rank]),
             (self.opt_level > 0, [canonicalize, ChooseLayouts()]),

@@ -24,13 +24,16 @@ HAS_TTNN = importlib.util.find_spec("ttnn") is not None
 def pytest_addoption(parser):
     parser.addoption("--device", default="emulated" if HAS_TTNN else "reference", help="ttc's device option")
     parser.addoption("--target", default="wormhole", help="ttc's target option")
+    parser.addoption("--chips", type=int, default=1, help="ttc's chips option")
     parser.addoption("--hardware", action="store_true", help="run each test on ttnn's device, in its own process")
     parser.addoption("--confirmed", help="with --hardware: a file to which the ttnn calls of passed tests are added")
     parser.addoption("--samples", type=int, default=2, help="how many of OpInfo's samples, for each op and dtype")
 
 
 def pytest_configure(config):
-    harness.OPTIONS.update(device=config.getoption("device"), target=config.getoption("target"))
+    harness.OPTIONS.update(
+        device=config.getoption("device"), target=config.getoption("target"), chips=config.getoption("chips")
+    )
     if config.getoption("hardware"):
         harness.OPTIONS.update(device="hardware", target=None)
         config.pluginmanager.register(OnHardware(config.getoption("confirmed")))
@@ -66,7 +69,7 @@ def uploads(monkeypatch):
 
 @pytest.fixture
 def device():
-    return open_device(harness.OPTIONS["device"], harness.OPTIONS["target"])
+    return open_device(harness.OPTIONS["device"], harness.OPTIONS["target"], harness.OPTIONS["chips"])
 
 
 @pytest.fixture

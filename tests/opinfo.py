@@ -74,7 +74,12 @@ def _widened(function, tensors, want):
     return tree_map(lambda a, b: a.to(b.dtype) if torch.is_tensor(b) else b, wide, want)
 
 
+def _as_dense_reals(x):
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense()
+
+
 def _agrees(got, want):
+    got, want = tree_map_only(torch.Tensor, _as_dense_reals, (got, want))
     try:
         assert_close(got, want, TOLERANCE)
     except AssertionError:
@@ -152,10 +157,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--samples", type=int, default=3, help="for each op and dtype")
+    parser.add_argument("--start", type=int, default=0, help="the position of the first op")
     parser.add_argument("--device", default="emulated")
     args = parser.parse_args()
     OPTIONS["device"], totals = args.device, Counter()
-    for info in (info for info in op_db if not args.names or info.name in args.names):
+    for info in (info for info in op_db[args.start :] if not args.names or info.name in args.names):
         for dtype, verdict, reason, is_core in verdicts(info, args.samples):
             totals[verdict, is_core] += 1
             print(

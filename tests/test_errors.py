@@ -17,7 +17,7 @@ from ttc.runtime import devices
         ({"target": "quasar"}, "'wormhole', 'blackhole', 'grayskull'"),
         ({"fallback": True}, "'warn', 'error'"),
         ({"opt_level": True}, "2, 1, 0"),
-        ({"chips": 2}, "chips=2"),
+        ({"chips": 0}, "chips must be a whole number"),
         ({"device": "cuda"}, "'auto', 'hardware', 'emulated', 'reference' or an open ttnn device, not 'cuda'"),
         ({"device": torch.ones(2)}, "not a torch.Tensor"),
     ],

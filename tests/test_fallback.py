@@ -1,9 +1,7 @@
 """What ttc cannot lower runs in PyTorch with one warning, or is refused. It is never wrong."""
 
-import copy
 import inspect
 import re
-import warnings
 
 import pytest
 import torch
@@ -11,8 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import ttc
-from benchmarks.workloads import vary_batch_norms
-from tests.harness import BFLOAT16, FLOAT32, assert_close, check, compiled, program
+from tests.harness import FLOAT32, assert_close, check, compiled, program
 
 
 @torch.library.custom_op("ttc_tests::shift", mutates_args=())
@@ -54,7 +51,7 @@ def test_error_raises_instead(front_door):
 CASES = {
     "ttc_tests.shift": (lambda x: shift(x * 2, by=0.5)[1] + 1, torch.randn(3)),
     "linalg": (lambda x: torch.linalg.inv(x * 2).abs(), torch.eye(3) + 1),
-    "ceil mode": (nn.MaxPool2d(2, 2, ceil_mode=True), torch.randn(1, 8, 1, 4)),
+    "miss the image": (nn.MaxPool2d(2, 1, 1, dilation=2), torch.randn(1, 8, 1, 4)),
     "slice takes rows": (lambda x: (x[:, 1:] * 2, x[:, ::2] * 2), torch.randn(1, 200_000)),
     "pad takes rows": (lambda x: F.pad(x, (0, 3)), torch.randn(1, 200_000)),
     "repeat takes rows": (lambda x: x.repeat(2, 1), torch.randn(1, 200_000)),
@@ -64,7 +61,6 @@ CASES = {
     "float64": (lambda x: x + 1e-12, torch.ones(3, dtype=torch.float64)),
     "uint8": (lambda x: x + 200, torch.tensor([100], dtype=torch.uint8)),
     "does not fit int32": (lambda x: x * 2**40, torch.arange(3)),
-    "no kernel for i32": (lambda x: F.conv2d(x, x), torch.randint(5000, (1, 1, 3, 3))),
     "storage": (lambda x: (x * 2)[:, ::2].as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
     "depends on the data": (lambda x: x[x > 0] * 2, torch.randn(9)),
     "cond at .* depends on the data": (lambda x: torch.cond(x[0] > 0, lambda: x[1:] * 2, lambda: x * 2), torch.ones(4)),
@@ -103,45 +99,3 @@ def test_random_ops_are_neither_merged_nor_hoisted():
 def test_pytorchs_own_error_keeps_its_type():
     with pytest.warns(ttc.FallbackWarning), pytest.raises(torch.linalg.LinAlgError):
         compiled(lambda x: torch.linalg.cholesky(x * 1), fallback="warn")(-torch.eye(3))
-
-
-def gradients(run, model, x):
-    model.zero_grad()
-    torch.manual_seed(1)
-    run(x).square().sum().backward()
-    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
-
-
-def network(dropout=0.0):
-    layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.MaxPool2d(2), nn.Flatten(2), nn.Linear(9, 32)
-    return vary_batch_norms(
-        nn.Sequential(*layers, nn.TransformerEncoderLayer(32, 1, 32, dropout, batch_first=True), nn.Linear(32, 2))
-    )
-
-
-def test_with_gradients_on_the_forward_pass_stays_on_the_device():
-    model, x = network(), torch.randn(2, 3, 8, 8)
-    y = compiled(model)(x)
-    assert_close(y, model(x), BFLOAT16)
-    with pytest.raises(ttc.TtcError, match="backward"):
-        y.sum().backward()
-
-
-@pytest.mark.parametrize("training", [False, True])
-def test_the_backward_pass_falls_back(training):
-    model, x = network().train(training), torch.randn(2, 3, 8, 8)
-    twin = copy.deepcopy(model)
-    with pytest.warns(ttc.FallbackWarning) as caught:
-        got = gradients(compiled(model, fallback="warn"), model, x)
-    assert sum("backward pass" in str(warning.message) for warning in caught) == 1
-    assert_close(got, gradients(twin, twin, x), 0.1)
-    assert_close(list(model.buffers()), list(twin.buffers()), BFLOAT16)
-
-
-def test_dropout_has_one_mask_forward_and_backward():
-    x = torch.ones(200, requires_grad=True)
-    with warnings.catch_warnings(action="ignore", category=ttc.FallbackWarning):
-        y = compiled(lambda x: F.dropout(x, 0.5), fallback="warn")(x)
-        y.sum().backward()
-    assert 0 < y.count_nonzero() < 200
-    assert torch.equal(x.grad, y)

@@ -150,3 +150,13 @@ def test_compiling_again_sees_any_write(uploads):
     first(rows)
     table.weight.data[3].zero_()
     assert not program(table, rows.repeat(2))(rows.repeat(2)).any()
+
+
+@torch.no_grad()
+def test_a_write_through_an_earlier_numpy_view_needs_a_refresh():
+    model, x = nn.Linear(40, 3), torch.ones(1, 40)
+    view, run = model.weight.detach().numpy(), compiled(model)
+    run(x)
+    view[1, 17] = 99
+    ttc.refresh_weights()
+    assert_close(run(x), model(x), MATRIX_UNIT)

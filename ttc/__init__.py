@@ -7,8 +7,10 @@ from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
     from ttc.huggingface import static_cache
+    from ttc.loops import while_loop
     from ttc.program import Program, compile, load
     from ttc.runtime.device_tensor import to_device
+    from ttc.runtime.weights import refresh_weights
 
 __all__ = [
     "FallbackWarning",
@@ -18,16 +20,20 @@ __all__ = [
     "TtcError",
     "compile",
     "load",
+    "refresh_weights",
     "static_cache",
     "to_device",
+    "while_loop",
 ]
 
 _NEEDS_TORCH = {
     "Program": "ttc.program",
     "compile": "ttc.program",
     "load": "ttc.program",
+    "refresh_weights": "ttc.runtime.weights",
     "static_cache": "ttc.huggingface",
     "to_device": "ttc.runtime.device_tensor",
+    "while_loop": "ttc.loops",
 }
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import torch
 from torch.fx import GraphModule
 
 from ttc.capture.aot import Runner, capture
@@ -24,30 +25,45 @@ from ttc.runtime.devices import open_device
 from ttc.specializations import Specializations
 
 
-class _Compilation:
-    """What the forward and backward graphs of one Dynamo graph share."""
+def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
+    """For the forward and the backward graph of one Dynamo graph."""
+    caller, policy = calling_line(), FallbackPolicy(options.fallback)
+    compile = partial(
+        CompiledGraph, options=options, device=open_device(options.device, options.target, options.chips), policy=policy
+    )
 
-    def __init__(self, options: Options) -> None:
-        self.options, self.caller = options, calling_line()
-        self.device, self.policy = open_device(options.device, options.target), FallbackPolicy(options.fallback)
+    def in_pytorch(graph: GraphModule, error: NotImportable) -> Runner:
+        fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
 
-    def in_pytorch(self, graph: GraphModule, fallback: Fallback, what: str = "its whole graph") -> Runner:
         def run(args: Sequence[Any]) -> Any:
-            self.policy.notify(fallback, what)
+            policy.notify(fallback, "its whole graph")
             return graph(*map(on_host, args))
 
         return run
 
-    def forward(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
-        def refuse(error: NotImportable) -> Runner:
-            return self.in_pytorch(graph, Fallback(**vars(origin_of(error.node, self.caller)), reason=error.reason))
+    return lambda graph, weight_names: Specializations(graph, weight_names, caller, compile, partial(in_pytorch, graph))
 
-        compile = partial(CompiledGraph, options=self.options, device=self.device, policy=self.policy)
-        return Specializations(graph, weight_names, self.caller, compile, refuse)
 
-    def backward(self, graph: GraphModule) -> Runner:
-        fallback = Fallback("the backward pass of the call", "", *self.caller, "ttc does not compile backward graphs")
-        return self.in_pytorch(graph, fallback, "it")
+def _refuse_create_graph(*_: object) -> None:
+    if torch.is_grad_enabled():
+        file, line = calling_line()
+        rule = "ttc has no gradients of gradients, which create_graph=True asks for"
+        raise TtcError(f"the backward pass at {file}:{line}: {rule}. Run that part of the model without ttc")
+
+
+def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch notices a second differentiation only for some graphs, and for the others leaves its terms out."""
+
+    def call(*args: Any) -> Any:
+        results = run(*args)
+        for step in {getattr(result, "grad_fn", None) for result in results} if torch.is_grad_enabled() else ():
+            while step and "View" in step.name():
+                step = step.next_functions[0][0]
+            if step and step.name() == "CompiledFunctionBackward":
+                step.register_prehook(_refuse_create_graph)
+        return results
+
+    return call
 
 
 def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
@@ -66,8 +82,7 @@ def backend(
         return {index: names.get(index) or "weight" for index in static}
 
     try:
-        compilation = _Compilation(_parse(options, mode))
-        return capture(graph, examples, weight_names, compilation.forward, compilation.backward)
+        return _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
     except TtcError as error:
         return _raiser(error)
 

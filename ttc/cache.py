@@ -36,6 +36,7 @@ class Compiled:
     source: Source
     report: Report
     input_types: list[str | None]  # Of the arguments of @forward that are ttnn tensors.
+    result_types: list[str]
 
     @classmethod
     def from_json(cls, text: bytes) -> Compiled:
@@ -43,7 +44,8 @@ class Compiled:
         source, report = fields["source"], fields["report"]
         origins = {int(line): Origin(**origin) for line, origin in source["origins"].items()}
         recipes = (Recipe(x["steps"], tuple(x["weights"]), tuple(x["lines"]), x["result"]) for x in source["recipes"])
-        report |= {"fallbacks": tuple(Fallback(**x) for x in report["fallbacks"]), "rounded": tuple(report["rounded"])}
+        report |= {name: tuple(report[name]) for name in ("rounded", "split")}
+        report["fallbacks"] = tuple(Fallback(**x) for x in report["fallbacks"])
         return cls(**fields | {"source": Source(source["text"], origins, tuple(recipes)), "report": Report(**report)})
 
 

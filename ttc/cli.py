@@ -17,7 +17,7 @@ from ttc.errors import TtcError, printable
 from ttc.options import CHOICES
 
 PASSED, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
-_OPTIONS = ("device", "target", "precision", "opt_level", "fallback", "keep_on_host", "dump_ir")
+_OPTIONS = ("device", "target", "precision", "opt_level", "fallback", "chips", "keep_on_host", "dump_ir")
 
 
 def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--precision", choices=CHOICES["precision"])
     add("--opt-level", type=int, choices=CHOICES["opt_level"])
     add("--fallback", choices=CHOICES["fallback"], help="with error, a fallback fails the check")
+    add("--chips", type=_at_least(int, 1), help="how many to split it over")
     add("--keep-on-host", action="append", metavar="NAME", help="an op, module or FILE:LINE for PyTorch to run")
     add("--dump-ir", metavar="FOLDER", help="write the IR after each pass")
     add = check.add_argument_group("the inputs of an hf: model").add_argument

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
+import torch
 from xdsl.dialects.builtin import ModuleOp
 
 from ttc.cache import Compiled, cached, key_of
-from ttc.capture.importer import Argument, Imported, Returned
+from ttc.capture import stacks
+from ttc.capture.importer import Argument, Imported, Returned, Saved
 from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import tt
 from ttc.dialects.program import FORWARD, functions
@@ -35,8 +37,10 @@ def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
         module = imported.clone()
         keep_on_host(module, options.keep_on_host)
         legal = fit(module, options, device)
-        types = [str(x.type) if tt.is_ttnn(x) else None for x in functions(legal)[FORWARD].args]
-        return Compiled(to_text(module), to_text(legal), emit(legal), make_report(legal, device.kind), types)
+        forward = functions(legal)[FORWARD]
+        inputs = [str(x.type) if tt.is_ttnn(x) else None for x in forward.args]
+        results = list(map(str, forward.function_type.outputs))
+        return Compiled(to_text(module), to_text(legal), emit(legal), make_report(legal, device.kind), inputs, results)
 
 
 @dataclass(eq=False)
@@ -52,10 +56,8 @@ _builds: WeakValueDictionary[tuple[str, Device, object], _Build] = WeakValueDict
 
 def build(imported: Imported, options: Options, device: Device) -> _Build:
     module, l1_in_use = imported.module, device.l1_in_use()
-    tt.set_target(module, device.target)
-    key = key_of(
-        to_text(module), options.pipeline.passes(), options.keep_on_host, options.chips, device.kind, l1_in_use
-    )
+    tt.set_target(module, replace(device.target, dram=min(device.target.dram, options.dram or device.target.dram)))
+    key = key_of(to_text(module), options.pipeline.passes(), options.keep_on_host, device.kind, l1_in_use)
     if (found := _builds.get((key, device, options.dump_ir))) is None:
         compile = partial(_compile, module, options, device)
         compiled = cached(key, compile) if options.dump_ir is None else compile()
@@ -89,6 +91,14 @@ class CompiledGraph:
         for fallback in self.compiled.report.fallbacks:
             self._policy.notify(fallback)
 
+    def _saved(self, saved: Saved, value: Any) -> Any:
+        if saved.dtype == stacks.STACK:
+            return stacks.token(value)
+        if isinstance(value, torch.Tensor):
+            return value
+        route = transfer(saved.type, self.compiled.result_types[saved.index], self._device, self._options.precision)
+        return DeviceTensor.holding(value, route, like=torch.empty(saved.shape, dtype=saved.dtype))
+
     @exclusive
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         if self._device.l1_in_use() > self._build.l1_in_use:  # The plan was tried with more room.
@@ -98,12 +108,15 @@ class CompiledGraph:
         if DeviceTensor in map(type, weights):  # A view of one.
             weights = list(map(on_host, weights))
         inputs = [
-            args[x.index].on_device(transfers[x]) if x in transfers else on_host(args[x.index]) for x in imported.inputs
+            args[x.index].on_device(transfers[x]) if x in transfers else stacks.items(on_host(args[x.index]))
+            for x in imported.inputs
         ]
         results = self._build.executable(weights, inputs)
         laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results)
 
         def output(x: Any) -> Any:
+            if isinstance(x, Saved):
+                return self._saved(x, results[x.index])
             if isinstance(x, Returned) and x.updated in transfers:
                 return DeviceTensor.holding(results[x.index], transfers[x.updated], like=args[x.updated.index])
             if isinstance(x, Argument | Returned):

@@ -41,13 +41,14 @@ def _relent(module: ModuleOp, failed: Operation, reason: str) -> None:
 
 
 def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
-    report = make_report(legal, device.kind)
-    if report.dram_bytes > device.target.dram:
+    report, target = make_report(legal, device.kind), tt.target_of(legal)
+    if report.dram_bytes > target.dram:
         weights, others = map(in_units, (report.weight_bytes, report.dram_bytes - report.weight_bytes))
         smaller = {"keep": ' or precision="bfloat16"', "bfloat16": ' or precision="bfloat8"'}.get(options.precision, "")
         raise TtcError(
             f"the model needs {in_units(report.dram_bytes)} of DRAM, {weights} for weights and {others} for "
-            f"activations, but the chip has {in_units(device.target.dram)}. Use smaller inputs{smaller}"
+            f"activations, but the chip has {in_units(target.dram)}. Use smaller inputs{smaller}, or split it "
+            f"with chips={2 * target.chips}"
         )
 
 

@@ -18,7 +18,6 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "fallback": ("warn", "error"),
     "opt_level": OPT_LEVELS,
     "trace": (False, True),
-    "chips": (1,),
 }
 
 
@@ -31,6 +30,7 @@ class Options:
     opt_level: int = 2
     trace: bool = False
     chips: int = 1
+    dram: int | None = None
     keep_on_host: tuple[str, ...] = ()
     dump_ir: str | os.PathLike[str] | None = None
 
@@ -48,6 +48,13 @@ class Options:
             if choices and not any(type(value) is type(choice) and value == choice for choice in choices):
                 valid = ", ".join(repr(choice) for choice in choices if choice is not None)
                 raise OptionError(f"ttc does not support {name}={value!r}; the valid values are {valid}")
+        for name in ("chips", "dram"):
+            if (
+                name in given
+                and not (type(count := given[name]) is int and count > 0)
+                and (name, count) != ("dram", None)
+            ):
+                raise OptionError(f"{name} must be a whole number above zero, not {count!r}")
         if not isinstance(folder := given.get("dump_ir"), str | os.PathLike | None):
             raise OptionError(f"dump_ir must be the path of a folder, not {folder!r}")
         kept = given.get("keep_on_host", ())

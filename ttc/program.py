@@ -75,9 +75,7 @@ class _Traced:
         self.output_structure, self.switched_mode = exported.output_structure, exported.switched_mode
         names, examples = dict(enumerate(self.names)), [*self.weights(), *self.inputs]
         with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=exported.shape_env))):
-            self.run = capture(
-                exported.graph, examples, lambda _: names, self._compile, _no_backward, ignore_shape_env=True
-            )
+            self.run = capture(exported.graph, examples, lambda _: names, self._compile, ignore_shape_env=True)
         self._on_device = Specializations.on_device((*self.weights(), *pytree.tree_leaves(example_inputs)))
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
@@ -203,11 +201,7 @@ class Program:
         snapshot, source = self._model.snapshot(), self.source
         if snapshot.on_device:
             source = build(snapshot.with_host_inputs().imported(), self._options, self._device).compiled.source.text
-        write_folder(folder, snapshot, self._options, source)
-
-
-def _no_backward(graph: GraphModule) -> Runner:
-    raise TtcError('ttc.compile is for inference; use torch.compile(backend="ttc") for gradients')
+        write_folder(folder, snapshot, replace(self._options, chips=self._device.target.chips), source)
 
 
 def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **options: Any) -> Program:
@@ -218,7 +212,7 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
         raise TtcError(f"example_inputs must be a tuple such as (x,), not a {type(example_inputs).__name__}")
     parsed = Options.parse(options)
     with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
-        device = open_device(parsed.device, parsed.target)
+        device = open_device(parsed.device, parsed.target, parsed.chips)
         program = Program(traced := _Traced(model, example_inputs, parsed, device), parsed, device)
     weakref.finalize(program, traced.release).atexit = False
     require_matches(program._graph.imported.module, parsed.keep_on_host)
@@ -233,6 +227,7 @@ def load(folder: str | os.PathLike[str], **options: Any) -> Program:
     with LOCK, stage("loading the program"):
         snapshot, saved = read_folder(folder)
         require_matches(snapshot.module, given.keep_on_host)
-        parsed = Options.parse(saved | ({"target": None} if is_card(given.device) else {}) | options)
-        device = open_device(parsed.device, parsed.target)
+        saved |= {"target": None} if is_card(given.device) else {}
+        parsed = Options.parse(saved | ({} if isinstance(given.device, str) else {"chips": 1}) | options)
+        device = open_device(parsed.device, parsed.target, parsed.chips)
         return Program(_Loaded(snapshot, parsed, device), parsed, device)

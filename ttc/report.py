@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin
 from ttc.dialects.program import FORWARD, PREPARE, functions, is_resident
+from ttc.dialects.tensors import shape_of
 from ttc.errors import printable
 from ttc.passes.sharding import bytes_per_core
 
@@ -47,15 +48,20 @@ class Report:
     activation_bytes: int  # The most that are alive at once, without ttnn's own scratch buffers.
     dram_bytes: int  # The peak, with the weights.
     l1_bytes: int  # The peak in each core.
+    chips: int  # The sizes are those of each.
+    split: tuple[str, ...]  # The inputs and weights of which each chip has a share.
 
     def __str__(self) -> str:
         calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
         lines = [
-            f"device       {self.device} {self.target}",
+            f"device       {self.device} {self.target}" + f", {self.chips} chips, each with" * (self.chips > 1),
             f"ttnn calls   {sum(self.ops.values())}: {calls}",
             f"memory       {in_units(self.weight_bytes)} of weights, {in_units(self.activation_bytes)} of activations",
         ]
-        for title, entries in (("fallbacks", self.fallbacks), ("to bfloat16", self.rounded)):
+        lists = {"fallbacks": self.fallbacks, "to bfloat16": self.rounded} | (
+            {"split": self.split} if self.chips > 1 else {}
+        )
+        for title, entries in lists.items():
             lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]
         return "\n".join(lines)
 
@@ -112,6 +118,10 @@ def memory_use(module: ModuleOp) -> list[Usage]:
     return list(_usage(forward.body.block, sum(given, Counter()), target))
 
 
+def _split(upload: tt.FromTorchOp) -> str:
+    return f"{list(shape_of(upload.input))} into {list(upload.shape)}, for {Origin.of(upload)}"
+
+
 def make_report(module: ModuleOp, device: str) -> Report:
     found = functions(module)
     forward = list(found[FORWARD].walk())
@@ -134,4 +144,6 @@ def make_report(module: ModuleOp, device: str) -> Report:
         activation_bytes=max(x.total for x in usage),
         dram_bytes=weight_bytes + max(x.dram for x in usage),
         l1_bytes=max(x.l1 for x in usage),
+        chips=tt.target_of(module).chips,
+        split=tuple(dict.fromkeys(_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)),
     )

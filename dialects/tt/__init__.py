@@ -8,11 +8,17 @@ from ttc.dialects.tt.base import *
 from ttc.dialects.tt.control import *
 from ttc.dialects.tt.elementwise import *
 from ttc.dialects.tt.matmul import *
+from ttc.dialects.tt.mesh import *
 from ttc.dialects.tt.movement import *
 from ttc.dialects.tt.reduction import *
+from ttc.dialects.tt.stack import *
 from ttc.dialects.tt.storage import *
 from ttc.dialects.tt.target import *
 from ttc.dialects.tt.types import *
 from ttc.dialects.tt.window import *
 
-Tt = Dialect("tt", [*ALL_OPS, *CONTROL_OPS.values(), YieldOp], [TensorType, PreparedType, TargetAttr, LiteralAttr])
+Tt = Dialect(
+    "tt",
+    [*ALL_OPS, *CONTROL_OPS.values(), YieldOp, *STACK_OPS],
+    [TensorType, PreparedType, StackType, TargetAttr, LiteralAttr],
+)

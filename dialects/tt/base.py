@@ -149,7 +149,11 @@ class TtOp(CallOp):
         needs, first = (data or [(needs, spec_of(value)) for needs, value in self.tensors()])[0]
         dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
         memory = self.chosen_memory or self.default_memory(needs, first)
-        return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory)
+        return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory, self.has_split_operand)
+
+    @property
+    def has_split_operand(self) -> bool:
+        return any(spec_of(value).split for value in self.operands if is_ttnn(value))
 
     @property
     def chosen_memory(self) -> Memory | None:

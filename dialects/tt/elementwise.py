@@ -186,6 +186,31 @@ class GeluOp(UnaryOp):
         return super().result_shape()
 
 
+class ActivationGradientOp(ElementwiseOp):
+    """`gradient` times the activation's slope at `input`. ttnn gives it in a list."""
+
+    gradient = operand(dtypes=FLOATS)
+    input = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        require(shape_of(self.gradient) == shape_of(self.input), "the gradient must have the input's shape")
+        return shape_of(self.input)
+
+
+class SiluGradientOp(ActivationGradientOp):
+    name = "tt.silu_bw"
+
+
+class GeluGradientOp(ActivationGradientOp):
+    name = "tt.gelu_bw"
+
+    variant = Parameter("str", "Accurate", keyword=True)
+
+    def result_shape(self) -> Shape:
+        require_choice(self.variant, ("Accurate", "Tanh"))
+        return super().result_shape()
+
+
 class WhereOp(ElementwiseOp):
     """A predicate of another dtype than the values gives wrong results, and so does a value of rank 1."""
 

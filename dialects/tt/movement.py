@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ttc.dialects.call import Parameter
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, require_choice, reshaped
-from ttc.dialects.tt.types import TILE_SIZE, Layout, Spec, spec_of
+from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, Spec, spec_of
 
 
 class MovementOp(TtOp):
@@ -202,13 +202,15 @@ class ScatterOp(MovementOp):
 
 
 class EmbeddingOp(MovementOp):
-    """Rows of `table`. Only a bfloat16 kernel exists."""
+    """Rows of `table`. Only a bfloat16 kernel exists, and its reads are aligned for operands in DRAM."""
 
     name = "tt.embedding"
     fixed_arguments = {"layout": "ttnn.TILE_LAYOUT"}
 
-    index = operand(role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, min_rank=2, max_rank=2)
-    table = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR)
+    index = operand(
+        role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,), min_rank=2, max_rank=2
+    )
+    table = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,))
 
     @property
     def inner_rank(self) -> int:

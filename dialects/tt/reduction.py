@@ -112,6 +112,21 @@ class SoftmaxOp(TtOp):
         return shape_of(self.input)
 
 
+class SoftmaxGradientOp(TtOp):
+    """Along the last dimension, from the softmax's result. Only a bfloat16 kernel exists."""
+
+    name = "tt.softmax_backward"
+    ttnn = "moreh_softmax_backward"
+    takes_compute_config = True
+
+    output = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
+    gradient = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
+
+    def result_shape(self) -> Shape:
+        require(shape_of(self.gradient) == shape_of(self.output), "the gradient must have the output's shape")
+        return shape_of(self.output)
+
+
 class NormOp(TtOp):
     """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's."""
 

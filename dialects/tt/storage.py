@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
-from ttc.dialects.call import Parameter
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, torch_type, verify_host_value
+from ttc.dialects.call import Parameter, require
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_host_value
 from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require_choice, reshaped
 from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
 
@@ -19,6 +20,11 @@ def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
     return Spec(shape, DType(dtype), Layout(layout), Memory(memory))
 
 
+def _require_parts(parts: Sequence[int], whole: Shape, share: Shape) -> None:
+    fits = len(parts) == 2 and min(parts) > 0 and math.prod(whole) % math.prod(parts) == 0
+    require(fits and share and min(share) > 0, f"cannot split {list(whole)} as {list(parts)} into {list(share)}")
+
+
 class _TakesHostValues(TtOp):
     takes_memory_config = False
 
@@ -27,7 +33,11 @@ class _TakesHostValues(TtOp):
 
 
 class FromTorchOp(_TakesHostValues):
-    """Upload a torch tensor or a Python number, reshaped and cast on the way. An int64 outside int32 is an error."""
+    """Upload a torch tensor or a Python number, reshaped and cast on the way. An int64 outside int32 is an error.
+
+    With `parts=[outer, units]` it is taken as [outer, units, -1], and each chip gets its share of the units. Where they
+    do not divide, the last is repeated.
+    """
 
     name = "tt.from_torch"
     only_moves = True
@@ -38,13 +48,17 @@ class FromTorchOp(_TakesHostValues):
     layout = Parameter("str", Layout.TILE.value)
     memory = Parameter("str", Memory.DRAM.value)
     saturate = Parameter("bool", False, keyword=True)  # Round to bfloat16 first, keeping finite values finite.
+    parts = Parameter("int[]?", None, keyword=True)
 
     def result_spec(self) -> Spec:
+        if self.parts:
+            _require_parts(self.parts, shape_of(self.input), self.shape)
+            return _spec(self.shape, self.dtype, self.layout, self.memory)._replace(split=True)
         return _spec(reshaped(self.input, self.shape), self.dtype, self.layout, self.memory)
 
 
 class ToTorchOp(TtOp):
-    """Download a tensor, reshaped and cast on the way."""
+    """Download a tensor, reshaped and cast on the way. `parts` joins a split one, as `tt.from_torch` would split it."""
 
     name = "tt.to_torch"
     takes_memory_config = False
@@ -52,9 +66,14 @@ class ToTorchOp(TtOp):
     input = operand(layout=None, memories=tuple(Memory))
     shape = Parameter("int[]")
     dtype = Parameter("str")
+    parts = Parameter("int[]?", None, keyword=True)
 
     def inferred_types(self) -> Sequence[Attribute]:
         require_choice(self.dtype, list(TORCH_DTYPES))
+        require(bool(self.parts) == self.has_split_operand, "needs `parts` for a split tensor, and for no other")
+        if self.parts:
+            _require_parts(self.parts, self.shape, shape_of(self.input))
+            return [torch_type(self.shape, self.dtype)]
         return [torch_type(reshaped(self.input, self.shape), self.dtype)]
 
 
@@ -143,8 +162,7 @@ class ToMemoryOp(TtOp):
     memory = Parameter("str")
 
     def result_spec(self) -> Spec:
-        shape, dtype, layout, _ = spec_of(self.input)
-        return _spec(shape, dtype, layout, self.memory)
+        return _spec(*spec_of(self.input)[:3], self.memory)._replace(split=self.has_split_operand)
 
 
 class FillPaddingOp(TtOp):

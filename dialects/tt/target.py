@@ -22,6 +22,7 @@ class Target:
     l1: int  # Free bytes in each core.
     l1_small: int
     dram: int
+    chips: int = 1
 
     @property
     def cores(self) -> int:
@@ -43,7 +44,7 @@ TARGETS = {
     )
 }
 DEFAULT_TARGET = "wormhole"
-_SIZES = ("columns", "rows", "l1", "l1_small", "dram")
+_SIZES = ("columns", "rows", "l1", "l1_small", "dram", "chips")
 
 
 @irdl_attr_definition
@@ -65,16 +66,18 @@ class TargetAttr(Data[Target]):
                     parser.raise_error(f"expected one of {', '.join(_SIZES)}")
                 parser.parse_punctuation("=")
                 sizes[key] = parser.parse_integer(allow_boolean=False, allow_negative=False)
-        columns, rows, l1, l1_small, dram = sizes.values()
-        return replace(TARGETS[name], grid=(columns, rows), l1=l1, l1_small=l1_small, dram=dram)
+        columns, rows, l1, l1_small, dram, chips = sizes.values()
+        if not chips:
+            parser.raise_error("a target has at least one chip")
+        return replace(TARGETS[name], grid=(columns, rows), l1=l1, l1_small=l1_small, dram=dram, chips=chips)
 
     def print_parameter(self, printer: Printer) -> None:
-        sizes = "".join(f", {key}={size}" for key, size in _sizes(self.data).items())
+        sizes = "".join(f", {key}={size}" for key, size in _sizes(self.data).items() if (key, size) != ("chips", 1))
         printer.print_string(f"<{self.data.name}{sizes}>")
 
 
 def _sizes(target: Target) -> dict[str, int]:
-    return dict(zip(_SIZES, (*target.grid, target.l1, target.l1_small, target.dram), strict=True))
+    return dict(zip(_SIZES, (*target.grid, target.l1, target.l1_small, target.dram, target.chips), strict=True))
 
 
 def target_of(module: ModuleOp) -> Target:

@@ -53,6 +53,7 @@ class Spec(NamedTuple):
     dtype: DType
     layout: Layout = Layout.TILE
     memory: Memory = Memory.DRAM
+    split: bool = False  # On a mesh, each chip has a part of its own, of this shape. Otherwise all have the same.
 
     @property
     def padded_shape(self) -> Shape:
@@ -88,7 +89,7 @@ def _choose(parser: AttrParser, choices: type[Choice], text: str, position: int)
 
 @irdl_attr_definition
 class TensorType(Data[Spec], TypeAttribute):
-    """`!tt.tensor<2x3xbf16, tile, dram>`: logical shape and dtype, layout, memory config."""
+    """`!tt.tensor<2x3xbf16, tile, dram>`: logical shape and dtype, layout, memory config, and maybe `split`."""
 
     name = "tt.tensor"
 
@@ -113,11 +114,13 @@ class TensorType(Data[Spec], TypeAttribute):
             if min(shape, default=1) < 1:
                 parser.raise_error("a ttnn tensor has a static shape and at least one element", position)
             dtype = _choose(parser, DType, parser.parse_identifier(), position)
-            return Spec(tuple(shape), dtype, parse_choice(Layout), parse_choice(Memory))
+            layout, memory = parse_choice(Layout), parse_choice(Memory)
+            split = parser.parse_optional_punctuation(",") and parser.parse_keyword("split")
+            return Spec(tuple(shape), dtype, layout, memory, bool(split))
 
     def print_parameter(self, printer: Printer) -> None:
-        shape, dtype, layout, memory = self.data
-        printer.print_string(f"<{'x'.join([*map(str, shape), dtype])}, {layout}, {memory}>")
+        shape, dtype, layout, memory, split = self.data
+        printer.print_string(f"<{'x'.join([*map(str, shape), dtype])}, {layout}, {memory}{', split' * split}>")
 
 
 @irdl_attr_definition

@@ -22,6 +22,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     convolution,
     creation,
     elementwise,
+    gradients,
     indexing,
     logic,
     loss,
@@ -55,8 +56,9 @@ def _check_dtypes(op: aten.AtenOp) -> None:
     # A float64 operand may be rounded on upload where PyTorch would round it too.
     given = [dtype_of(value) for value in op.operands if not is_number(value)]
     wide = [] if all(map(is_float, results)) else [dtype for dtype in given if dtype == "f64"]
-    widens = op.name == "aten._to_copy" and results == ["f64"] and given[0] in ("f32", "bf16", "i1")  # On download.
-    for dtype in () if widens else (*results, *wide):
+    if op.name == "aten._to_copy" and not wide and (results != ["f64"] or given[0] in ("f32", "bf16", "i1")):
+        return  # The device can hold the values, and the download gives them their dtype.
+    for dtype in (*results, *wide):
         if dtype in FOREIGN_DTYPES:
             raise Unsupported(f"the device does not compute in {TORCH_DTYPES[dtype]}")
 

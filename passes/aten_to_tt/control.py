@@ -88,6 +88,12 @@ def open_edges(module: ModuleOp, precision: str) -> list[Upload]:
     for op in list(module.walk()):
         if isinstance(op, ControlOp) and op.terminator is aten.YieldOp:
             uploads += _open_regions(Transfers(op, target, precision), _as_tt(op))
+        elif isinstance(op, tt.PushOp):
+            uploads += _open(Transfers(op, target, precision), Channel([(op, 1)], []), shape_of(op.item), ())
+        elif isinstance(op, tt.PopOp):
+            uploads += _open(
+                Transfers(op, target, precision), Channel([], [op.results[1]]), (), shape_of(op.results[1])
+            )
     for function in functions(module).values():
         uploads += _open_signature(Transfers(function, target, precision), function)
     return uploads

@@ -9,12 +9,25 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float
-from ttc.passes.aten_to_tt.logic import truth
+from ttc.passes.aten_to_tt.logic import NARROW_RANGES, truth
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
+
+_LOSE_NAN = (tt.ReciprocalOp, tt.ErfOp, tt.ReluOp, tt.EluOp, tt.SigmoidOp, tt.HardsigmoidOp, tt.HardtanhOp)
+
+
+def _follows_a_product(x: Value, depth: int = 8) -> bool:
+    """Then it is an activation, which is worth more fused than guarded."""
+    if not depth or not isinstance(op := x.owner, tt.TtOp) or not op.operands:
+        return not depth
+    return isinstance(op, tt.LinearOp | tt.MatmulOp | tt.Conv2dOp) or _follows_a_product(op.operands[0], depth - 1)
 
 
 def unary(kind: type[tt.TtOp], b: Lowering, x: Value, *numbers: float) -> Value:
-    return b(kind, b.promote(x), *map(float, numbers))
+    x = b.promote(x)
+    result = b(kind, x, *map(float, numbers))
+    if issubclass(kind, _LOSE_NAN) and b.dtype == tt.DType.F32 and not _follows_a_product(x):
+        return b(tt.WhereOp, b(tt.IsnanOp, x), math.nan, result)
+    return result
 
 
 def rounding(kind: type[tt.TtOp], b: Lowering, x: Value, *decimals: int) -> Value:
@@ -56,7 +69,7 @@ def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
     result = binary(kind, b, x, y)
     for given in (x, y) if is_float(b.dtype) and not b.gives_bool else ():
         if isinstance(given, SSAValue) and is_float(dtype_of(given)):
-            result = b(tt.WhereOp, b(tt.IsnanOp, b.promote(given)), b.promote(given), result)
+            result = b(tt.WhereOp, b.promote(b.is_nan(given)), math.nan, result)
         elif isinstance(given, float) and math.isnan(given):
             result = b.full(b.shape, given, b.dtype)
     return result
@@ -139,6 +152,12 @@ def cast(b: Lowering, x: Value, *_: object) -> Value:
     used_as = {dtype_of(value) for use in result.uses for value in use.operation.results}
     if dtype_of(result) == "f16" and dtype_of(b.source.operands[0]) not in ("f16", "i1") and used_as - {"f16"}:
         raise Unsupported("the device cannot round to float16")
+    if narrow := NARROW_RANGES.get(dtype_of(result)):  # It wraps around.
+        return b(
+            tt.AddOp,
+            b(tt.RemainderOp, b(tt.SubtractOp, b.promote(x), narrow.start), b.tensor(len(narrow))),
+            narrow.start,
+        )
     return truth(b, x) if b.gives_bool else x
 
 

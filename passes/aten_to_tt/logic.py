@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from functools import partial
 
@@ -33,18 +34,22 @@ def _promoted_dtype(x: Value, y: Operand) -> str:
 
 
 _NUMBER_DTYPES = {bool: "i1", int: "i64", float: "f32", complex: "complex<f32>"}
-_NARROW_RANGES = {"ui8": range(2**8), "i8": range(-(2**7), 2**7), "i16": range(-(2**15), 2**15)}
+NARROW_RANGES = {"ui8": range(2**8), "i8": range(-(2**7), 2**7), "i16": range(-(2**15), 2**15)}
 _FLOAT16_LIMIT = 65520  # From here on, float16 rounds to infinity.
 
 
 def compare(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
+    if len(set(b.source.operands)) < len(b.source.operands):  # It is a test for NaN.
+        return b(kind, *[b.with_nans(x)] * 2)
+    if isinstance(y, float) and math.isinf(y) and is_float(dtype_of(x)):
+        return b(kind, b.with_nans(x), y)
     dtype = _promoted_dtype(*b.source.arguments.values())
     if dtype == "f16" and not {"f16", "i1"}.issuperset(map(dtype_of, b.source.operands)):
         raise Unsupported("PyTorch rounds both sides to float16 first, which the device cannot")
     if dtype == "f16" and not isinstance(y, SSAValue):
         # PyTorch rounds the number to the tensor's dtype. So does ttnn, but it holds this tensor as float32.
         y = struct.unpack("e", struct.pack("e", y))[0] if abs(y) < _FLOAT16_LIMIT else y * float("inf")
-    if dtype in _NARROW_RANGES and not isinstance(y, SSAValue) and y not in _NARROW_RANGES[dtype]:
+    if dtype in NARROW_RANGES and not isinstance(y, SSAValue) and y not in NARROW_RANGES[dtype]:
         raise Unsupported(f"PyTorch wraps {y} around to fit the tensor's dtype")
     has_integers = any(dtype_of(operand) == tt.DType.I32 for operand in (x, y) if isinstance(operand, SSAValue))
     common = tt.DType.F32 if has_integers and dtype == "f32" else b.storage(dtype)  # Whatever the precision.
@@ -80,7 +85,7 @@ lowers("bitwise_xor.Tensor", "bitwise_xor.Scalar")(partial(bitwise, tt.NeOp, tt.
 
 def classify(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:
     if is_float(dtype_of(x)):
-        return b(kind, x)
+        return b(kind, b.with_nans(x))
     return b(tt.LtOp, x, 0) if kind is tt.SignbitOp else b.full(b.shape, 0, b.dtype)
 
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
-from ttc.dialects.literal import leaves
+from ttc.dialects.literal import leaves, map_leaves
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers, Unsupported
 from ttc.passes.rewriting import producer
@@ -41,7 +41,7 @@ Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 
-_BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
+FLOAT32_MAX, _BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
 
 
 def lowers(*overloads: str) -> Callable[[Function], Function]:
@@ -98,6 +98,29 @@ class Lowering(Transfers):
         """Like `promote`, but a number becomes a constant of rank 0."""
         promoted = self.promote(x, dtype)
         return promoted if isinstance(promoted, SSAValue) else self.full((), promoted, dtype or self.dtype)
+
+    def is_nan(self, x: Value) -> Value:
+        return self(tt.IsnanOp, self.with_nans(x))
+
+    def with_nans(self, x: Value, depth: int = 8) -> Value:
+        """Even a move makes a bfloat16 NaN infinite. So what is only selected from uploads is redone in float32."""
+        op = producer(x, tt.TtOp)
+        if op is None or not depth or not is_float(dtype_of(x)) or self.widest_float != tt.DType.F32:
+            return x
+        if isinstance(op, tt.FromTorchOp):
+            return self.copy(op, dtype=tt.DType.F32).result if op.dtype == tt.DType.BF16 == dtype_of(op.input) else x
+        if not (op.only_moves or isinstance(op, tt.WhereOp | tt.TypecastOp)) or isinstance(op, tt.EmbeddingOp):
+            return x
+        data = {value: self.with_nans(value, depth - 1) for needs, value in op.tensors() if needs.role == tt.Role.DATA}
+        if all(old is new for old, new in data.items()):
+            return x
+        if isinstance(op, tt.TypecastOp):
+            return data[op.input] if dtype_of(x) == tt.DType.F32 else x
+
+        def widened(leaf: Any) -> Any:
+            return self.cast(data[leaf], tt.DType.F32) if isinstance(leaf, SSAValue) and leaf in data else leaf
+
+        return self.copy(op, **{name: map_leaves(widened, value) for name, value in op.arguments.items()}).result
 
     def positions(self, start: int | Number, count: int, step: int = 1) -> Value:
         """`count` integers from `start`."""

@@ -6,7 +6,7 @@ import math
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import is_float
-from ttc.passes.aten_to_tt.elementwise import binary
+from ttc.passes.aten_to_tt.elementwise import binary, unary
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Unsupported, Value, lowers
 
 _MOST_PRODUCTS = 4  # Up to this exponent, multiplying floats is no slower than ttnn.pow.
@@ -23,12 +23,13 @@ def divide(b: Lowering, x: Operand, y: Operand, rounding: str | None) -> Value:
 
 @lowers("fmod.Tensor", "fmod.Scalar")
 def fmod(b: Lowering, x: Operand, y: Operand) -> Value:
-    """ttnn gives NaN for an infinite divisor."""
+    """ttnn gives NaN for an infinite divisor, and zero for equal operands that are not finite."""
     dividend, divisor = b.tensor(x), b.tensor(y)
     left = b(tt.FmodOp, dividend, divisor)
     if not is_float(b.dtype) or (isinstance(y, int | float) and math.isfinite(y)):
         return left
-    return b(tt.WhereOp, b(tt.GtOp, b(tt.IsinfOp, divisor), b(tt.IsinfOp, dividend)), dividend, left)
+    left = b(tt.WhereOp, b(tt.IsinfOp, divisor), dividend, left)
+    return b(tt.WhereOp, b(tt.LtOp, b(tt.AbsOp, dividend), math.inf), left, math.nan)
 
 
 @lowers("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
@@ -54,7 +55,7 @@ def power(b: Lowering, x: Value, exponent: float | Number) -> Value:
     if isinstance(exponent, Number) or not math.isfinite(exponent):
         return power_of_tensors(b, x, exponent)
     if exponent < 0:  # ttnn would give NaN at zero.
-        return b(tt.RsqrtOp, x) if exponent == -0.5 else b(tt.ReciprocalOp, power(b, x, -exponent))
+        return b(tt.RsqrtOp, x) if exponent == -0.5 else unary(tt.ReciprocalOp, b, power(b, x, -exponent))
     if exponent == 0.5:
         return b(tt.SqrtOp, x)
     if exponent == int(exponent) and (exponent <= _MOST_PRODUCTS or not is_float(b.dtype)):

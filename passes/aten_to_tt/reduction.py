@@ -9,7 +9,7 @@ from functools import partial
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.logic import truth
-from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.passes.aten_to_tt.lowering import FLOAT32_MAX, Lowering, Value, lowers
 
 Dims = Sequence[int] | int | None
 
@@ -32,7 +32,7 @@ def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_: o
     result = reduce(kind, b, x, dims)
     if result is x or b.gives_bool or not is_float(b.dtype):
         return result
-    return b(tt.WhereOp, reduce(tt.MaxOp, b, b(tt.IsnanOp, x), dims), math.nan, result)
+    return b(tt.WhereOp, reduce(tt.MaxOp, b, b.promote(b.is_nan(x)), dims), math.nan, result)
 
 
 lowers("amax", "max")(partial(extreme, tt.MaxOp))
@@ -64,7 +64,11 @@ def var(b: Lowering, x: Value, dims: Dims, correction: float | None, keepdim: bo
 
 
 @lowers("argmax")
-def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
+def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool, negated: bool = False) -> Value:
+    """A NaN wins, whatever its sign."""
+    nans, x = b.with_nans(x), b(tt.NegOp, x) if negated else x
+    if dtype_of(nans) == tt.DType.F32:
+        x = b(tt.WhereOp, b(tt.IsnanOp, nans), math.inf, b(tt.MinimumOp, b.cast(x, tt.DType.F32), FLOAT32_MAX))
     rows = b.reshape(x, (1, math.prod(shape_of(x)))) if dim is None else b.move_dim(b.with_rank(x, 1), dim, -1)
     return b(tt.ArgmaxOp, rows, -1)
 
@@ -76,9 +80,7 @@ def max_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 
 @lowers("argmin")
 def argmin(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
-    if not is_float(dtype_of(x)):
-        return argmax(b, b(tt.BitwiseNotOp, x), dim, keepdim)
-    return argmax(b, b(tt.WhereOp, b(tt.IsnanOp, x), math.inf, b(tt.NegOp, x)), dim, keepdim)
+    return argmax(b, x, dim, keepdim, True) if is_float(dtype_of(x)) else argmax(b, b(tt.BitwiseNotOp, x), dim, keepdim)
 
 
 @lowers("min.dim")

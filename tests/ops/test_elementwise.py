@@ -78,6 +78,12 @@ def test_unary_ops_at_the_edges():
     check(lambda x: (x.isnan(), x.isinf(), x.sign(), x.nan_to_num(1, 2, 3), x.clamp(-1, 1), x**2.5, x**-7, 2**x), EDGES)
 
 
+def test_nan_passes_through_activations():
+    check(
+        lambda x: [f(x) for f in (torch.reciprocal, torch.erf, F.relu, F.elu, F.sigmoid, F.hardsigmoid, F.relu6)], EDGES
+    )
+
+
 def test_rounded_quotients():
     def f(x, y):
         return x // y, x.div(y, rounding_mode="trunc"), x // 3
@@ -184,3 +190,10 @@ def test_a_loss_checks_its_range():
     check(F.binary_cross_entropy, torch.rand(5), target)
     with pytest.raises(RuntimeError, match="between 0 and 1"):
         run(target + 1, target)
+
+
+def test_casts_to_narrow_integers_wrap_around():
+    check(
+        lambda x: (x.byte(), x.char(), x.short(), x.byte() / 2, x.float().double()),
+        torch.tensor([-40000, -129, -1, 200, 256]),
+    )

@@ -234,7 +234,7 @@ def test_grid_sample(name, dtype):
 def test_grid_sample_and_its_gradients(mode, size, padding, align_corners):
     function, *inputs = sample(mode, padding, align_corners, size)
     check(function, *inputs)
-    inputs, runs = [x.requires_grad_() for x in inputs], (compiled(function, fallback="warn"), function)
+    inputs, runs = [x.requires_grad_() for x in inputs], (compiled(function), function)
     assert_close(*(torch.autograd.grad(run(*inputs).square().sum(), inputs) for run in runs), 10 * FLOAT32)
 
 

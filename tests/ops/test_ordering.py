@@ -53,3 +53,10 @@ def test_searching():
         return torch.searchsorted(bounds, x), torch.bucketize(x, bounds[0], right=True)
 
     check(f, torch.randint(9, (2, 11)).sort().values, torch.randint(-1, 11, (2, 37)))
+
+
+def test_a_nan_in_a_bfloat16_input_is_found():
+    def f(x):
+        return x.T.isnan(), x != x, x.nan_to_num(0, 1, 2), x.nansum(1), torch.where(x == 7, 0, x).argmin(1), x.argmax(1)
+
+    check(f, torch.tensor([[1, math.nan, -2], [1, -math.nan, math.inf], [1, 3, -2]]).bfloat16())

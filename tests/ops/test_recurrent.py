@@ -34,5 +34,5 @@ def test_an_exported_lstm_with_a_given_state_and_no_batch():
 @torch._dynamo.config.patch(allow_rnn=True)
 def test_the_gradients_of_an_lstm():
     layer, x = nn.LSTM(5, 7), torch.randn(3, 2, 5)
-    runs = compiled(lambda x: layer(x), fallback="warn"), layer
+    runs = compiled(lambda x: layer(x)), layer
     assert_close(*(torch.autograd.grad(run(x)[0].sum(), list(layer.parameters())) for run in runs), BFLOAT16)

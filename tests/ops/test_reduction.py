@@ -130,3 +130,14 @@ def test_norms_with_their_statistics():
         )
 
     check(f, torch.randn(2, 6, 5, 7) + 1, tolerance=MATRIX_UNIT)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_gradients_that_ttnn_has_a_kernel_for(dtype):
+    def f(gradient, x):
+        gelus = [aten.gelu_backward(gradient, x, approximate=name) for name in ("none", "tanh")]
+        softmaxes = [aten._softmax_backward_data(gradient, x.sigmoid(), dim, dtype) for dim in (0, -1)]
+        return gelus, softmaxes, aten.silu_backward(gradient, x)
+
+    aten, tolerance = torch.ops.aten, MATRIX_UNIT if dtype == torch.float32 else None
+    check(f, torch.randn(2, 3, 37, dtype=dtype), torch.randn(2, 3, 37, dtype=dtype), tolerance=tolerance)

@@ -69,3 +69,10 @@ def test_an_offset_into_the_storage_is_not_taken_for_another():
     assert run(x[:6]).tolist() == [3, 4]
     with pytest.raises(ttc.TtcError, match="Pass a clone"):
         run(x[2:8])
+
+
+def test_rows_written_through_a_mask():
+    def f(x, mask, rows):
+        return x.index_put((mask,), rows), x.index_put((mask,), rows[0], accumulate=True)
+
+    check(f, numbers(4, 37), torch.tensor([True, False, False, True]), numbers(2, 37))

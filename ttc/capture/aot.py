@@ -5,41 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch import config
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
-from torch._functorch.partitioners import default_partition, min_cut_rematerialization_partition
 from torch._guards import TracingContext
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule
 
 from ttc.capture.decompositions import decompositions
+from ttc.capture.early_kernels import early_kernels
 from ttc.capture.mutations import make_regions_functional
 from ttc.capture.origins import calling_line
+from ttc.capture.partition import partition
 from ttc.capture.whole_ops import keep_ops_whole
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
-
-
-def _is_random(node: Node) -> bool:
-    if node.target is torch.ops.aten.scaled_dot_product_attention.default:
-        return False  # With dropout it is not kept whole.
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-
-
-def _is_repeatable(joint: GraphModule) -> bool:
-    if any(isinstance(output, InputMutationAOTOutput) for output in joint.graph.output_node().meta["desc"]):
-        return False
-    calls = [node for node in joint.graph.nodes if isinstance(node.target, torch._ops.OperatorBase)]
-    return all(node.target.namespace in ("aten", "prims") and not _is_random(node) for node in calls)
-
-
-def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
-    """Where it is safe, the backward pass recomputes what it needs, and the forward pass is that of inference."""
-    if not _is_repeatable(joint):
-        return default_partition(joint, inputs, **options)
-    with config.patch(activation_memory_budget=0):
-        return min_cut_rematerialization_partition(joint, inputs, **options)
 
 
 def _metadata() -> Any:
@@ -58,20 +36,35 @@ def updates(graph: Graph) -> dict[int, int]:
     return {index: positions[x.mutated_input] for index, x in outputs if isinstance(x, InputMutationAOTOutput)}
 
 
+def saved(graph: Graph) -> set[int]:
+    """The outputs of a forward graph that only the backward graph reads."""
+    outputs = enumerate(graph.output_node().meta.get("desc") or ())
+    return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
+
+
 def capture(
     graph: GraphModule,
     examples: Sequence[Any],
     weight_names: Callable[[Sequence[int]], Mapping[int, str]],
-    forward: Callable[[GraphModule, Mapping[int, str]], Runner],
-    backward: Callable[[GraphModule], Runner],
+    compile: Callable[[GraphModule, Mapping[int, str]], Runner],
     **options: Any,
 ) -> Callable[..., Any]:
-    """Give `graph` as a function that runs `forward`'s and `backward`'s runners, and writes mutations back.
+    """Give `graph` as a function that runs what `compile` makes of its forward and its backward graph.
 
     `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
     """
+    caller, names = calling_line(), dict[str, str]()  # By the placeholder's, which is the same in both graphs.
 
-    def boxed(run: Runner) -> Runner:
+    def note_weights(functional: GraphModule, static: Sequence[int]) -> dict[int, str]:
+        mutated = set(updates(functional.graph).values())
+        named = {i: name for i, name in weight_names(static).items() if i not in mutated}
+        given = functional.graph.find_nodes(op="placeholder")
+        names.update((given[index].name, name) for index, name in named.items())
+        return named
+
+    def boxed(functional: GraphModule, weights: Mapping[int, str]) -> Runner:
+        run = compile(functional, weights)
+
         def call(args: Sequence[Any]) -> Sequence[Any]:
             return run(args)
 
@@ -79,16 +72,25 @@ def capture(
         return call
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
-        named, mutated = weight_names(_metadata().static_input_indices), updates(functional.graph).values()
-        return boxed(forward(functional, {index: name for index, name in named.items() if index not in mutated}))
+        _metadata().bw_donated_idxs = []  # Donating would rule out `retain_graph`.
+        return boxed(functional, note_weights(functional, _metadata().static_input_indices))
+
+    def compile_backward(functional: GraphModule, _: Any) -> Runner:
+        given = enumerate(functional.graph.find_nodes(op="placeholder"))
+        return boxed(functional, {index: names[node.name] for index, node in given if node.name in names})
+
+    def split(joint: GraphModule, inputs: Any, **settings: Any) -> Any:
+        return partition(
+            joint, inputs, note_weights(joint, settings["static_lifetime_input_indices"]), caller, **settings
+        )
 
     compiler = aot_autograd(
         fw_compiler=compile_forward,
-        bw_compiler=lambda functional, _: boxed(backward(functional)),
+        bw_compiler=compile_backward,
         decompositions=decompositions(),
-        partition_fn=_partition,
+        partition_fn=split,
         **options,
     )
-    make_regions_functional(graph, calling_line())
-    with keep_ops_whole():
+    make_regions_functional(graph, caller)
+    with keep_ops_whole(), early_kernels():
         return compiler(graph, examples)

@@ -20,17 +20,18 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from ttc.capture.aot import updates
+from ttc.capture import stacks
+from ttc.capture.aot import saved, updates
 from ttc.capture.known_values import KnownValues
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.outputs import Result
 from ttc.capture.regions import CONTROL_FLOW
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic, python_type
-from ttc.dialects import aten
+from ttc.dialects import aten, tt
 from ttc.dialects.aten.numbers import FUNCTIONS
 from ttc.dialects.literal import Symbol, leaves, map_leaves
 from ttc.dialects.program import FORWARD, ON_DEVICE, WEIGHT, make_function
-from ttc.dialects.tensors import NUMBER_TYPES, TORCH_DTYPES, is_number, torch_type
+from ttc.dialects.tensors import NUMBER_TYPES, TORCH_DTYPES, Shape, is_number, shape_of, torch_type
 from ttc.storage import storage_id
 
 Op = TypeVar("Op", bound=Operation)
@@ -66,12 +67,24 @@ class Returned:
     updated: Argument | None = None
 
 
+@dataclass(frozen=True)
+class Saved:
+    """What @forward returns at `index` for the backward pass. It stays on the device, if the device can hold it."""
+
+    index: int
+    type: Attribute
+    shape: Shape
+    dtype: torch.dtype
+
+
 @dataclass
 class Imported:
     module: ModuleOp = field(default_factory=lambda: ModuleOp([]))
     weights: dict[str, Argument | torch.Tensor] = field(default_factory=dict)
     inputs: dict[Argument, Attribute] = field(default_factory=dict)  # With their types.
-    outputs: list[Any] = field(default_factory=list)  # Each an `Argument`, `Result`, `Returned` or plain value.
+    outputs: list[Any] = field(
+        default_factory=list
+    )  # Each an `Argument`, `Result`, `Returned`, `Saved` or plain value.
 
 
 class Importer:
@@ -93,6 +106,8 @@ class Importer:
     def type_of(self, node: Node, tensor: Any) -> Attribute:
         if not isinstance(tensor, torch.Tensor):
             return NUMBER_TYPES[python_type(tensor)]
+        if tensor.dtype == stacks.STACK:
+            return tt.StackType()
         if tensor.dtype not in _DTYPES or tensor.layout != torch.strided or tensor.device.type != "cpu":
             kind = f"{tensor.dtype}, {tensor.layout} on {tensor.device}"
             raise NotImportable(node, f"ttc takes dense CPU tensors of the usual dtypes, not {kind}")
@@ -171,8 +186,10 @@ class Importer:
 
     def make_op(
         self, target: torch._ops.OpOverload, args: Any, kwargs: dict[str, Any], types: list[Attribute]
-    ) -> aten.AtenOp:
+    ) -> Operation:
         """The op's own class where this PyTorch's schema is the dialect's, and else the opaque one."""
+        if stack_op := stacks.OPS.get(target):  # Its other arguments only say what its results are.
+            return stack_op.call(dict(zip(stack_op.parameters, args, strict=False)), types)
         overload = str(target).removeprefix("aten.").removesuffix(".default")
         if target.namespace == "aten" and overload in aten.schemas():
             kind = aten.op(overload)
@@ -203,8 +220,6 @@ class Importer:
         return self.call(node, *self.known.simplify(node), node.kwargs, example)
 
     def call(self, node: Node, target: Any, args: Any, kwargs: Mapping[str, Any], example: Any) -> Any:
-        if target is torch.ops.higher_order.while_loop_stack_output:
-            raise NotImportable(node, "ttc compiles a while_loop only with gradients off, as under torch.no_grad()")
         if not isinstance(target, torch._ops.OpOverload):
             raise NotImportable(node, "the IR has no form for it")
         if target._schema.name in _SETTLED_BY_TRACING:
@@ -220,6 +235,8 @@ class Importer:
                 self.add(node, aten.CheckOp.call(aten.CheckOp.bind(args, {}), ()))
             return None
         types = [self.type_of(node, leaf) for leaf in tree_leaves(example) if isinstance(leaf, torch.Tensor)]
+        if types == [tt.StackType()] and target not in stacks.OPS:  # A copy, which the tracers make freely.
+            return args[0]
         results = iter(self.add(node, self.make_op(target, args, kwargs, types)).results)
         return tree_map(lambda leaf: next(results) if isinstance(leaf, torch.Tensor) else self.sizes(leaf), example)
 
@@ -240,7 +257,7 @@ class Importer:
     def output(self, node: Node) -> None:
         returned: dict[tuple[SSAValue, bool], int] = {}  # With whether it stays on the device.
         storages: dict[object, int] = {}
-        updated = updates(node.graph)
+        updated, kept = updates(node.graph), saved(node.graph)
         for position, leaf in enumerate(tree_leaves(node.args[0])):
             value = self.values[leaf] if isinstance(leaf, Node) else leaf
             if isinstance(value, SSAValue) and updated.get(position) in self.on_device:
@@ -249,6 +266,9 @@ class Importer:
                 value = self.arguments[leaf]
             elif isinstance(value, SSAValue) and is_number(value):
                 value = Returned(returned.setdefault((value, False), len(returned)))
+            elif isinstance(value, SSAValue) and position in kept:
+                index = returned.setdefault((value, True), len(returned))
+                value = Saved(index, value.type, shape_of(value), leaf.meta["val"].dtype)
             elif isinstance(value, SSAValue):
                 example = leaf.meta["val"]
                 index = returned.setdefault((value, False), len(returned))

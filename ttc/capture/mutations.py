@@ -18,6 +18,7 @@ from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ttc.capture import loop_gradients
 from ttc.capture.origins import Place, origin_of
 from ttc.errors import TtcError
 from ttc.storage import storage_id, written_arguments
@@ -104,7 +105,7 @@ def _while_loop(
         return tested(*_run(body, args[:count] + args[own:], written, current), args[own:])
 
     first = tested(carries, [x.clone() for x in targets], captured)
-    results = ops.while_loop(new_test, new_body, first, tuple(captured))
+    results = loop_gradients.while_loop(new_test, new_body, first, captured)
     _write_back(targets, results[count : count + len(written)])
     return results[:count]
 
@@ -160,8 +161,12 @@ def make_regions_functional(graph: GraphModule, caller: Place) -> None:
         regions = [region for region in named if isinstance(region, GraphModule)]
         for region in regions:
             make_regions_functional(region, caller)
+        if node.target is loop_gradients.while_loop:  # From `ttc.while_loop`.
+            node.target = ops.while_loop
         if node.target in (ops.cond, ops.while_loop, ops.scan, ops.map_impl):
             writes = list(map(_written, regions))
             if any(writes):
                 _make_functional(node, writes, caller)
-                graph.recompile()
+            elif node.target is ops.while_loop:
+                node.target, node.kwargs = loop_gradients.while_loop, {}
+            graph.recompile()

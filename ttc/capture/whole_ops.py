@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch.export.exported_program import _override_composite_implicit_decomp
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -40,7 +41,7 @@ class _Whole(torch.autograd.Function):
             for tensor, other, needs in zip(ctx.saved_tensors, ctx.others, needed, strict=True)
         ]
         args, kwargs = pytree.tree_unflatten(leaves, ctx.structure)
-        with torch.enable_grad():
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # ttnn has no gradient of fused attention.
             result = ctx.op._op_dk(_COMPOSITE, *args, **kwargs)
         wanted = [leaf for leaf, needs in zip(leaves, needed, strict=True) if needs]
         found = iter(torch.autograd.grad(result, wanted, gradients, allow_unused=True))

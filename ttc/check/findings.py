@@ -17,7 +17,7 @@ from ttc.check.accuracy import Accuracy, find_loss
 from ttc.check.models import Case
 from ttc.check.probing import error_of
 from ttc.dialects.tt import Target
-from ttc.errors import FallbackWarning, printable
+from ttc.errors import FallbackWarning, OptionError, printable
 from ttc.host_choice import CHOSEN
 from ttc.program import Program, compile
 from ttc.progress import stage
@@ -138,6 +138,8 @@ def check(
 ) -> Findings:
     """`script` is the folder for the script that shows a fault, and by default a new temporary one."""
     model, inputs = case
+    if accuracy and options.get("chips", 1) > 1:
+        raise OptionError("--accuracy compares whole tensors, and so needs one chip; leave --chips out")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)  # The report lists them all.
         program = compile(model, inputs, **{**options, "fallback": "warn"})

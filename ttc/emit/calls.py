@@ -157,9 +157,14 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
         source = f"to_int32({source})"
     if op.saturate:
         source = f"to_bfloat16({source})"
-    if shape_of(op.input) != op.shape:
-        source += f".reshape({list(op.shape)})"
+    chips = _target_of(op).chips if op.parts else 1
+    if op.parts and op.parts != (1, chips):
+        source = f"to_shares({source}, {op.parts[0]}, {op.parts[1]}, {chips})"
+    shape = [size * (1 if dim else chips) for dim, size in enumerate(op.shape)]
+    if list(shape_of(op.input)) != shape or op.parts not in (None, (1, chips)):
+        source += f".reshape({shape})"
     text = f"ttnn.from_torch({source}, dtype={TTNN_CONSTANTS[op.dtype]}, layout={TTNN_CONSTANTS[op.layout]}"
+    text += ", mesh_mapper=ttnn.ShardTensorToMesh(device, 0)" if op.parts else ""
     if op.memory == tt.Memory.HOST:
         return f"{text})"
     return (
@@ -169,9 +174,15 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
 
 @call.register
 def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
-    reshape = f".reshape({list(op.shape)})" if shape_of(op.input) != op.shape else ""
+    text, chips = f"ttnn.to_torch({name(op.input)})", _target_of(op).chips
+    if op.parts:
+        text = f"ttnn.to_torch({name(op.input)}, mesh_composer=ttnn.ConcatMeshToTensor(device, 0))"
+        text = text if op.parts == (1, chips) else f"from_shares({text}, {op.parts[0]}, {op.parts[1]}, {chips})"
+    elif chips > 1:
+        text = f"ttnn.to_torch(ttnn.get_device_tensors({name(op.input)})[0])"
+    reshape = f".reshape({list(op.shape)})" if shape_of(op.input) != op.shape or op.parts else ""
     cast = f".to(torch.{TORCH_DTYPES[op.dtype]})" if dtype_of(op.input) != op.dtype else ""
-    return f"ttnn.to_torch({name(op.input)}){reshape}{cast}"
+    return f"{text}{reshape}{cast}"
 
 
 @call.register
@@ -200,6 +211,17 @@ def _check(op: aten.CheckOp, name: Namer) -> str:
 
 
 @call.register
+def _stack(op: tt.NewStackOp | tt.PushOp | tt.PopOp, name: Namer) -> str:
+    """A stack is a pair of the rest and the latest item, so to pop is to unpack."""
+    return f"({', '.join(map(name, op.operands))})"
+
+
+@call.register
+def _has_items(op: tt.HasItemsOp, name: Namer) -> str:
+    return f"torch.tensor(bool({name(op.stack)}))"
+
+
+@call.register
 def _narrow(op: tt.NarrowOp, name: Namer) -> str:
     return _call("narrow", op.spelled_arguments(), name)
 
@@ -219,6 +241,11 @@ def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
 
 
 @call.register
+def _between_chips(op: tt.MeshOp, name: Namer) -> str:
+    return ttnn_call(op, name, {"chips": None})
+
+
+@call.register
 def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
     return ttnn_call(op, name, {"memory_config": None if op.is_view else _memory_config(op)})
 
@@ -226,6 +253,17 @@ def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
 @call.register
 def _gelu(op: tt.GeluOp, name: Namer) -> str:
     return ttnn_call(op, name, {"variant": Code(f"ttnn.GeluVariant.{op.variant}")})
+
+
+@call.register
+def _activation_gradient(op: tt.ActivationGradientOp, name: Namer) -> str:
+    variant = {"variant": Code(f"ttnn.GeluVariant.{op.variant}")} if isinstance(op, tt.GeluGradientOp) else {}
+    return f"{ttnn_call(op, name, variant)}[0]"
+
+
+@call.register
+def _softmax_gradient(op: tt.SoftmaxGradientOp, name: Namer) -> str:
+    return ttnn_call(op, name, {"dim": len(shape_of(op.result)) - 1})
 
 
 @call.register

@@ -20,6 +20,15 @@ def to_bfloat16(tensor):
     largest = torch.finfo(torch.bfloat16).max  # Masks hold float32's lowest value, which would round to -inf.
     return tensor.float().clamp(-largest, largest).where(tensor.isfinite(), tensor).bfloat16()
 """,
+    "to_shares": """
+def to_shares(tensor, outer, units, chips):
+    places = torch.arange(units + -units % chips).clamp(max=units - 1)
+    return tensor.reshape(outer, units, -1)[:, places].reshape(outer, chips, -1).transpose(0, 1)
+""",
+    "from_shares": """
+def from_shares(tensor, outer, units, chips):
+    return tensor.reshape(chips, outer, -1).transpose(0, 1).reshape(outer, units + -units % chips, -1)[:, :units]
+""",
     "check_indices": """
 def check_indices(indices, low, high, ignored=None, offset=0):
     indices = torch.as_tensor(indices).long() + torch.as_tensor(offset).item()

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from ttc.cache import home
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import mock
+from ttc.runtime.clusters import BOARDS
 from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
 from ttc.runtime.lock import exclusive
@@ -55,7 +57,8 @@ class Device:
         """A mock would crash. The caller may have opened one, and only its zeros give it away."""
         if self.kind != "hardware":
             return False
-        if not self.real.to_torch(self.real.from_torch(torch.ones(32), device=self.handle)).any():
+        ones = self.real.from_torch(torch.ones(32), device=self.handle)
+        if not self.real.to_torch(self.real.get_device_tensors(ones)[0]).any():
             return False
         has_room = self.real.get_memory_view(self.handle, self.real.BufferType.TRACE).total_bytes_per_bank > 0
         if not has_room:
@@ -63,7 +66,7 @@ class Device:
         return bool(has_room)
 
 
-_opened: dict[str, Device] = {}  # By kind. A process can hold a card or one mock, never both.
+_opened: list[Device] = []  # A process can hold cards or one mock, never both. Any others are parts of that mock.
 _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
 
 
@@ -73,9 +76,11 @@ def _close() -> None:
     Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()
+    if len(_opened) > 1:  # ttnn aborts if a mesh and a part of it both have a queue in use.
+        _opened[0].handle.quiesce_devices()
     while _opened:
-        _, device = _opened.popitem()
-        sys.modules["ttnn"].close_device(device.handle)
+        device = _opened.pop()
+        sys.modules["ttnn"].close_mesh_device(device.handle)
         device.handle = device.ttnn = device.real = None
 
 
@@ -88,7 +93,7 @@ def _describe(ttnn: Any, handle: Any) -> Target:
     grid, types = handle.compute_with_storage_grid_size(), ttnn.BufferType
     dram = per_bank(types.DRAM) * ttnn.get_memory_view(handle, types.DRAM).num_banks
     sizes = {"l1": per_bank(types.L1), "l1_small": per_bank(types.L1_SMALL), "dram": dram}
-    return replace(TARGETS[name], grid=(grid.x, grid.y), **sizes)
+    return replace(TARGETS[name], grid=(grid.x, grid.y), chips=handle.get_num_devices(), **sizes)
 
 
 def _ttnn_package(kind: str) -> Path:
@@ -110,64 +115,90 @@ def _matching(device: Device, target: str | None) -> Device:
     return device
 
 
+def _require_chips(chips: int, found: int, where: str) -> None:
+    if chips > found:
+        raise TtcError(f"the options ask for chips={chips}, but ttc found {found} {where}")
+
+
 def _given(handle: Any) -> Device:
+    if min(handle.shape) > 1:
+        raise TtcError(f"ttc needs a mesh of one row; reshape this one to (1, {handle.get_num_devices()})")
     ttnn = sys.modules["ttnn"]
-    if handle.get_num_devices() != 1:
-        raise TtcError("ttc runs on one chip; use ttnn.open_device, or mesh_shape=ttnn.MeshShape(1, 1)")
     return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle, ttnn))
 
 
-def _hardware(target: str | None) -> Device:
-    if "hardware" not in _opened:
-        if not _has_card():
-            raise TtcError(f'device="hardware" found no Tenstorrent card in {CARDS}; use device="emulated" or "auto"')
-        if "emulated" in _opened or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
-            raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
+def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -> tuple[Any, Any]:
+    """ttnn and its open device. It reads the variables once. A child that got them could take a mock for a card."""
+    try:
+        with unittest.mock.patch.dict(os.environ, environment):
+            ttnn = importlib.import_module("ttnn")
+            if chips == 1:
+                return ttnn, ttnn.open_device(device_id=0, **settings)
+            _require_chips(chips, ttnn.GetNumAvailableDevices(), "in this machine")
+            ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+            dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)  # The fabric needs the Ethernet cores.
+            return ttnn, ttnn.open_mesh_device(ttnn.MeshShape(1, chips), dispatch_core_config=dispatch, **settings)
+    except (ImportError, OSError, RuntimeError) as error:
+        raise TtcError(f"ttnn cannot open {what}: {str(error).partition('backtrace')[0].strip()}") from None
+
+
+def _hardware(target: str | None, chips: int) -> Device:
+    if not _has_card():
+        found = f"found no Tenstorrent card in {CARDS}" + f", and so 0 of the {chips} chips" * (chips > 1)
+        raise TtcError(f'device="hardware" {found}; use device="emulated" or "auto"')
+    if any(device.kind == "emulated" for device in _opened) or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
+        raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
+    if not _opened:
         _ttnn_package("hardware")
         # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
         quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
-        try:
-            with unittest.mock.patch.dict(os.environ, quiet | dict(os.environ)):
-                handle = importlib.import_module("ttnn").open_device(device_id=0, trace_region_size=_TRACE_REGION)
-        except (ImportError, OSError, RuntimeError) as error:
-            raise TtcError(f"ttnn cannot open the card: {str(error).partition('backtrace')[0].strip()}") from None
-        _opened["hardware"] = _given(handle)
-    return _matching(_opened["hardware"], target)
+        _opened.append(_given(_open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)[1]))
+    if (held := _opened[0].target.chips) != chips:
+        raise TtcError(f"the options ask for chips={chips}, but this process has opened {held}; start another")
+    return _matching(_opened[0], target)
 
 
-def _emulated(target: str | None) -> Device:
-    if target is not None and target not in mock.CLUSTERS:
+def _emulated(target: str | None, chips: int) -> Device:
+    if (name := target or DEFAULT_TARGET) not in BOARDS:
         raise TtcError(f'ttnn no longer supports {target}, so it cannot be emulated; use device="reference"')
-    if "emulated" not in _opened:
+
+    def add(ttnn: Any, handle: Any) -> None:
+        _opened.append(Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn))
+
+    if not _opened or _opened[0].kind != "emulated":
         package = _ttnn_package("emulated")
         if "ttnn" in sys.modules:
             raise TtcError('device="emulated" must open before ttnn is imported; import ttnn after the first call')
-        try:
-            ttnn, handle = mock.open_mock(target or DEFAULT_TARGET, package)
-        except (ImportError, OSError, RuntimeError) as error:
-            raise TtcError(f"ttnn's mock device cannot open: {str(error).partition('backtrace')[0].strip()}") from None
-        _opened["emulated"] = Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn)
-    return _matching(_opened["emulated"], target)
+        _require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
+        size = min(size for size in BOARDS[name] if size >= chips)
+        add(*_open(mock.environment(name, package, size), size, "its mock device"))
+    whole = _matching(_opened[0], target)
+    _require_chips(chips, whole.target.chips, "in the one mock that a process holds. Ask for the most chips first")
+    if all(device.target.chips != chips for device in _opened):
+        add(whole.real, whole.handle.create_submesh(whole.real.MeshShape(1, chips)))
+    return next(device for device in _opened if device.target.chips == chips)
 
 
 @cache
-def _reference(target: str | None) -> Device:
-    return Device("reference", TARGETS[target or DEFAULT_TARGET], make_ttnn(), handle=object())
+def _reference(target: str | None, chips: int) -> Device:
+    described = replace(TARGETS[target or DEFAULT_TARGET], chips=chips)
+    return Device("reference", described, make_ttnn(), SimpleNamespace(get_num_devices=lambda: chips))
 
 
 @cache
-def _auto(target: str | None) -> Device:
-    if _has_card() and target in (None, *mock.CLUSTERS):
-        return _hardware(target)
+def _auto(target: str | None, chips: int) -> Device:
+    if _has_card() and target in (None, *BOARDS):
+        return _hardware(target, chips)
+    _require_chips(chips, max(BOARDS.get(target or DEFAULT_TARGET, [1])), "in the largest mock, and no card")
     try:
-        device, how = _emulated(target), "ttnn checks each call, and the CPU computes it"
+        device, how = _emulated(target, chips), "ttnn checks each call, and the CPU computes it"
     except TtcError as error:
-        device, how = _reference(target), f"the CPU computes each call unchecked, because {error}"
+        device, how = _reference(target, chips), f"the CPU computes each call unchecked, because {error}"
     log.warning("ttc: no card, so using the %s %s device: %s.", device.kind, device.target.name, how)
     return device
 
 
-_OPENERS: dict[str, Callable[[str | None], Device]] = {
+_OPENERS: dict[str, Callable[[str | None, int], Device]] = {
     "auto": _auto,
     "hardware": _hardware,
     "emulated": _emulated,
@@ -181,11 +212,13 @@ def is_card(choice: Any) -> bool:
 
 
 @exclusive
-def open_device(choice: Any, target: str | None) -> Device:
+def open_device(choice: Any, target: str | None, chips: int = 1) -> Device:
     """`choice` is the `device` option."""
     if isinstance(choice, getattr(sys.modules.get("ttnn"), "MeshDevice", ())):
+        if chips not in (1, found := choice.get_num_devices()):
+            raise TtcError(f"the options ask for chips={chips}, but ttc found {found} in the device that they give")
         return _matching(_given(choice), target)
     if not isinstance(choice, str) or choice not in _OPENERS:
         shown = repr(choice) if isinstance(choice, str) else f"a {type(choice).__module__}.{type(choice).__name__}"
         raise OptionError(f"device must be {', '.join(map(repr, _OPENERS))} or an open ttnn device, not {shown}")
-    return _OPENERS[choice](target)
+    return _OPENERS[choice](target, chips)

@@ -23,13 +23,13 @@ class _Reads:
     def __init__(self, ttnn: Any) -> None:
         self._ttnn, self._left = ttnn, _READS
 
-    def __call__(self, path: str, tensor: Any) -> Any:
+    def __call__(self, path: str, tensor: Any, **options: Any) -> Any:
         if self._ttnn.is_tensor_storage_on_device(tensor):
             grid = tensor.device().compute_with_storage_grid_size()
-            self._left -= grid.x * grid.y if tensor.is_sharded() else 1
+            self._left -= (grid.x * grid.y if tensor.is_sharded() else 1) * tensor.device().get_num_devices()
             if self._left < 0:
                 tensor = self._ttnn.allocate_tensor_on_host(tensor.spec, tensor.device())
-        return getattr(self._ttnn, path)(tensor)
+        return getattr(self._ttnn, path)(tensor, **options)
 
 
 def _to_real(ttnn: Any, value: Any) -> Any:
@@ -53,7 +53,8 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
     if isinstance(model, Prepared):
         return
     if path in _SHAPE_IS_TTNNS_CHOICE and real.logical_volume() == model.data.numel():
-        model.data = model.data.reshape(tuple(real.shape))
+        model.data, *others = (data.reshape(tuple(real.shape)) for data in (model.data, *model.others))
+        model.others = tuple(others)
     expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout)), model.on_device)
     if (found := (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))) != expected:
         raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")

@@ -1,4 +1,4 @@
-"""Opens the real ttnn on a mock chip. Validators, shape inference and the allocator run; kernels do not.
+"""Sets the real ttnn up for mock chips. Validators, shape inference and the allocator run; kernels do not.
 
 ttnn builds kernels even for a mock, so it gets an overlay of its own package whose compiler is a script
 that writes one fixed program.
@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import importlib
 import json
 import os
 import struct
-import unittest.mock
 from pathlib import Path
-from typing import Any
 
 from ttc.cache import home
+from ttc.runtime.clusters import describe_cluster
 
 _COMPILER = """#!/bin/sh
 [ "$1" = --version ] && { echo "placeholder toolchain 1"; exit 0; }
@@ -32,26 +30,6 @@ case $out in
   *) : > "$out";;
 esac
 """
-
-# The cluster descriptions of an n150 and a p150 card.
-CLUSTERS: dict[str, dict[str, Any]] = {
-    "wormhole": {
-        "arch": {0: "wormhole_b0"},
-        "chips": {0: [0, 0, 0, 0]},
-        "harvesting": {0: {"noc_translation": True, "harvest_mask": 0b1}},
-        "boards": [[{"board_id": 0x18 << 36}, {"board_type": "n150"}, {"chips": [0]}]],
-    },
-    "blackhole": {
-        "arch": {0: "blackhole"},
-        "chips": {},
-        "asic_locations": {0: 0},
-        "harvesting": {
-            0: {"noc_translation": True, "harvest_mask": 0xC0, "eth_harvesting_mask": 0x120, "pcie_harvesting_mask": 2}
-        },
-        "boards": [[{"board_id": 0x40 << 36}, {"board_type": "p150"}, {"chips": [0]}]],
-    },
-}
-_ONE_CHIP = {"chips_with_mmio": [{0: 0}], "chip_unique_ids": {0: 1}, "ethernet_connections": []}
 
 
 def _placeholder_elf() -> bytes:
@@ -84,14 +62,14 @@ def _write(path: Path, data: bytes, mode: int = 0o644) -> None:
     partial.replace(path)
 
 
-def environment(target: str, package: Path) -> dict[str, str]:
+def environment(target: str, package: Path, chips: int = 1) -> dict[str, str]:
     """Build the overlay of the ttnn at `package`, and give the variables that select the mock."""
     work = home() / f"mock-{hashlib.sha256(bytes(package)).hexdigest()[:12]}"
-    root, cluster = work / "root", work / f"{target}.yaml"
+    root, cluster = work / "root", work / f"{target}-{chips}.yaml"
     tools = root / "runtime/sfpi/compiler/bin"
     _write(tools / "placeholder.elf", _placeholder_elf())
     _write(tools / "riscv-tt-elf-g++", _COMPILER.encode(), 0o755)
-    _write(cluster, json.dumps(CLUSTERS[target] | _ONE_CHIP).encode())
+    _write(cluster, json.dumps(describe_cluster(target, chips)).encode())
     for name in ("tt_metal", "ttnn", "runtime/hw"):
         with contextlib.suppress(FileExistsError):
             (root / name).symlink_to(package / name)
@@ -104,11 +82,3 @@ def environment(target: str, package: Path) -> dict[str, str]:
         "TT_LOGGER_LEVEL": os.environ.get("TT_LOGGER_LEVEL", "OFF"),
         "LOGURU_LEVEL": os.environ.get("LOGURU_LEVEL", "ERROR"),
     }
-
-
-def open_mock(target: str, package: Path) -> tuple[Any, Any]:
-    """Import ttnn, which must not be imported yet, and give it with its open device."""
-    # ttnn reads these once. A child process that inherited them would take the mock for a card.
-    with unittest.mock.patch.dict(os.environ, environment(target, package)):
-        ttnn = importlib.import_module("ttnn")
-        return ttnn, ttnn.open_device(device_id=0)

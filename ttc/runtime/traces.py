@@ -10,6 +10,7 @@ import logging
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -54,8 +55,10 @@ class Tracer:
     def _release(self) -> None:
         while self._recordings:
             _, recording = self._recordings.popitem()
-            for trace in recording.traces.values() if recording and self._device.is_initialized() else ():
-                self._ttnn.release_trace(self._device, trace)
+            for trace in recording.traces.values() if recording else ():
+                with suppress(RuntimeError):  # This fails cleanly if the caller has closed the device.
+                    self._ttnn.get_memory_view(self._device, self._ttnn.BufferType.TRACE)
+                    self._ttnn.release_trace(self._device, trace)
 
     __del__ = _release
 

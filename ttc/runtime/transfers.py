@@ -33,7 +33,7 @@ def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: 
 
     def compile() -> Compiled:
         AtenToTtnn(None, precision, opt_level=0).apply(TtcContext(), module)
-        return Compiled(text, to_text(module), emit(module), make_report(module, device.kind), [])
+        return Compiled(text, to_text(module), emit(module), make_report(module, device.kind), [], [])
 
     return Executable(cached(key_of(text, precision), compile).source, (), device)
 

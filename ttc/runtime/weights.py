@@ -17,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ttc.emit import Recipe
 from ttc.runtime import watch
+from ttc.runtime.lock import exclusive
 
 _VALUE = attrgetter("value")
 
@@ -63,6 +64,13 @@ def _version_of(weight: torch.Tensor) -> _Version:
         _retire(key)
         version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), count, sums)
     return version
+
+
+@exclusive
+def refresh_weights() -> None:
+    """Have each program upload its weights again on its next call, after a write that ttc cannot see."""
+    for key in list(_versions):
+        _retire(key)
 
 
 def _retire_stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:

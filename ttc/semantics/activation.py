@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
 from ttc.semantics.tensor import CONSTANTS, Config, Constant, require
 
+# What these kernels take a NaN for: one with the sign bit clear, and one with it set.
+_NAN_COUNTS_AS = {
+    **dict.fromkeys(("reciprocal", "hardtanh", "relu6", "sign"), (math.inf, -math.inf)),
+    **dict.fromkeys(("erf", "hardsigmoid"), (math.inf, math.inf)),
+    **dict.fromkeys(("relu", "elu"), (math.nan, -math.inf)),
+    "sigmoid": (-math.inf, -math.inf),
+}
+
+
+def losing_nan(name: str, kernel: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def apply(x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if x.is_floating_point() and x.isnan().any():
+            x = torch.where(x.isnan(), torch.tensor(_NAN_COUNTS_AS[name])[x.signbit().long()], x)
+        return kernel(x, *args, **kwargs)
+
+    return apply if name in _NAN_COUNTS_AS else kernel
+
+
 _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **{name: getattr(torch, name) for name in ("abs", "neg", "exp", "log", "sqrt", "rsqrt", "sigmoid", "tanh")},
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "hardsigmoid")},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
 }
-_BY_TYPE = {Constant(f"UnaryOpType.{name.upper()}"): kernel for name, kernel in _KERNELS.items()}
+_BY_TYPE = {Constant(f"UnaryOpType.{name.upper()}"): losing_nan(name, kernel) for name, kernel in _KERNELS.items()}
 CONSTANTS += _BY_TYPE
 
 

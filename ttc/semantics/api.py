@@ -14,16 +14,47 @@ from ttc.semantics.tensor import CONSTANTS, POISON, Config, Tensor, require
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_CONFIGS = ("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid")
+_CONFIGS: tuple[str, ...] = (
+    "WormholeComputeKernelConfig",
+    "Conv2dConfig",
+    "SDPAProgramConfig",
+    "UnaryWithParam",
+    "CoreGrid",
+)
+_CONFIGS += ("ShardTensorToMesh", "ConcatMeshToTensor")
 _PLACEMENT = ("memory_config", "core_grid")  # They change no value.
 
 
-def models(path: str) -> Callable[[Function], Function]:
-    """Register the CPU version of the function at `path` under `ttnn`."""
+def _on_chip(value: Any, chip: int) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(_on_chip(item, chip) for item in value)
+    return value.on_chip(chip) if isinstance(value, Tensor) else value
+
+
+def _on_each_chip(function: Callable[..., Any], chips: int, args: Any, kwargs: dict[str, Any]) -> Any:
+    first, *others = (
+        function(*_on_chip(args, chip), **{key: _on_chip(value, chip) for key, value in kwargs.items()})
+        for chip in range(chips)
+    )
+    for result, *twins in zip(*(_leaves([made]) for made in (first, *others)), strict=True):
+        result.others = tuple(twin.data for twin in twins)
+    return first
+
+
+def models(path: str, *, sees_mesh: bool = False) -> Callable[[Function], Function]:
+    """Register the CPU version of the function at `path` under `ttnn`. Unless it `sees_mesh`, it is for one chip."""
 
     def register(function: Function) -> Function:
         def compute(*args: Any, **kwargs: Any) -> Any:
-            return function(*args, **{key: value for key, value in kwargs.items() if key not in _PLACEMENT})
+            kwargs = {key: value for key, value in kwargs.items() if key not in _PLACEMENT}
+            tensors = [leaf for leaf in _leaves((*args, *kwargs.values())) if isinstance(leaf, Tensor)]
+            chips = max([x.chips for x in tensors] + [getattr(kwargs.get("device"), "get_num_devices", int)()])
+            differs = not sees_mesh and any(x.others for x in tensors)
+            results = _on_each_chip(function, chips, args, kwargs) if differs else function(*args, **kwargs)
+            for result in _leaves([results]) if chips > 1 and path != "get_device_tensors" else ():
+                if isinstance(result, Tensor):
+                    result.chips = chips
+            return results
 
         FUNCTIONS[path] = compute
         return function

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from ttc.semantics.activation import activated
+from ttc.semantics.activation import activated, losing_nan
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
     BF16,
@@ -34,6 +34,15 @@ from ttc.semantics.tensor import (
 
 Kernel = Callable[..., torch.Tensor]
 
+
+def _fmod(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return (
+        x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill(order(x) == order(y), 0)
+        if x.is_floating_point()
+        else x.fmod(y)
+    )
+
+
 UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     NUMBERS: {"abs": torch.abs, "neg": torch.neg, "relu": torch.relu},
     FLOATS: {
@@ -44,7 +53,7 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
         **{name: getattr(torch, name) for name in ("ceil", "floor", "trunc", "round")},
         **{name: getattr(F, name) for name in ("silu", "mish", "softplus", "elu", "leaky_relu")},
         **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "hardtanh")},
-        "sign": lambda x: x.sign().masked_fill(x.isnan(), 1),
+        "sign": torch.sign,
         "gelu": lambda x, variant=GELU_ACCURATE: F.gelu(x, approximate="tanh" if variant == GELU_TANH else "none"),
     },
     (I32,): {"bitwise_not": torch.bitwise_not},
@@ -55,7 +64,7 @@ BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
         **{name: getattr(torch, name) for name in ("add", "subtract")},
         "maximum": lambda x, y: torch.where(order(x) > order(y), x, y),
         "minimum": lambda x, y: torch.where(order(x) < order(y), x, y),
-        "fmod": lambda x, y: x.fmod(y).masked_fill(y.isinf(), math.nan) if x.is_floating_point() else x.fmod(y),
+        "fmod": _fmod,
         **{name: getattr(torch, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
         "rsub": lambda x, y: y - x,
     },
@@ -105,7 +114,7 @@ def binary(
 for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
     for _dtypes, _kernels in _tables.items():
         for _name, _kernel in _kernels.items():
-            models(_name)(partial(_apply, _kernel, _dtypes))
+            models(_name)(partial(_apply, losing_nan(_name, _kernel), _dtypes))
 
 
 def _zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
@@ -143,3 +152,15 @@ def where(predicate: Tensor, if_true: Tensor | float, if_false: Tensor | float) 
     if result.dim() > 1 and any(len(x.shape) == 1 and x.shape[0] > 1 for x in values):
         result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # The one row is not broadcast.
     return computed(result, predicate.dtype)
+
+
+@models("gelu_bw")
+def gelu_gradient(gradient: Tensor, x: Tensor, *, variant: Constant = GELU_ACCURATE) -> tuple[Tensor]:
+    """The chip's accurate variant is good to three digits, which is not modelled."""
+    approximate = "tanh" if variant == GELU_TANH else "none"
+    return (binary(partial(torch.ops.aten.gelu_backward, approximate=approximate), FLOATS, gradient, x),)
+
+
+@models("silu_bw")
+def silu_gradient(gradient: Tensor, x: Tensor) -> tuple[Tensor]:
+    return (binary(torch.ops.aten.silu_backward, FLOATS, gradient, x),)

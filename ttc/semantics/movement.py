@@ -8,7 +8,20 @@ import torch
 import torch.nn.functional as F
 
 from ttc.semantics.api import models
-from ttc.semantics.tensor import BF16, F32, NUMBERS, ROW_MAJOR, TILE, U32, Constant, Tensor, check, computed, require
+from ttc.semantics.tensor import (
+    BF16,
+    F32,
+    NUMBERS,
+    ROW_MAJOR,
+    TILE,
+    U32,
+    Constant,
+    Tensor,
+    check,
+    computed,
+    require,
+    unpacked,
+)
 
 
 @models("reshape")
@@ -20,7 +33,7 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
 @models("permute")
 def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
     check(x, NUMBERS, None)
-    return x.moved(x.data.permute(list(dims)).contiguous())
+    return x.moved(unpacked(x).permute(list(dims)).contiguous())
 
 
 @models("slice")

@@ -94,6 +94,18 @@ def softmax(x: Tensor, dim: int, *, numeric_stable: bool = True, compute_kernel_
     return computed(scores.masked_fill(hidden, 0).softmax(dim)[..., : x.shape[-1]], x.dtype)
 
 
+@models("moreh_softmax_backward")
+def softmax_gradient(
+    output: Tensor, gradient: Tensor, *, dim: int, compute_kernel_config: Config | None = None
+) -> Tensor:
+    for operand in (output, gradient):
+        check(operand, (BF16,))
+    check_precise(compute_kernel_config)
+    require(dim == len(output.shape) - 1, "only the last dimension is modelled")
+    total = (output.values * gradient.values).sum(dim, keepdim=True)
+    return computed(output.values * (gradient.values - total), BF16)
+
+
 def normalize(
     centred: bool,
     x: Tensor,

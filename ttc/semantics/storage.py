@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from ttc.semantics.api import models
+from ttc.semantics.mesh import shares
 from ttc.semantics.tensor import (
     BF8,
     BF16,
@@ -17,12 +18,14 @@ from ttc.semantics.tensor import (
     ROW_MAJOR,
     TORCH_DTYPES,
     U32,
+    Config,
     Constant,
     Tensor,
     block_float,
     check,
     computed,
     require,
+    unpacked,
 )
 from ttc.semantics.window import Prepared
 
@@ -43,14 +46,19 @@ def from_torch(
     *,
     layout: Constant = ROW_MAJOR,
     device: object = None,
+    mesh_mapper: Config | None = None,
 ) -> Tensor:
     dtype = dtype or _DEFAULT_DTYPES[tensor.dtype]
-    data = _converted(tensor.detach(), dtype).clone(memory_format=torch.contiguous_format)
-    return Tensor(data, dtype, layout, on_device=device is not None)
+    parts = tensor.chunk(mesh_mapper.args[0].get_num_devices(), mesh_mapper.args[1]) if mesh_mapper else [tensor]
+    data, *others = (_converted(part.detach(), dtype).clone(memory_format=torch.contiguous_format) for part in parts)
+    return Tensor(data, dtype, layout, device is not None, chips=len(parts), others=tuple(others))
 
 
-@models("to_torch")
-def to_torch(x: Tensor) -> torch.Tensor:
+@models("to_torch", sees_mesh=True)
+def to_torch(x: Tensor, *, mesh_composer: Config | None = None) -> torch.Tensor:
+    if mesh_composer:
+        return torch.cat(list(map(to_torch, shares(x))), mesh_composer.args[1])
+    require(x.chips == 1, "a tensor on a mesh needs a mesh_composer")
     return x.data.to(torch.uint32) if x.dtype == U32 else x.data.clone(memory_format=torch.contiguous_format)
 
 
@@ -84,7 +92,7 @@ def to_memory_config(x: Tensor, memory_config: Constant) -> Tensor:
 
 @models("to_layout")
 def to_layout(x: Tensor, layout: Constant) -> Tensor:
-    return x.moved(x.data, view=True) if layout == x.layout else Tensor(x.data, x.dtype, layout, x.on_device)
+    return x.moved(x.data, view=True) if layout == x.layout else Tensor(unpacked(x), x.dtype, layout, x.on_device)
 
 
 @models("typecast")
@@ -93,7 +101,7 @@ def typecast(x: Tensor, dtype: Constant) -> Tensor:
     check(x, ALL_DTYPES, None)
     if isinstance(x, Prepared) and dtype == BF8:
         return x.compressed()
-    return computed(_converted(x.data, U32) if dtype == U32 else x.values, dtype, x.layout)
+    return computed(_converted(x.data, U32) if dtype == U32 else unpacked(x).to(x.values.dtype), dtype, x.layout)
 
 
 @models("fill_implicit_tile_padding")

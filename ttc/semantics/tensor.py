@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -61,6 +61,11 @@ class Tensor:
     on_device: bool = True
     buffer: Buffer = field(default_factory=Buffer)
     real: Any = None  # On the emulated device, ttnn's own tensor.
+    chips: int = 1
+    others: tuple[torch.Tensor, ...] = ()  # What the chips after the first hold, if not the same.
+
+    def on_chip(self, chip: int) -> Tensor:
+        return replace(self, data=(self.data, *self.others)[chip], others=()) if self.others else self
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -109,6 +114,13 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
     elif dtype == I32 and not torch.equal(values.long(), values.int()):
         raise OverflowError("the result does not fit int32, the device's widest integer. Do this step in floats")
     return Tensor(values.to(TORCH_DTYPES[dtype]), dtype, layout)
+
+
+def unpacked(x: Tensor) -> torch.Tensor:
+    """The elements after a pass through the compute unit, where a bfloat16 NaN becomes the infinity of its sign."""
+    return (
+        x.data.where(~x.data.isnan(), torch.tensor(math.inf).copysign(x.data)).bfloat16() if x.dtype == BF16 else x.data
+    )
 
 
 def order(values: torch.Tensor) -> torch.Tensor:

@@ -41,7 +41,7 @@ from ttc.storage import storage_id
 FORMAT = 1
 MANIFEST = "program.json"
 IR, WEIGHTS, INPUTS, PYTHON = FILES = "model.mlir", "weights.safetensors", "inputs.safetensors", "program.py"
-_OPTIONS = ("target", "precision", "fallback", "opt_level", "trace", "keep_on_host")  # None of them names a path.
+_OPTIONS = ("target", "precision", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")  # No paths.
 
 
 def _digest(path: Path) -> str:
@@ -138,7 +138,7 @@ def _write(folder: Path, snapshot: Snapshot, options: Options, source: str) -> N
         "output_tree": snapshot.output_tree,
     }
     (folder / IR).write_bytes(to_text(_portable(snapshot.module)).encode())
-    (folder / PYTHON).write_bytes(standalone(source, snapshot, tied).encode())
+    (folder / PYTHON).write_bytes(standalone(source, snapshot, tied, options.chips).encode())
     _write_tensors({name: x for name, x in snapshot.tensors.items() if name not in tied}, folder / WEIGHTS)
     _write_tensors({str(i): x for i, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}, folder / INPUTS)
     manifest["files"] = {name: _digest(folder / name) for name in FILES}

@@ -48,19 +48,22 @@ def example_inputs():
 
 
 if __name__ == "__main__":
-    device = ttnn.open_device(device_id=0)
+    {opening}
     try:
         print(Model(device)(*example_inputs()))
     finally:
-        ttnn.close_device(device)
+        ttnn.close_{kind}device(device)
 '''
+_MESH = """ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+    dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)
+    device = ttnn.open_mesh_device(ttnn.MeshShape(1, {chips}), dispatch_core_config=dispatch)"""
 
 
 class _Code(str):
     __repr__ = str.__str__
 
 
-def standalone(source: str, snapshot: Snapshot, tied: dict[str, str]) -> str:
+def standalone(source: str, snapshot: Snapshot, tied: dict[str, str], chips: int) -> str:
     tensors = {index: x for index, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}
     names = [f"self.weights[{name!r}]" for name in snapshot.tensors]
     names += (
@@ -77,6 +80,8 @@ def standalone(source: str, snapshot: Snapshot, tied: dict[str, str]) -> str:
     updates = zip(snapshot.updated, outputs[len(outputs) - len(snapshot.updated) :], strict=True)
     return source.replace("import math\n\nimport torch\nimport ttnn\n", _IMPORTS, 1) + _MODEL.format(
         tied=tied,
+        opening=_MESH.format(chips=chips) if chips > 1 else "device = ttnn.open_device(device_id=0)",
+        kind="mesh_" * (chips > 1),
         signatures=", ".join(f"({x.dtype}, {list(x.shape)})" for x in tensors.values()),
         arguments=", ".join(["self.device", "self.resident", *(names[x.index] for x in snapshot.imported().inputs)]),
         updates="".join(f"\n        {names[position]}.copy_({value})" for position, value in updates),

@@ -11,8 +11,10 @@ from torch._decomp import _core_aten_decompositions_post_autograd, decomposition
 from ttc.capture.decompositions import (  # noqa: F401 - importing a family registers its rules.
     arithmetic,
     fast_paths,
+    images,
     ordering,
     randomness,
+    recurrent,
     scattering,
     views,
 )

@@ -52,6 +52,21 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     return torch.where(mask, source.reshape(-1).index_select(0, taken).reshape(x.shape), x)
 
 
+@decomposes("index_put")
+def put_by_mask(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False) -> Any:
+    """`x[mask] = values`, where the mask's count decides no size."""
+    mask, *others = indices
+    if others or mask is None or mask.dtype != torch.bool or values.numel() <= 1:
+        return NotImplemented
+    row = x.shape[mask.dim() :]
+    if values.dim() > len(row) and values.shape[-1 - len(row)] > 1:
+        taken = (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
+        values = values.reshape(values.shape[-1 - len(row) :]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
+    return torch.where(mask.reshape(mask.shape + (1,) * len(row)), x + values if accumulate else values, x).reshape(
+        x.shape
+    )
+
+
 @decomposes("_embedding_bag_forward_only")
 def embedding_bag(
     table: Tensor,

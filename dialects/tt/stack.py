@@ -1,0 +1,83 @@
+"""The stack on which a loop leaves its carries, for the loop that computes its gradient.
+
+A stack is a value like any other: pushing gives a new one, and the old one stays as it was.
+"""
+
+from __future__ import annotations
+
+from xdsl.ir import ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+
+from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.tensors import is_torch, torch_type
+from ttc.dialects.tt.types import Layout, Memory, is_ttnn, spec_of
+
+
+@irdl_attr_definition
+class StackType(ParametrizedAttribute, TypeAttribute):
+    """Any number of tensors, of any types. Each must be popped with the type that it was pushed with."""
+
+    name = "tt.stack"
+
+    @property
+    def dtype(self) -> str:
+        return "stack"
+
+
+def is_stack(value: SSAValue) -> bool:
+    return isinstance(value.type, StackType)
+
+
+class NewStackOp(CallOp):
+    name = "tt.new_stack"
+    may_fail = False
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.result_types == (StackType(),), "gives a !tt.stack")
+
+
+class _StackOp(CallOp):
+    stack = Parameter("Value")
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(is_stack(self.stack), f"needs a !tt.stack, not {self.stack.type}")
+        require(getattr(self.parent_op(), "is_loop", False), "must stand directly in a loop")
+
+    def verify_item(self, item: SSAValue) -> None:
+        is_plain = is_torch(item) or (is_ttnn(item) and spec_of(item)[2:4] == (Layout.TILE, Memory.DRAM))
+        require(is_plain, "an item must be a torch tensor, or be in tiles and in DRAM")
+
+
+class PushOp(_StackOp):
+    name = "tt.push"
+
+    item = Parameter("Tensor")
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.verify_item(self.item)
+        require(self.result_types == (StackType(),), "gives a !tt.stack")
+
+
+class PopOp(_StackOp):
+    """Gives the rest of the stack, and the item."""
+
+    name = "tt.pop"
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(len(self.results) == 2 and is_stack(self.results[0]), "gives a !tt.stack and an item")
+        self.verify_item(self.results[1])
+
+
+class HasItemsOp(_StackOp):
+    name = "tt.has_items"
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.result_types == (torch_type((), "i1"),), "gives a tensor<i1>")
+
+
+STACK_OPS = (NewStackOp, PushOp, PopOp, HasItemsOp)

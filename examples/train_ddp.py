@@ -1,0 +1,47 @@
+"""Train a compiled model in several processes: `torchrun --nproc-per-node=2 examples/train_ddp.py`.
+
+Each process has a device of its own, and gloo averages the gradients. For comparison, the first process also trains
+an eager copy on the whole batches.
+"""
+
+from __future__ import annotations
+
+import copy
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import parameters_to_vector
+
+
+def train(model: nn.Module, batches: Tensor) -> Tensor:
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    for points in batches:
+        optimizer.zero_grad()
+        F.cross_entropy(model(points), (points.prod(1) > 0).long()).backward()
+        optimizer.step()
+    return parameters_to_vector(model.parameters()).detach()
+
+
+def main() -> None:
+    dist.init_process_group("gloo")
+    rank, processes = dist.get_rank(), dist.get_world_size()
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(2, 32), nn.Tanh(), nn.Linear(32, 2))
+    twin, batches = copy.deepcopy(model), torch.randn(30, 32 * processes, 2)
+
+    model.compile(backend="ttc", options={"fallback": "error"})
+    weights = train(DistributedDataParallel(model), batches[:, rank::processes])
+
+    dist.all_gather(everyones := [torch.empty_like(weights) for _ in range(processes)], weights)
+    if rank == 0:
+        eagers = train(twin, batches)
+        print(f"largest difference between the processes: {(torch.stack(everyones) - weights).abs().max():g}")
+        print(f"relative distance from eager: {(weights - eagers).norm() / eagers.norm():.4f}")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

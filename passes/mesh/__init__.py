@@ -1,0 +1,41 @@
+"""tt-distribute: make the program that each chip of a mesh runs.
+
+The inputs are split along their batch. If the weights would not fit one chip, the large ones are split instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ttc.dialects import tt
+from ttc.dialects.program import functions
+from ttc.passes.cleanup import CommonSubexpressionElimination, DeadCodeElimination
+from ttc.passes.constants import FoldConstants, is_constant
+from ttc.passes.mesh.partition import Partition
+from ttc.passes.mesh.propagation import Propagation
+
+_WEIGHT_SHARE = 0.8  # Of DRAM. The rest is for the activations.
+
+
+@dataclass(frozen=True)
+class Distribute(ModulePass):
+    name = "tt-distribute"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = tt.target_of(op)
+        values = [x for call in op.walk() for x in call.operands if tt.is_ttnn(x)] if target.chips > 1 else []
+        if target.chips == 1 or any(tt.spec_of(x).split for x in values):
+            return
+        too_large = sum(tt.spec_of(x).nbytes for x in set(filter(is_constant, values))) > _WEIGHT_SHARE * target.dram
+        if too_large:  # So that each weight is uploaded as its product reads it.
+            FoldConstants().apply(ctx, op)
+        for function in functions(op).values():
+            found = Propagation(function, target.chips, split_weights=too_large)
+            Rewriter.replace_op(function, Partition(function, found, target).function)
+        for cleanup in (DeadCodeElimination(), CommonSubexpressionElimination()):
+            cleanup.apply(ctx, op)

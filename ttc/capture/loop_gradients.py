@@ -1,0 +1,156 @@
+"""The gradient of a `while_loop`. PyTorch's own is wrong for no iterations, and has sizes that depend on the data.
+
+The loop pushes its carries, and whatever it draws at random. A second loop pops them, runs the body again and
+differentiates that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+from torch._higher_order_ops.utils import materialize_as_graph
+from torch.fx import GraphModule, Interpreter
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ttc.capture import stacks
+from ttc.errors import TtcError
+
+_WHILE = torch.ops.higher_order.while_loop
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+Values = Sequence[Any]
+Region = Callable[..., Any]
+
+
+def is_random(op: Any) -> bool:
+    """Attention is listed as random, but with dropout it is never kept whole."""
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) and "attention" not in op.name()
+
+
+class _Draws(TorchDispatchMode):
+    """Puts `replace(result)` in the place of each result of a random op."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, replace: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        super().__init__()
+        self._replace = replace
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = dict(zip((x.name for x in op._schema.arguments), args, strict=False)) if hasattr(op, "_schema") else {}
+        if (is_random(op) or given.get("dropout_p")) and op.has_kernel_for_dispatch_key(_COMPOSITE):
+            with self:  # Autograd takes it apart, so the forward loop has to as well.
+                return op.decompose(*args, **kwargs or {})
+        if not is_random(op):
+            return op(*args, **kwargs or {})
+        if op._schema.is_mutable:
+            return args[0].copy_(self._replace(op(args[0].clone(), *args[1:], **kwargs or {})))
+        return tree_map_only(torch.Tensor, self._replace, op(*args, **kwargs or {}))
+
+
+def _run(region: Region, args: Values) -> list[Any]:
+    """The interpreter keeps each node's source line."""
+    return tree_leaves(Interpreter(region).run(*args) if isinstance(region, GraphModule) else region(*args))
+
+
+def _fresh(x: torch.Tensor) -> torch.Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+def _as_leaves(args: Values, positions: Collection[int]) -> list[Any]:
+    return [x.detach().requires_grad_(i in positions) if torch.is_tensor(x) else x for i, x in enumerate(args)]
+
+
+def _needing_gradients(values: Values) -> set[int]:
+    return {index for index, x in enumerate(values) if torch.is_tensor(x) and x.requires_grad}
+
+
+class _Body:
+    """A loop's body, and which of its operands have gradients in some iteration. The carries come first."""
+
+    def __init__(self, region: Region, count: int, operands: Values) -> None:
+        self.region, self.count = region, count
+        self._keys = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
+        self._pushed: list[tuple[int, torch.dtype]] = []
+        floats = {index for index, x in enumerate(operands[:count]) if torch.is_tensor(x) and x.is_floating_point()}
+        reached, known = _needing_gradients(operands), set[int]()
+
+        def probe(*args: Any) -> None:
+            reached.update(_needing_gradients(_run(region, _as_leaves(args, known))))
+
+        while reached != known and not floats <= reached:
+            known |= reached
+            self.trace(probe, operands)
+        self.differentiable = sorted(reached)
+        self.carried = [index for index in self.differentiable if index < count]
+
+    def trace(self, function: Region, args: Values) -> GraphModule:
+        """With gradients on, which they never are inside PyTorch's loop."""
+        return materialize_as_graph(function, tuple(args), *self._keys, force_enable_grad=True)
+
+    def step(self, stack: torch.Tensor, *args: Any) -> tuple[Any, ...]:
+        items = [x if torch.is_tensor(x) else torch.scalar_tensor(x, dtype=torch.int64) for x in args[: self.count]]
+
+        def kept(drawn: torch.Tensor) -> torch.Tensor:
+            items.append(drawn)
+            return drawn.clone()
+
+        with torch.no_grad(), _Draws(kept):
+            results = _run(self.region, args)
+        self._pushed = [(item.dim(), item.dtype) for item in items]
+        for item in reversed(items):
+            stack = stacks.push(stack, item)
+        return stack, *results
+
+    def step_back(self, stack: torch.Tensor, *args: Any) -> tuple[Any, ...]:
+        """It takes the gradients so far, and then the loop's operands. Those of the captures add up."""
+        gradients, operands, found = args[: len(self.differentiable)], args[len(self.differentiable) :], []
+
+        def popped(like: Any) -> Any:
+            nonlocal stack
+            stack, item = stacks.pop(stack, *((like.shape, like.dtype) if torch.is_tensor(like) else ((), torch.int64)))
+            found.append((item.dim(), item.dtype))
+            return item if torch.is_tensor(like) else item.item()
+
+        leaves = _as_leaves([*map(popped, operands[: self.count]), *operands[self.count :]], self.differentiable)
+        with _Draws(popped):
+            results = _run(self.region, leaves)
+        if found != self._pushed:
+            raise TtcError("the body of a while_loop draws other random numbers with gradients on; draw them outside")
+        ends = [results[index] for index in self.carried] + [
+            leaves[index] for index in self.differentiable[len(self.carried) :]
+        ]
+        live = [(y, gradient) for y, gradient in zip(ends, gradients, strict=True) if y.requires_grad]
+        inputs = [leaves[index] for index in self.differentiable]
+        earlier = torch.autograd.grad([y for y, _ in live], inputs, [x for _, x in live], materialize_grads=True)
+        return stack, *map(_fresh, earlier)
+
+
+class _Loop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, test: Region, body: _Body, *operands: Any) -> Any:
+        carries, captured = (stacks.new_stack(), *operands[: body.count]), operands[body.count :]
+        ctx.stack, *results = _WHILE(lambda _, *args: _run(test, args)[0], body.step, carries, captured)
+        ctx.body, ctx.operands = body, tree_map_only(torch.Tensor, torch.clone, operands)  # They may be updated later.
+        ctx.mark_non_differentiable(*(x for i, x in enumerate(results) if torch.is_tensor(x) and i not in body.carried))
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *given: Any) -> Any:
+        body, operands = ctx.body, ctx.operands
+        first = (given[i] if i < body.count else torch.zeros_like(operands[i]) for i in body.differentiable)
+        carries = ctx.stack, *map(_fresh, first)
+        step_back = body.trace(body.step_back, (*carries, *operands))
+        _, *gradients = _WHILE(lambda stack, *_: stacks.has_items(stack), step_back, carries, operands)
+        return None, None, *map(dict(zip(body.differentiable, gradients, strict=True)).get, range(len(operands)))
+
+
+def while_loop(test: Region, body: Region, carries: Values, captured: Values, **_: Any) -> Any:
+    """PyTorch's op, with this gradient."""
+    operands = *carries, *captured
+    if torch.is_grad_enabled() and _needing_gradients(operands):
+        return _Loop.apply(test, _Body(body, len(carries), operands), *operands)
+    return _WHILE(test, body, tuple(carries), tuple(captured))

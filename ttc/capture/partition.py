@@ -1,0 +1,61 @@
+"""Splits the joint graph into a forward and a backward one. Like eager PyTorch, it saves what the second reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import torch
+from torch._functorch.partitioners import default_partition
+from torch.fx import GraphModule, Node
+
+from ttc.capture.loop_gradients import is_random
+from ttc.capture.origins import Place, origin_of
+from ttc.errors import TtcError
+
+_TAG = "partitioner_tag"
+
+
+def _repeat_work_on_weights(joint: GraphModule, weights: Collection[int]) -> None:
+    """The backward graph gets the weights themselves, so that it too can prepare them on the host."""
+    graph, copies = joint.graph, dict[Node, Node]()
+    given = graph.find_nodes(op="placeholder")
+    forward = [node for node in graph.nodes if node.meta.get(_TAG) == "is_forward"]
+    backward = [node for node in graph.nodes if forward and node > forward[-1] and node.op != "output"]
+    constant = {given[index] for index in weights}
+    for node in forward:
+        is_aten = getattr(node.target, "namespace", None) == "aten" and torch.is_tensor(node.meta.get("val"))
+        if is_aten and not is_random(node.target) and constant.issuperset(node.all_input_nodes):
+            constant.add(node)
+
+    def copy(node: Node, user: Node) -> Node:
+        if node in constant and node.op != "placeholder" and node not in copies:
+            inputs = {x: copy(x, user) for x in node.all_input_nodes}
+            with graph.inserting_before(user):
+                copies[node] = graph.node_copy(node, inputs.__getitem__)
+            copies[node].meta[_TAG] = "is_backward"
+        return copies.get(node, node)
+
+    for user in backward:
+        for node in user.all_input_nodes:
+            user.replace_input_with(node, copy(node, user))
+
+
+def _draws(graph: GraphModule) -> Iterator[Node]:
+    """The random ops whose results are used."""
+    used = {graph.graph.output_node()}
+    for node in reversed(graph.graph.nodes):
+        if node in used:
+            used.update(node.all_input_nodes)
+            if is_random(node.target):
+                yield node
+
+
+def partition(joint: GraphModule, inputs: Any, weights: Collection[int], caller: Place, **options: Any) -> Any:
+    _repeat_work_on_weights(joint, weights)
+    forward, backward = default_partition(joint, inputs, **options)
+    for region in backward.modules():
+        for node in _draws(region) if region is not backward and isinstance(region, GraphModule) else ():
+            rule = "the backward pass runs this region again, and would draw other numbers"
+            raise TtcError(f"{origin_of(node, caller)}: {rule}. Draw them outside it, and pass them in")
+    return forward, backward

@@ -23,7 +23,7 @@ class OnHardware:
         calls, load = set(), Executable.__init__
 
         def recording(executable, source, *args):
-            calls.update(re.findall(r"ttnn\.([\w.]+)\(", source.text))
+            calls.update(re.findall(r"ttnn\.([a-z][\w.]+)\(", source.text))
             load(executable, source, *args)
 
         Executable.__init__ = recording

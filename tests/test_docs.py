@@ -64,3 +64,20 @@ def test_running_without_ttc():
     (code,) = follow("shipping.md")
     environment = os.environ | mock.environment(OPTIONS["target"], Path(importlib.util.find_spec("ttnn").origin).parent)
     assert run_python(f"{code}print(list(output.shape))", env=environment).stdout == "[8, 32]\n"
+
+
+def test_control_flow():
+    loop, state, _ = (text for language, text in blocks("control-flow.md") if language == "python")
+    exec(f"import torch, ttc\n{loop}{state}", names := {})
+    assert names["roots"].square().tolist() == pytest.approx([4, 90], abs=1e-3)
+    assert names["total"].min() > 30
+
+
+def test_training():
+    exec("".join(text for language, text in blocks("training.md") if language == "python"), names := {})
+    assert all(parameter.grad.any() for parameter in names["model"].parameters())
+
+
+def test_meshes():
+    exec("".join(text for language, text in blocks("meshes.md") if language == "python"), names := {})
+    assert names["program"].report.split

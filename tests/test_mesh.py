@@ -22,6 +22,16 @@ from ttc.runtime.devices import open_device
 
 COLLECTIVES = {"all_gather", "all_reduce"}
 ROOT = Path(__file__).parent.parent
+ON_ONE_CHIP = """
+    import ttc
+    from benchmarks import cost, workloads
+    from ttc.runtime.devices import open_device
+
+    model, inputs = workloads.load("{name}", {batch})
+    run = ttc.compile(model, inputs, target="{target}")
+    run(*inputs)
+    print(cost.count(open_device("emulated", None).real, lambda: run(*inputs)).operations)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +73,18 @@ def test_a_training_step_equals_one_chips(batch):
     want = gradients(compiled(twin, chips=1, device="reference"), twin, x)
     assert_close(gradients(compiled(model), model, x), want, MATRIX_UNIT)
     assert_close(list(model.buffers()), list(twin.buffers()), MATRIX_UNIT)
+
+
+@pytest.mark.parametrize("batch", [5, 8])
+def test_windows_keep_the_batch_split(batch):
+    def f(x):
+        spread = F.conv_transpose2d(F.adaptive_avg_pool2d(x, 4), weight, stride=2)
+        return F.max_pool2d(spread, 3, 2, 1, return_indices=True)[0], F.interpolate(spread.bfloat16(), scale_factor=2)
+
+    weight, x = torch.randn(3, 4, 3, 3), torch.randn(batch, 3, 5, 6)
+    run = program(f, x)
+    assert_close(run(x), f(x), BFLOAT16)
+    assert not COLLECTIVES & run.report.ops.keys()
 
 
 def test_dropout_equals_one_chips():
@@ -135,16 +157,16 @@ def test_workloads(name, chips):
         lengths = torch.arange(128) < torch.randint(64, 129, (batch, 1))
         return (images,) if len(examples) == 1 else (torch.randint(1000, (batch, 128)), lengths.long())
 
-    def measured(batch, **options):
-        run = program(model, *(given := inputs(batch)), **options)
+    def measured(batch):
+        run = program(model, *(given := inputs(batch)))
         assert not COLLECTIVES & run.report.ops.keys()
         assert_close(run(*given).float(), exact(*(x.float() if x.is_floating_point() else x for x in given)), 3e-2)
-        return count(device.real, lambda: run(*given)).operations
+        return run, given
 
     exact = copy.deepcopy(model).float()
-    operations = measured(8)
-    print(f"{name}: {operations} device operations on each of {chips} chips")
-    assert operations == measured(8 // chips, chips=1)
+    run, given = measured(8)
+    alone = run_python(ON_ONE_CHIP.format(name=name, batch=8 // chips, target=OPTIONS["target"]), cwd=ROOT).stdout
+    assert count(device.real, lambda: run(*given)).operations == int(alone)
     measured(5)
 
 
@@ -155,7 +177,7 @@ def test_a_mesh_that_the_caller_opened():
         from ttc.runtime.devices import open_device
 
         x, f = torch.randn(5, 3), lambda x: x - x.mean(0)
-        assert torch.allclose(ttc.compile(f, (x,), chips=2)(x), ttc.compile(f, (x,))(x), atol=1e-6)
+        assert torch.allclose(ttc.compile(f, (x,), chips=2, device="emulated")(x), f(x), atol=1e-6)
         assert ttc.compile(f, (x,), device=open_device("emulated", None, 2).handle).report.chips == 2
     """)
 

@@ -41,7 +41,7 @@ Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 
-FLOAT32_MAX, _BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
+FLOAT32_MAX, BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
 
 
 def lowers(*overloads: str) -> Callable[[Function], Function]:
@@ -88,8 +88,8 @@ class Lowering(Transfers):
         if isinstance(x, Number):
             return self.upload_number(x.value, dtype)
         if is_float(dtype):
-            overflows = dtype == tt.DType.BF16 and _BFLOAT16_MAX < abs(x) < math.inf
-            return math.copysign(_BFLOAT16_MAX, x) if overflows else float(x)
+            overflows = dtype == tt.DType.BF16 and BFLOAT16_MAX < abs(x) < math.inf
+            return math.copysign(BFLOAT16_MAX, x) if overflows else float(x)
         if int(x) not in tt.INT32_RANGE:
             raise Unsupported(f"{x} does not fit int32, the device's widest integer")
         return int(x)

@@ -70,7 +70,7 @@ def _maxima(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool = False
     # A tap outside the image reads one of the window's other pixels.
     table, inside = windows.sources()
     table = table.otherwise(inside, (table * inside).call("amax", (windows.count,), [0]))
-    taps = look_up(b, to_pixels(b, x, dims), table)
+    taps = look_up(b, to_pixels(b, x, dims), table, (1, windows.batch))
     best = over_first(tt.MaxOp, b, taps)
     if not wants_indices:
         return [from_pixels(b, best, b.shape, dims), None]

@@ -39,7 +39,7 @@ def nearest(b: Lowering, x: Value, *settings: object) -> Value:
     table = Table(b, b.once("_to_copy", (1, 1, *wanted), "i64", moved, dtype=torch_dtype("i64")))
     if dtype_of(x) == tt.DType.BF16:
         rows = (table + Table.count(b, batch, 0, dims + 2) * area).reshape((1, batch * math.prod(wanted)))
-        return from_pixels(b, look_up(b, to_pixels(b, x, dims), rows), b.shape, dims)
+        return from_pixels(b, look_up(b, to_pixels(b, x, dims), rows, (1, batch)), b.shape, dims)
     for dim, size in enumerate(wanted):  # Only a gather keeps a NaN, and along one dimension it is short.
         firsts = table.call("amin", (size,), [other for other in range(dims + 2) if other != dim + 2])
         x = index_select(b, x, dim + 2, (firsts // math.prod(sizes[dim + 1 :])).upload((size,), tt.DType.I32))

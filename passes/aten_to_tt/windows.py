@@ -13,13 +13,15 @@ from functools import reduce
 from typing import Any
 
 from ttc.dialects import tt
+from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import index_select
-from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value
+from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Unsupported, Value
+from ttc.passes.builder import Builder
 
 Sizes = Sequence[int]
 
-_BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
+IMAGES = "images"  # An attribute of a look-up, by which a mesh can split it.
 
 
 def _operator(name: str, **options: Any) -> Callable[[Table, Table | int], Table]:
@@ -36,7 +38,7 @@ def _operator(name: str, **options: Any) -> Callable[[Table, Table | int], Table
 class Table:
     """Integers that depend on shapes alone, and that the host computes once."""
 
-    b: Lowering
+    b: Builder
     value: Value
 
     __add__ = _operator("add")
@@ -159,25 +161,45 @@ def from_pixels(b: Lowering, pixels: Value, shape: Shape, dims: int) -> Value:
     return b.reshape(b.move_dim(b.reshape(pixels, (batch, *sizes, channels)), -1, 1), shape)
 
 
-def look_up(b: Lowering, rows: Value, table: Table, shape: Shape | None = None, *, exact: bool = True) -> Value:
-    """The rows that a table of rank 2 names, in `shape` if that is given.
+def look_up(
+    b: Lowering,
+    rows: Value,
+    table: Table,
+    images: tuple[int, int],
+    shape: Shape | None = None,
+    *,
+    valid: Table | None = None,
+    exact: bool = True,
+) -> Value:
+    """The rows that a table of rank 2 names, or zeros where it is not `valid`, in `shape` if that is given.
+
+    The rows are [outer, images, -1], the table's columns go image by image, and each image reads its own rows alike.
 
     The kernel for that takes only bfloat16. Three of those add up to any float32, and two to more of it than a
     matrix product reads.
     """
     shape = shape or (*table.shape, shape_of(rows)[1])
+    table = table.otherwise(valid, shape_of(rows)[0]) if valid else table
+
+    def with_zeros(x: Value) -> Value:
+        return b(tt.PadOp, x, [(0, 1), (0, 0)]) if valid else x
+
+    def embed(part: Value) -> Value:
+        op = b.op(tt.EmbeddingOp, index, with_zeros(part))
+        op.attributes[IMAGES] = LiteralAttr(images)
+        return b.cast(b.reshape(op.result, shape), dtype)
+
     if not is_float(dtype_of(rows)):
-        found = index_select(b, rows, 0, table.upload((math.prod(table.shape),), tt.DType.I32))
+        found = index_select(b, with_zeros(rows), 0, table.upload((math.prod(table.shape),), tt.DType.I32))
         return b.reshape(found, shape)
     index, dtype = table.upload(table.shape, tt.DType.U32), dtype_of(rows)
     parts = []
     for _ in range(0 if dtype == tt.DType.BF16 else 2 if exact else 1):
-        finite = b(tt.HardtanhOp, rows, min_val=-_BFLOAT16_MAX, max_val=_BFLOAT16_MAX) if exact else rows
+        finite = b(tt.HardtanhOp, rows, min_val=-BFLOAT16_MAX, max_val=BFLOAT16_MAX) if exact else rows
         parts.append(b.cast(finite, tt.DType.BF16))
         rows = b(tt.SubtractOp, rows, b.cast(parts[-1], dtype))
     parts.append(b.cast(rows, tt.DType.BF16))
-    found_parts = [b.cast(b.reshape(b(tt.EmbeddingOp, index, part), shape), dtype) for part in parts]
-    return reduce(lambda total, part: b(tt.AddOp, total, part), reversed(found_parts))
+    return reduce(lambda total, part: b(tt.AddOp, total, part), map(embed, reversed(parts)))
 
 
 def over_first(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:
@@ -230,21 +252,16 @@ class Windows:
         tables = window, self._flat(taps, [axis.taps for axis in self.axes]), reduce(Table.__mul__, reads)
         return [self._matrix(table, (*overlaps, *sizes)) for table in tables]
 
-    def _with_zeros(self, rows: Value, table: Table, valid: Table) -> tuple[Value, Table]:
-        return self.b(tt.PadOp, rows, [(0, 1), (0, 0)]), table.otherwise(valid, shape_of(rows)[0])
-
     def unfold(self, pixels: Value, *, taps_first: bool = True, exact: bool = True) -> Value:
         """[taps, windows, channels], or else [windows, taps * channels]. Outside the image are zeros."""
         b, channels = self.b, shape_of(pixels)[1]
         if self.are_pixels:
             return b.with_rank(pixels, 3) if taps_first else pixels
         table, inside = self.sources()
-        if self.overhangs:
-            pixels, table = self._with_zeros(pixels, table, inside)
-        if taps_first:
-            return look_up(b, pixels, table, exact=exact)
-        by_window = table.transposed().reshape((1, self.count * self.taps))
-        return look_up(b, pixels, by_window, (self.count, self.taps * channels), exact=exact)
+        if not taps_first:
+            table, inside = (x.transposed().reshape((1, self.count * self.taps)) for x in (table, inside))
+        shape = None if taps_first else (self.count, self.taps * channels)
+        return look_up(b, pixels, table, (1, self.batch), shape, valid=inside if self.overhangs else None, exact=exact)
 
     def fold(self, x: Value, *, taps_first: bool = True, exact: bool = True) -> Value:
         """The adjoint of `unfold`. Taps first, one tap may stand for all."""
@@ -254,7 +271,8 @@ class Windows:
             return rows
         window, tap, reads = self._readers()
         table = window if taps == 1 else tap * self.count + window if taps_first else window * taps + tap
-        return over_first(tt.SumOp, b, look_up(b, *self._with_zeros(rows, table, reads), exact=exact))
+        images = taps if taps_first else 1, self.batch
+        return over_first(tt.SumOp, b, look_up(b, rows, table, images, valid=reads, exact=exact))
 
     def areas(self) -> Table:
         """How many pixels each window has, as [windows, 1]."""

@@ -13,6 +13,7 @@ from ttc.dialects import tt
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of, with_size
 from ttc.passes.builder import Builder
+from ttc.passes.mesh.look_ups import LookUp
 from ttc.passes.mesh.propagation import Plan, Propagation, Split
 from ttc.passes.rewriting import producer
 
@@ -101,6 +102,8 @@ class Partition:
         plan = self._found.plans[op]
         if isinstance(op, tt.FromTorchOp):
             return [self._upload(b, op, plan.result)]
+        if not plan.operands and (look_up := LookUp.of(op)):
+            return [look_up.for_share(b, self._new[look_up.op.index.owner.input], self._new[look_up.rows])]
         operands = self._operands(b, op)
         arguments = {
             name: map_leaves(lambda x: next(operands) if isinstance(x, SSAValue) else x, given)

@@ -12,6 +12,7 @@ from ttc.dialects import control, tt
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.passes.constants import is_constant, is_host_constant
 from ttc.passes.mesh.dimensions import Labels, signature
+from ttc.passes.mesh.look_ups import LookUp
 
 _SMALLEST_SPLIT_WEIGHT = tt.TILE_SIZE**2  # Elements for each chip.
 
@@ -101,6 +102,9 @@ class Propagation:
             return whole._replace(result=self._along(op.shape, 0) if is_batch else None)
         if isinstance(op, tt.ToTorchOp):
             return Plan([self.splits.get(op.input)])
+        rows = self.splits.get(look_up.rows) if (look_up := LookUp.of(op)) else None
+        if look_up and rows and (rows.dim, rows.before, look_up.images % rows.units) == (0, look_up.outer, 0):
+            return Plan([], Split(1, 1, rows.units))
         offers = [(position, self.splits.get(value)) for position, value in enumerate(op.operands)]
         if self._split_weights and isinstance(op, tt.LinearOp | tt.MatmulOp | tt.EmbeddingOp):
             weight = shape_of(op.operands[1])
@@ -139,7 +143,7 @@ class Propagation:
             elif isinstance(op, tt.TtOp) and op.results:
                 plan = self.plans[op] = self._plan(op)
                 # Columns of embeddings would spread to every residual sum, and be gathered for each norm.
-                is_gathered = isinstance(op, tt.EmbeddingOp) and plan.operands[1]
+                is_gathered = isinstance(op, tt.EmbeddingOp) and any(plan.operands[1:])
                 self.splits.update(dict.fromkeys(op.results, None if is_gathered else plan.result))
             elif not isinstance(op, control.YieldOp):
                 self.plans[op] = Plan(list(map(self.at_rest, op.operands)))

@@ -66,7 +66,7 @@ class Device:
         return bool(has_room)
 
 
-_opened: list[Device] = []  # A process can hold cards or one mock, never both. Any others are parts of that mock.
+_opened: list[Device] = []  # A process can hold cards or one mock, never both, and so this has at most one.
 _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
 
 
@@ -76,8 +76,6 @@ def _close() -> None:
     Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()
-    if len(_opened) > 1:  # ttnn aborts if a mesh and a part of it both have a queue in use.
-        _opened[0].handle.quiesce_devices()
     while _opened:
         device = _opened.pop()
         sys.modules["ttnn"].close_mesh_device(device.handle)
@@ -142,6 +140,12 @@ def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -
         raise TtcError(f"ttnn cannot open {what}: {str(error).partition('backtrace')[0].strip()}") from None
 
 
+def _the_open_one(target: str | None, chips: int) -> Device:
+    if (found := _opened[0].target.chips) != chips:
+        raise TtcError(f"the options ask for chips={chips}, but ttc found {found} open in this process; start another")
+    return _matching(_opened[0], target)
+
+
 def _hardware(target: str | None, chips: int) -> Device:
     if not _has_card():
         found = f"found no Tenstorrent card in {CARDS}" + f", and so 0 of the {chips} chips" * (chips > 1)
@@ -153,30 +157,21 @@ def _hardware(target: str | None, chips: int) -> Device:
         # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
         quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
         _opened.append(_given(_open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)[1]))
-    if (held := _opened[0].target.chips) != chips:
-        raise TtcError(f"the options ask for chips={chips}, but this process has opened {held}; start another")
-    return _matching(_opened[0], target)
+    return _the_open_one(target, chips)
 
 
 def _emulated(target: str | None, chips: int) -> Device:
     if (name := target or DEFAULT_TARGET) not in BOARDS:
         raise TtcError(f'ttnn no longer supports {target}, so it cannot be emulated; use device="reference"')
-
-    def add(ttnn: Any, handle: Any) -> None:
-        _opened.append(Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn))
-
+    _require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
     if not _opened or _opened[0].kind != "emulated":
         package = _ttnn_package("emulated")
         if "ttnn" in sys.modules:
             raise TtcError('device="emulated" must open before ttnn is imported; import ttnn after the first call')
-        _require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
         size = min(size for size in BOARDS[name] if size >= chips)
-        add(*_open(mock.environment(name, package, size), size, "its mock device"))
-    whole = _matching(_opened[0], target)
-    _require_chips(chips, whole.target.chips, "in the one mock that a process holds. Ask for the most chips first")
-    if all(device.target.chips != chips for device in _opened):
-        add(whole.real, whole.handle.create_submesh(whole.real.MeshShape(1, chips)))
-    return next(device for device in _opened if device.target.chips == chips)
+        ttnn, handle = _open(mock.environment(name, package, size), chips, "its mock device")
+        _opened.append(Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn))
+    return _the_open_one(target, chips)
 
 
 @cache

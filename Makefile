@@ -5,6 +5,9 @@ BIN := .venv/bin
 OLDEST := .venv-oldest/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
+# Without cached bytecode, each process would take ten seconds to import torch.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint test-slow test-oldest bench bench-compile zoo opinfo ops schemas
 
 demo: .venv/installed

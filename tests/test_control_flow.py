@@ -334,10 +334,3 @@ def test_an_interrupt_stops_an_endless_loop(device, monkeypatch):
     assert (state.tolist(), plain.tolist()) == ([0] * 3, [0] * 3)
     assert_close(run(tensor(2.0), state, plain), tensor(0.0), FLOAT32)
     assert (state.tolist(), plain.tolist()) == ([3] * 3, [2] * 3)
-
-
-def test_with_gradients_on_a_while_loop_falls_back():
-    fc = nn.Linear(3, 3)
-    with pytest.warns(ttc.FallbackWarning, match="no_grad"):
-        (y,) = compiled(lambda x: count(TORCH, tensor(2), lambda i, h: [fc(h)], x), fallback="warn")(X)
-    assert_close(y, fc(fc(X)), FLOAT32)

@@ -96,8 +96,7 @@ def test_a_program_sees_the_hosts_writes(write):
 
 def test_arguments_that_overlap():
     state = updated()
-    with pytest.warns(ttc.FallbackWarning, match="storage"):
-        result = compiled(lambda a, b: a.add_(1) + b, fallback="warn")(state, state[0])
+    result = compiled(lambda a, b: a.add_(1) + b)(state, state[0])
     assert_close((state.clone(), result), (X * 2 + 2, X * 2 + X[0] * 2 + 4), 0)
 
 

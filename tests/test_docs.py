@@ -26,7 +26,7 @@ def blocks(page):
 def elsewhere(tmp_path, monkeypatch, device):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(devices._OPENERS, "auto", lambda _: device)
+    monkeypatch.setitem(devices._OPENERS, "auto", lambda *_: device)
     yield
     sys.modules.pop("model", None)
 

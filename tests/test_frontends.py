@@ -162,4 +162,12 @@ def test_empty_results():
 def test_the_public_names():
     assert all(hasattr(ttc, name) for name in ttc.__all__)
     errors = {"FallbackWarning", "OptionError", "RecompileWarning", "TtcError"}
-    assert set(ttc.__all__) == errors | {"Program", "compile", "load", "static_cache", "to_device"}
+    assert set(ttc.__all__) == errors | {
+        "Program",
+        "compile",
+        "load",
+        "refresh_weights",
+        "static_cache",
+        "to_device",
+        "while_loop",
+    }

@@ -144,7 +144,7 @@ def test_bias_and_activation_join_their_product(activation):
 
 def test_chains_of_unary_ops_join_a_binary_one():
     def f(x, y):
-        return (F.silu(-x) * y.exp().tanh()).abs().sqrt().log().sigmoid().rsqrt()
+        return (F.silu(-x) * y.exp().tanh()).abs().sqrt().log().exp().rsqrt()
 
     assert calls(f, torch.randn(3, 40), torch.randn(3, 40), tolerance=FLOAT32) == {"multiply": 1}
 

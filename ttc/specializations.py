@@ -58,8 +58,8 @@ class Specializations:
         self._graph, self._weight_names, self._caller = graph, weight_names, caller
         self._compile, self._refuse = compile, refuse
         self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
-        described = (node.meta.get("desc") for node in graph.graph.find_nodes(op="placeholder"))
-        self._bases = [index for index, desc in enumerate(described) if isinstance(desc, SyntheticBaseAOTInput)]
+        given = enumerate(node.meta for node in graph.graph.find_nodes(op="placeholder"))
+        self._bases = {index: x["val"] for index, x in given if isinstance(x.get("desc"), SyntheticBaseAOTInput)}
         self._offsets = _assumed_offsets(graph)
         self._latest: Sizes | None = None
         self._has_warned = False
@@ -92,8 +92,14 @@ class Specializations:
         return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
 
     def __call__(self, args: Sequence[Any]) -> Any:
-        for index in self._bases:
+        for index, example in self._bases.items():
             refuse_borrowed_storage(args[index])
+            if isinstance(args[index], DeviceTensor):  # The tracer took it for a plain storage.
+                args = [
+                    *args[:index],
+                    args[index].on_host().as_strided(example.shape, example.stride()),
+                    *args[index + 1 :],
+                ]
         for index, (offset, node) in self._offsets.items():
             if args[index].storage_offset() != offset:
                 rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"

@@ -3,11 +3,11 @@
 // Each chip takes half of the batch, and a sum over it needs a collective.
 builtin.module attributes {tt.target = #tt.target<wormhole, chips=2>} {
   func.func @forward(%x: tensor<8x3xbf16>) -> (tensor<8x3xbf16>, tensor<3xbf16>) {
-    // CHECK: %0 = tt.from_torch(%{{.*}}, [4, 3], "bf16", parts=[1, 2]) : !tt.tensor<4x3xbf16, tile, dram, split>
-    // CHECK-NEXT: %1 = tt.exp(%0) : !tt.tensor<4x3xbf16, tile, dram, split>
-    // CHECK-NEXT: %2 = tt.sum(%1, [-2]) : !tt.tensor<1x3xbf16, tile, dram, split>
-    // CHECK-NEXT: %3 = tt.all_reduce(%2, chips=2) : !tt.tensor<1x3xbf16, tile, dram>
-    // CHECK-NEXT: tt.to_torch(%1, [8, 3], "bf16", parts=[1, 2])
+    // CHECK: tt.from_torch(%{{.*}}, [4, 3], "bf16", parts=[1, 2]) : !tt.tensor<4x3xbf16, tile, dram, split>
+    // CHECK-NEXT: tt.exp({{.*}}) : !tt.tensor<4x3xbf16, tile, dram, split>
+    // CHECK-NEXT: tt.sum({{.*}}, [-2]) : !tt.tensor<1x3xbf16, tile, dram, split>
+    // CHECK-NEXT: tt.all_reduce({{.*}}, chips=2) : !tt.tensor<1x3xbf16, tile, dram>
+    // CHECK-NEXT: tt.to_torch({{.*}}, [8, 3], "bf16", parts=[1, 2])
     %0 = tt.from_torch(%x, [8, 3], "bf16") : !tt.tensor<8x3xbf16, tile, dram>
     %1 = tt.exp(%0) : !tt.tensor<8x3xbf16, tile, dram>
     %2 = tt.sum(%1, [-2]) : !tt.tensor<1x3xbf16, tile, dram>

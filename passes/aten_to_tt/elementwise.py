@@ -60,7 +60,7 @@ lowers("atan2")(partial(binary, tt.Atan2Op))
 def multiply(b: Lowering, x: Operand, y: Operand) -> Value:
     """In bfloat16, zero times an infinity would be zero."""
     if isinstance(y, int | float) and y == 0 and is_float(b.dtype):
-        return b(tt.MultiplyOp, b.tensor(x, b.widest_float), 0.0)
+        return b(tt.MultiplyOp, b.tensor(x, b.widest_float), float(y))
     return binary(tt.MultiplyOp, b, x, y)
 
 

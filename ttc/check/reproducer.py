@@ -116,7 +116,7 @@ class Reproducer:
             return (
                 f'stored["{key}"]' if torch.is_tensor(self.operands[value]) else expression(self.operands[value], str)
             )
-        _, dtype, layout, memory = tt.spec_of(value)
+        _, dtype, layout, memory, _ = tt.spec_of(value)
         config = TTNN_CONSTANTS.get(memory, TTNN_CONSTANTS[tt.Memory.DRAM])  # ttnn shards what it needs sharded.
         place = "" if memory == tt.Memory.HOST else f", device=device, memory_config={config}"
         return (

@@ -210,7 +210,7 @@ def is_card(choice: Any) -> bool:
 def open_device(choice: Any, target: str | None, chips: int = 1) -> Device:
     """`choice` is the `device` option."""
     if isinstance(choice, getattr(sys.modules.get("ttnn"), "MeshDevice", ())):
-        if chips not in (1, found := choice.get_num_devices()):
+        if chips not in (1, found := _given(choice).target.chips):
             raise TtcError(f"the options ask for chips={chips}, but ttc found {found} in the device that they give")
         return _matching(_given(choice), target)
     if not isinstance(choice, str) or choice not in _OPENERS:

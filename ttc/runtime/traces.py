@@ -57,7 +57,7 @@ class Tracer:
             _, recording = self._recordings.popitem()
             for trace in recording.traces.values() if recording else ():
                 with suppress(RuntimeError):  # This fails cleanly if the caller has closed the device.
-                    self._ttnn.get_memory_view(self._device, self._ttnn.BufferType.TRACE)
+                    self._ttnn.get_memory_view(self._device, self._ttnn.BufferType.DRAM)
                     self._ttnn.release_trace(self._device, trace)
 
     __del__ = _release

@@ -37,7 +37,7 @@ Kernel = Callable[..., torch.Tensor]
 
 def _fmod(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return (
-        x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill(order(x) == order(y), 0)
+        x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill((order(x) == order(y)) & ~x.isfinite(), 0)
         if x.is_floating_point()
         else x.fmod(y)
     )

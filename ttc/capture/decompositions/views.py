@@ -40,7 +40,7 @@ def cat(parts: Sequence[Tensor], dim: int = 0) -> Any:
 
 
 def _storage_order(x: Tensor) -> list[int]:
-    return sorted(range(x.dim()), key=lambda dim: -x.stride(dim))
+    return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
 
 
 def _unpermuted(x: Tensor, order: Sequence[int]) -> Tensor:
@@ -123,7 +123,7 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     dim, count = dim % x.dim(), (x.shape[dim] - size) // step + 1
     index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
     taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
-    return taken.unflatten(dim, (count, size)).movedim(dim + 1, -1)
+    return torch.unflatten(taken, dim, (count, size)).movedim(dim + 1, -1)
 
 
 def _copy_of_view(view: Any, *args: Any, **kwargs: Any) -> Any:

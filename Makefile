@@ -28,6 +28,8 @@ test-slow: .venv/installed
 	$(PYTEST) -m slow
 	$(PYTEST) tests/ops --target blackhole
 	$(PYTEST) -m slow -k large_inputs --target blackhole
+	$(PYTEST) -m "" tests/test_mesh.py --chips 2
+	$(PYTEST) -m "" tests/test_mesh.py --chips 8 -k "not random and not two_processes"
 
 # Python 3.11 and torch 2.13, without ttnn.
 test-oldest: .venv-oldest/installed
@@ -35,6 +37,8 @@ test-oldest: .venv-oldest/installed
 
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.training
+	for chips in 1 2 8; do OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.meshes $$chips || break; done
 
 bench-compile: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.compile_time

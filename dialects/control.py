@@ -153,7 +153,6 @@ class CondOp(ControlOp):
 class LoopOp(ControlOp):
     """The carries come first among the operands, the results, each region's arguments and the body's yield."""
 
-    is_loop = True
     carries: Any
 
     @property

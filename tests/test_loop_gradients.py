@@ -10,7 +10,7 @@ from torch import nn, tensor
 from torch.utils._pytree import tree_leaves
 
 import ttc
-from tests.harness import MATRIX_UNIT, assert_close, compiled
+from tests.harness import MATRIX_UNIT, OPTIONS, assert_close, compiled
 from tests.python_loops import PYTHON, TORCH, WithLoops
 
 
@@ -92,3 +92,33 @@ def test_a_branch_that_would_draw_again_is_refused():
     run = compiled(lambda x: torch.cond(x.sum() > 0, lambda x: F.dropout(x), torch.sin, (x,)))
     with pytest.raises(ttc.TtcError, match="would draw other numbers"):
         run(torch.ones(9, requires_grad=True))
+
+
+def newton(loops, x):
+    def step(root, change):
+        return (better := (root + x / root) / 2), (better - root).square().sum().sqrt()
+
+    return loops.while_loop(lambda root, change: change > 1e-6, step, (x.clone(), tensor(1.0)))[0]
+
+
+def test_a_carry_that_only_stops_the_loop_has_no_gradient():
+    check_gradients(newton, tensor([4.0, 9.0]))
+
+
+def test_a_body_with_work_to_hoist():
+    check_gradients(
+        lambda loops, n, x: repeat(loops, lambda h: h.flip(0).tanh(), n, x * 2), tensor(2), torch.randn(3, 5)
+    )
+
+
+def test_a_scan_whose_carry_is_saved():
+    check_gradients(lambda loops, x: loops.scan(lambda h, x: ((h + x).tanh(), h * x), x[0] * 2, x), torch.randn(3, 5))
+
+
+def test_integer_carries_need_no_fullgraph():
+    def f(x):
+        return ttc.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, h.tanh()), (0, x))[1]
+
+    run = torch.compile(f, backend="ttc", options=OPTIONS)
+    [(earlier, _)] = run(torch.randn(3, 5, requires_grad=True)).grad_fn.next_functions
+    assert earlier.name().endswith("AccumulateGrad")  # So it is all one graph.

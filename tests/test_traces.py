@@ -116,7 +116,7 @@ def test_a_trace_is_not_replayed_over_a_later_buffer():
         SimpleNamespace(DRAM=kind, L1=kind),
         lambda *_: SimpleNamespace(block_table=blocks),
     )
-    tracer, capture = Tracer(ttnn, SimpleNamespace(is_initialized=lambda: True)), ["begin", "run", "end", "execute"]
+    tracer, capture = Tracer(ttnn, object()), ["begin", "run", "end", "execute"]
     assert [call() for _ in range(4)] == [["run"], ["run"], capture, ["execute"]]
     allocate("64")
     assert [call() for _ in range(3)] == [["run"], capture, ["execute"]]

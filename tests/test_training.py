@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import ttc
 from benchmarks.workloads import vary_batch_norms
@@ -110,6 +111,20 @@ def test_dropout_has_one_mask_forward_and_backward():
     y = compiled(lambda x: F.dropout(x, 0.5))(x)
     y.sum().backward()
     assert 60 < y.count_nonzero() < 140
+    assert torch.equal(x.grad, y)
+
+
+def test_activation_checkpointing():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(self[0], x, use_reentrant=False).sin()
+
+    model, x = Checkpointed(mlp()), torch.randn(9, 7)
+    got = gradients(compiled(model), model, x)
+    assert model[0][1].num_batches_tracked == 1
+    assert_close(got, gradients(model, model, x), BFLOAT16)
+    x = torch.ones(200, requires_grad=True)
+    (y := compiled(lambda x: checkpoint(F.dropout, x, use_reentrant=False))(x)).sum().backward()
     assert torch.equal(x.grad, y)
 
 

@@ -160,3 +160,12 @@ def test_a_write_through_an_earlier_numpy_view_needs_a_refresh():
     view[1, 17] = 99
     ttc.refresh_weights()
     assert_close(run(x), model(x), MATRIX_UNIT)
+
+
+@torch.no_grad()
+def test_a_write_that_changes_every_element_alike():
+    model, x = nn.Linear(512, 512, bias=False), torch.randn(2, 512)
+    run = compiled(model)
+    for change in (torch.Tensor.clone, torch.Tensor.neg_, lambda weight: weight.mul_(0.5)):
+        change(model.weight.data)
+        assert_close(run(x), model(x), MATRIX_UNIT)

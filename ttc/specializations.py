@@ -11,7 +11,7 @@ import torch
 from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
 from torch.fx import GraphModule, Node
 
-from ttc.capture.aot import Runner
+from ttc.capture.aot import Runner, updates
 from ttc.capture.decompositions.views import assumes_offset
 from ttc.capture.importer import Imported, NotImportable, import_graph
 from ttc.capture.origins import Place, origin_of
@@ -91,15 +91,22 @@ class Specializations:
             return ()
         return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
 
+    def _on_storages(self, args: Sequence[Any], bases: dict[int, DeviceTensor]) -> Any:
+        """For arguments that overlap, the graph takes their whole storage, but AOTAutograd passes their base."""
+        flat = list(args)
+        for index, base in bases.items():
+            flat[index] = base.on_host().as_strided(self._bases[index].shape, self._bases[index].stride())
+        results = list(self(flat))
+        for position, index in updates(self._graph.graph).items():
+            if index in bases:
+                results[position] = results[position].as_strided(bases[index].shape, bases[index].stride())
+        return results
+
     def __call__(self, args: Sequence[Any]) -> Any:
-        for index, example in self._bases.items():
+        for index in self._bases:
             refuse_borrowed_storage(args[index])
-            if isinstance(args[index], DeviceTensor):  # The tracer took it for a plain storage.
-                args = [
-                    *args[:index],
-                    args[index].on_host().as_strided(example.shape, example.stride()),
-                    *args[index + 1 :],
-                ]
+        if bases := {index: args[index] for index in self._bases if isinstance(args[index], DeviceTensor)}:
+            return self._on_storages(args, bases)
         for index, (offset, node) in self._offsets.items():
             if args[index].storage_offset() != offset:
                 rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"

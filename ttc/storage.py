@@ -1,4 +1,4 @@
-"""Where a torch tensor's elements lie, and which calls change them."""
+"""Where a torch tensor's elements lie, and which calls change them or draw them at random."""
 
 from __future__ import annotations
 
@@ -19,11 +19,19 @@ def span(shape: Sequence[int], stride: Sequence[int]) -> int:
     return 1 + sum(max(size - 1, 0) * step for size, step in zip(shape, stride, strict=True))
 
 
+def is_random(op: Any) -> bool:
+    """Attention is listed as random, but with dropout it is never kept whole."""
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) and "attention" not in op.name()
+
+
+def named_arguments(op: torch._ops.OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip((parameter.name for parameter in op._schema.arguments), args, strict=False)) | dict(kwargs)
+
+
 def written_arguments(op: torch._ops.OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[torch.Tensor]:
     """The tensors that a call changes in place. The schemas of the batch norms leave out their statistics."""
-    parameters = op._schema.arguments
-    given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | dict(kwargs)
-    names = [parameter.name for parameter in parameters if parameter.is_write]
+    given = named_arguments(op, args, kwargs)
+    names = [parameter.name for parameter in op._schema.arguments if parameter.is_write]
     updates_statistics = given.get("training") or given.get("use_input_stats")
     if updates_statistics and not op._schema.name.endswith(("_functional", "_backward")):
         names += ("running_mean", "running_var")

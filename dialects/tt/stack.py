@@ -9,6 +9,7 @@ from xdsl.ir import ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
 from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.control import LoopOp
 from ttc.dialects.tensors import is_torch, torch_type
 from ttc.dialects.tt.types import Layout, Memory, is_ttnn, spec_of
 
@@ -43,9 +44,9 @@ class _StackOp(CallOp):
     def verify_(self) -> None:
         super().verify_()
         require(is_stack(self.stack), f"needs a !tt.stack, not {self.stack.type}")
-        require(getattr(self.parent_op(), "is_loop", False), "must stand directly in a loop")
 
     def verify_item(self, item: SSAValue) -> None:
+        require(isinstance(self.parent_op(), LoopOp), "must stand directly in a loop")
         is_plain = is_torch(item) or (is_ttnn(item) and spec_of(item)[2:4] == (Layout.TILE, Memory.DRAM))
         require(is_plain, "an item must be a torch tensor, or be in tiles and in DRAM")
 

@@ -41,7 +41,7 @@ Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 
-FLOAT32_MAX, BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
+_FLOAT32_MAX, BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
 
 
 def lowers(*overloads: str) -> Callable[[Function], Function]:
@@ -101,6 +101,11 @@ class Lowering(Transfers):
 
     def is_nan(self, x: Value) -> Value:
         return self(tt.IsnanOp, self.with_nans(x))
+
+    def ranked(self, x: Value, nans: Value) -> Value:
+        """Float32 keys in the order of `x`, with the NaNs of `nans` last. Halving makes room for them."""
+        halved = self(tt.MinimumOp, self(tt.MultiplyOp, self.cast(x, tt.DType.F32), 0.5), _FLOAT32_MAX)
+        return self(tt.WhereOp, self(tt.IsnanOp, nans), math.inf, halved)
 
     def with_nans(self, x: Value, depth: int = 8) -> Value:
         """Even a move makes a bfloat16 NaN infinite. So what is only selected from uploads is redone in float32."""

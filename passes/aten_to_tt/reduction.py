@@ -9,7 +9,7 @@ from functools import partial
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.logic import truth
-from ttc.passes.aten_to_tt.lowering import FLOAT32_MAX, Lowering, Value, lowers
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 Dims = Sequence[int] | int | None
 
@@ -68,7 +68,7 @@ def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool, negated: bool 
     """A NaN wins, whatever its sign."""
     nans, x = b.with_nans(x), b(tt.NegOp, x) if negated else x
     if dtype_of(nans) == tt.DType.F32:
-        x = b(tt.WhereOp, b(tt.IsnanOp, nans), math.inf, b(tt.MinimumOp, b.cast(x, tt.DType.F32), FLOAT32_MAX))
+        x = b.ranked(x, nans)
     rows = b.reshape(x, (1, math.prod(shape_of(x)))) if dim is None else b.move_dim(b.with_rank(x, 1), dim, -1)
     return b(tt.ArgmaxOp, rows, -1)
 

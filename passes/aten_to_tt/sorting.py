@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import math
-
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, shape_of
-from ttc.passes.aten_to_tt.lowering import FLOAT32_MAX, Lowering, Value, lowers
+from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 
 def _order(b: Lowering, rows: Value, descending: bool) -> Value:
     def by(key: Value) -> Value:
         return b.cast(b.op(tt.SortOp, b.cast(key, tt.DType.F32), descending=descending).results[1], tt.DType.I32)
 
-    if is_float(dtype_of(rows)):  # A NaN goes last, but before the infinities with which ttnn pads.
-        rows = b.cast(b.with_nans(rows), tt.DType.F32)
-        return by(b(tt.WhereOp, b(tt.IsnanOp, rows), math.inf, b(tt.MinimumOp, rows, FLOAT32_MAX)))
+    if is_float(dtype_of(rows)):
+        return by(b.ranked(rows, b.with_nans(rows)))
     # A float32 holds either half of an integer, and the second sort keeps the order of the first.
     low = by(b(tt.BitwiseAndOp, rows, b.tensor(2**16 - 1, tt.DType.I32)))
     high = b(tt.BitwiseRightShiftOp, b(tt.GatherOp, rows, -1, low), b.tensor(16, tt.DType.I32))

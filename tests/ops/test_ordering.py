@@ -15,7 +15,7 @@ def test_sort_is_stable(dtype):
 
 
 def test_nan_sorts_last():
-    x = torch.tensor([math.nan, 1, -math.inf, math.inf, -math.nan, -2])
+    x = torch.tensor([math.nan, 1, -math.inf, math.inf, -math.nan, -2, torch.finfo().max])
     check(lambda x: (x.sort(), x.sort(descending=True), x.median()), x, tolerance=EXACT)
 
 

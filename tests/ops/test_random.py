@@ -43,3 +43,13 @@ def test_the_seed_decides_and_each_draw_differs():
 def test_a_permutation():
     drawn = compiled(lambda: torch.randperm(50))().tolist()
     assert drawn != sorted(drawn) == list(range(50))
+
+
+def test_a_draw_has_its_operands_strides():
+    x = torch.ones(2, 3, 4).transpose(1, 2)
+    assert {y.stride() for y in compiled(lambda x: (F.dropout(x), torch.randn_like(x)))(x)} == {x.stride()}
+
+
+def test_probabilities_are_checked():
+    with pytest.raises(RuntimeError, match="probabilities must be finite"):
+        compiled(lambda x: torch.multinomial(x, 1))(torch.tensor([1, torch.nan]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from unittest.mock import patch
 
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
@@ -92,5 +93,6 @@ def capture(
         **options,
     )
     make_regions_functional(graph, caller)
-    with keep_ops_whole(), early_kernels():
+    # A loop's gradient pops Python integers.
+    with keep_ops_whole(), early_kernels(), patch.object(TracingContext.get().fake_mode, "allow_scalar_outputs", True):
         return compiler(graph, examples)

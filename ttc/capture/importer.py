@@ -228,6 +228,8 @@ class Importer:
             raise NotImportable(node, "it works on a tensor's storage, which the device arranges differently")
         literal = partial(self.literal, node)
         args, kwargs = map_leaves(literal, args), {key: map_leaves(literal, value) for key, value in kwargs.items()}
+        if target in (torch.ops.aten.detach.default, torch.ops.aten.detach_copy.default):
+            return args[0]
         if target is torch.ops.aten._assert_async.msg:
             args = self.add(node, aten.ItemOp.call({"input": args[0]}, [NUMBER_TYPES[bool]])).result, args[1]
         if target in (torch.ops.aten._assert_scalar.default, torch.ops.aten._assert_async.msg):

@@ -11,6 +11,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
+from ttc.storage import is_random
 
 aten = torch.ops.aten
 
@@ -32,7 +33,7 @@ class KnownValues:
         if node not in self._values:
             target = node.target
             is_aten = isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
-            if not depth or not is_aten or torch.Tag.nondeterministic_seeded in getattr(target, "tags", ()):
+            if not depth or not is_aten or is_random(target):
                 raise DataDependent
             args, kwargs = map_arg((node.args, node.kwargs), lambda arg: self._value(arg, depth - 1))
             self._values[node] = target(*args, **kwargs)  # type: ignore[operator]

@@ -17,17 +17,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ttc.capture import stacks
 from ttc.errors import TtcError
+from ttc.storage import is_random, named_arguments
 
 _WHILE = torch.ops.higher_order.while_loop
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 Values = Sequence[Any]
 Region = Callable[..., Any]
-
-
-def is_random(op: Any) -> bool:
-    """Attention is listed as random, but with dropout it is never kept whole."""
-    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) and "attention" not in op.name()
 
 
 class _Draws(TorchDispatchMode):
@@ -40,7 +36,7 @@ class _Draws(TorchDispatchMode):
         self._replace = replace
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = dict(zip((x.name for x in op._schema.arguments), args, strict=False)) if hasattr(op, "_schema") else {}
+        given = named_arguments(op, args, {}) if isinstance(op, torch._ops.OpOverload) else {}
         if (is_random(op) or given.get("dropout_p")) and op.has_kernel_for_dispatch_key(_COMPOSITE):
             with self:  # Autograd takes it apart, so the forward loop has to as well.
                 return op.decompose(*args, **kwargs or {})
@@ -84,8 +80,22 @@ class _Body:
         while reached != known and not floats <= reached:
             known |= reached
             self.trace(probe, operands)
-        self.differentiable = sorted(reached)
-        self.carried = [index for index in self.differentiable if index < count]
+        self.differentiable = reached
+
+    def leading_to(self, results: set[int], operands: Values) -> list[int]:
+        """The operands that those results depend on. Through any other carry, a zero could meet an infinite slope."""
+        carried, known = [index for index in self.differentiable if index < self.count], set[int]()
+
+        def probe(*args: Any) -> None:
+            leaves = _as_leaves(args, self.differentiable)
+            ends = [y.sum() for index, y in enumerate(_run(self.region, leaves)) if index in known and y.requires_grad]
+            found = torch.autograd.grad(ends, [leaves[i] for i in carried], allow_unused=True) if ends else ()
+            results.update(index for index, x in zip(carried, found, strict=False) if x is not None)
+
+        while results != known and not results.issuperset(carried):
+            known |= results
+            self.trace(probe, operands)
+        return sorted(results | self.differentiable.difference(carried))
 
     def trace(self, function: Region, args: Values) -> GraphModule:
         """With gradients on, which they never are inside PyTorch's loop."""
@@ -105,9 +115,9 @@ class _Body:
             stack = stacks.push(stack, item)
         return stack, *results
 
-    def step_back(self, stack: torch.Tensor, *args: Any) -> tuple[Any, ...]:
-        """It takes the gradients so far, and then the loop's operands. Those of the captures add up."""
-        gradients, operands, found = args[: len(self.differentiable)], args[len(self.differentiable) :], []
+    def step_back(self, tracked: Sequence[int], stack: torch.Tensor, *args: Any) -> tuple[Any, ...]:
+        """It takes the gradients of the `tracked` operands so far, and then the loop's operands. Those of the captures add up."""
+        gradients, operands, found = args[: len(tracked)], args[len(tracked) :], []
 
         def popped(like: Any) -> Any:
             nonlocal stack
@@ -115,16 +125,14 @@ class _Body:
             found.append((item.dim(), item.dtype))
             return item if torch.is_tensor(like) else item.item()
 
-        leaves = _as_leaves([*map(popped, operands[: self.count]), *operands[self.count :]], self.differentiable)
+        leaves = _as_leaves([*map(popped, operands[: self.count]), *operands[self.count :]], tracked)
         with _Draws(popped):
             results = _run(self.region, leaves)
         if found != self._pushed:
             raise TtcError("the body of a while_loop draws other random numbers with gradients on; draw them outside")
-        ends = [results[index] for index in self.carried] + [
-            leaves[index] for index in self.differentiable[len(self.carried) :]
-        ]
+        ends = [(results if index < self.count else leaves)[index] for index in tracked]
         live = [(y, gradient) for y, gradient in zip(ends, gradients, strict=True) if y.requires_grad]
-        inputs = [leaves[index] for index in self.differentiable]
+        inputs = [leaves[index] for index in tracked]
         earlier = torch.autograd.grad([y for y, _ in live], inputs, [x for _, x in live], materialize_grads=True)
         return stack, *map(_fresh, earlier)
 
@@ -135,17 +143,22 @@ class _Loop(torch.autograd.Function):
         carries, captured = (stacks.new_stack(), *operands[: body.count]), operands[body.count :]
         ctx.stack, *results = _WHILE(lambda _, *args: _run(test, args)[0], body.step, carries, captured)
         ctx.body, ctx.operands = body, tree_map_only(torch.Tensor, torch.clone, operands)  # They may be updated later.
-        ctx.mark_non_differentiable(*(x for i, x in enumerate(results) if torch.is_tensor(x) and i not in body.carried))
+        ctx.mark_non_differentiable(
+            *(x for i, x in enumerate(results) if torch.is_tensor(x) and i not in body.differentiable)
+        )
+        ctx.set_materialize_grads(False)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *given: Any) -> Any:
         body, operands = ctx.body, ctx.operands
-        first = (given[i] if i < body.count else torch.zeros_like(operands[i]) for i in body.differentiable)
+        known = {index: x for index, x in enumerate(given) if x is not None and index in body.differentiable}
+        tracked = body.leading_to(set(known), operands)
+        first = (known[index] if index in known else torch.zeros_like(operands[index]) for index in tracked)
         carries = ctx.stack, *map(_fresh, first)
-        step_back = body.trace(body.step_back, (*carries, *operands))
+        step_back = body.trace(lambda *args: body.step_back(tracked, *args), (*carries, *operands))
         _, *gradients = _WHILE(lambda stack, *_: stacks.has_items(stack), step_back, carries, operands)
-        return None, None, *map(dict(zip(body.differentiable, gradients, strict=True)).get, range(len(operands)))
+        return None, None, *map(dict(zip(tracked, gradients, strict=True)).get, range(len(operands)))
 
 
 def while_loop(test: Region, body: Region, carries: Values, captured: Values, **_: Any) -> Any:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
 
-from ttc.capture.loop_gradients import is_random
 from ttc.capture.origins import Place, origin_of
 from ttc.errors import TtcError
+from ttc.storage import is_random
 
 _TAG = "partitioner_tag"
 
@@ -41,6 +44,16 @@ def _repeat_work_on_weights(joint: GraphModule, weights: Collection[int]) -> Non
             user.replace_input_with(node, copy(node, user))
 
 
+def _save_what_cannot_be_repeated(joint: GraphModule) -> None:
+    """Activation checkpointing would draw again, or read a buffer after its update."""
+    updated = {x.mutated_input for x in joint.graph.output_node().meta["desc"] if isinstance(x, InputMutationAOTOutput)}
+    for node in joint.graph.nodes:
+        reads_updated = any(x.op == "placeholder" and x.meta.get("desc") in updated for x in node.all_input_nodes)
+        if "recompute" in node.meta and (is_random(node.target) or reads_updated):
+            for kept in (node, *(user for user in node.users if user.target is operator.getitem)):
+                kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
 def _draws(graph: GraphModule) -> Iterator[Node]:
     """The random ops whose results are used."""
     used = {graph.graph.output_node()}
@@ -53,6 +66,7 @@ def _draws(graph: GraphModule) -> Iterator[Node]:
 
 def partition(joint: GraphModule, inputs: Any, weights: Collection[int], caller: Place, **options: Any) -> Any:
     _repeat_work_on_weights(joint, weights)
+    _save_what_cannot_be_repeated(joint)
     forward, backward = default_partition(joint, inputs, **options)
     for region in backward.modules():
         for node in _draws(region) if region is not backward and isinstance(region, GraphModule) else ():

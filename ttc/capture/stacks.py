@@ -23,6 +23,8 @@ def token(items: Any = ()) -> Tensor:
 
 def items(value: Any) -> Any:
     """The stack that a token stands for. Anything else stays as it is."""
+    if value.dtype == STACK and not hasattr(value, "items"):
+        raise TtcError("a saved-tensors hook has replaced a while_loop's stack; have it pass empty tensors through")
     return value.items if value.dtype == STACK else value
 
 

@@ -12,6 +12,8 @@ from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
+from ttc.storage import named_arguments
+
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 # Autograd would split these before any backend saw them.
@@ -49,9 +51,8 @@ class _Whole(torch.autograd.Function):
 
 
 def _autograd_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
-    named = dict(zip((argument.name for argument in op._schema.arguments), args, strict=False)) | kwargs
     # Computing dropout again would draw another mask, and torch.func takes no such autograd function.
-    if named.get("dropout_p") or torch._C._are_functorch_transforms_active():
+    if named_arguments(op, args, kwargs).get("dropout_p") or torch._C._are_functorch_transforms_active():
         return op._op_dk(_COMPOSITE, *args, **kwargs)
     leaves, structure = pytree.tree_flatten((args, kwargs))
     return _Whole.apply(op, structure, *leaves)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,15 +14,12 @@ from ttc.storage import span
 _is_protected = torch._C._is_cow_tensor
 
 _SAMPLES = 16
-_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def checksum(weight: torch.Tensor) -> torch.Tensor:
-    """The sums of its bits along the first and the last dimension. This is too slow for each call."""
-    real = torch.view_as_real(weight.detach()) if weight.is_complex() else weight.detach()
-    integers = _INTEGERS[real.element_size()]
-    bits = real.view(integers)
-    return torch.cat([bits.sum(dim, dtype=integers).flatten() for dim in (0, -1)]) if bits.dim() > 1 else bits.clone()
+def checksum(weight: torch.Tensor) -> tuple[int, ...]:
+    """Of its bytes and their order. This is too slow for each call. NumPy would undo the protection."""
+    size = span(weight.shape, weight.stride()) * weight.element_size() if weight.numel() else 0
+    return zlib.crc32((ctypes.c_char * size).from_address(weight.const_data_ptr())), *weight.stride()
 
 
 def version(weight: torch.Tensor) -> int:

@@ -34,7 +34,7 @@ class _Version:
 
     weight: weakref.ref[torch.Tensor]
     count: int
-    checksum: torch.Tensor
+    checksum: tuple[int, ...]
     residents: weakref.WeakSet[_Resident] = field(default_factory=weakref.WeakSet)
 
 
@@ -60,7 +60,7 @@ def _retire(key: int) -> None:
 def _version_of(weight: torch.Tensor) -> _Version:
     key, count, sums = id(weight), watch.version(weight), watch.checksum(weight)
     version = _versions.get(key)
-    if version is None or version.count != count or not torch.equal(version.checksum, sums):
+    if version is None or (version.count, version.checksum) != (count, sums):
         _retire(key)
         version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), count, sums)
     return version

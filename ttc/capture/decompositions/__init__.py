@@ -34,6 +34,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's rules give way to a lowering. Ours come before one, and may leave some cases to it."""
     table = _core_aten_decompositions_post_autograd()
     table |= {op: decomposition_table[op] for op in map(overload, _BEYOND_CORE) if op in decomposition_table}
-    for name in LOWERINGS:
+    for name in (*LOWERINGS, "detach"):  # Without it, a scan's gradient would give one tensor twice.
         table.pop(overload(name), None)
     return table | OWN

@@ -41,7 +41,8 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 @decomposes("ldexp.Tensor")
 @in_float32
 def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
-    return x * exponent.exp2()
+    half = (exponent / 2).floor()  # The whole power could overflow.
+    return x * half.exp2() * (exponent - half).exp2()
 
 
 @decomposes("copysign.Tensor", "copysign.Scalar")

@@ -75,4 +75,5 @@ def bucketize(x: Any, bounds: Tensor, **options: bool) -> Tensor:
 def repeat_interleave(counts: Tensor, *, output_size: int | None = None) -> Any:
     if output_size is None:
         return NotImplemented
+    torch._assert_async(counts.sum() == output_size, "output_size must be the sum of the repeats")
     return searchsorted(counts.cumsum(0), torch.arange(output_size), right=True).to(counts.dtype)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ttc.capture.decompositions.table import decomposes
+from ttc.capture.decompositions.table import decomposes, made_like
 
 Size = Sequence[int]
 
@@ -42,17 +43,18 @@ def randn(size: Size, *, dtype: torch.dtype | None = None, **_: Any) -> Any:
 
 @decomposes("rand_like")
 def rand_like(x: Tensor, *, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
-    return torch.rand(x.shape, dtype=dtype or x.dtype)
+    return made_like(x, partial(torch.rand, dtype=dtype or x.dtype))
 
 
 @decomposes("randn_like")
 def randn_like(x: Tensor, *, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
-    return torch.randn(x.shape, dtype=dtype or x.dtype)
+    return made_like(x, partial(torch.randn, dtype=dtype or x.dtype))
 
 
 @decomposes("uniform")
 def uniform(x: Tensor, low: float = 0, high: float = 1) -> Tensor:
-    return rand_like(x) * (high - low) + low
+    drawn = rand_like(x) * (high - low) + low
+    return torch.where(drawn < high, drawn, low)  # It can round up.
 
 
 @decomposes("normal_functional")
@@ -72,19 +74,19 @@ def normal(mean: Any, std: Any = 1) -> Any:
 
 @decomposes("exponential")
 def exponential(x: Tensor, rate: float = 1) -> Any:
-    return (_exponential(x.shape) / rate).to(x.dtype) if x.dtype in _ON_THE_DEVICE else NotImplemented
+    return (made_like(x, _exponential) / rate).to(x.dtype) if x.dtype in _ON_THE_DEVICE else NotImplemented
 
 
 @decomposes("bernoulli", "bernoulli.p", "bernoulli.Tensor")
 def bernoulli(x: Tensor, p: Any = None) -> Tensor:
-    return (_uniform(x.shape) < (x if p is None else p)).to(x.dtype)
+    return (made_like(x, _uniform) < (x if p is None else p)).to(x.dtype)
 
 
 @decomposes("native_dropout")
 def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     if train is False or p == 0:
         return x.clone(), torch.ones(x.shape, dtype=torch.bool)
-    kept = _uniform(x.shape) >= p
+    kept = made_like(x, _uniform) >= p
     scaled = x.to(torch.promote_types(x.dtype, torch.float32)) * (0 if p == 1 else 1 / (1 - p))
     return torch.where(kept, scaled.to(x.dtype), 0), kept
 
@@ -117,6 +119,8 @@ def randperm(count: int, *, dtype: torch.dtype | None = None, **_: Any) -> Tenso
 def multinomial(weights: Tensor, count: int, replacement: bool = False) -> Tensor:
     """Without replacement, the first to arrive in a race at those rates."""
     weights = weights.float()
+    valid = (weights.amin(-1) >= 0) & (weights.amax(-1) > 0) & (weights.amax(-1) < math.inf)
+    torch._assert_async(valid.all(), "the probabilities must be finite, not negative and not all zero")
     if replacement and count > 1:
         bounds = weights.cumsum(-1)
         return torch.searchsorted(bounds, (1 - _uniform([*weights.shape[:-1], count])) * bounds[..., -1:])

@@ -43,13 +43,17 @@ def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> T
     return x.reshape(-1).index_put((index.reshape(-1),), source.reshape(-1), accumulate).reshape(x.shape)
 
 
+def _ranks(mask: Tensor) -> Tensor:
+    """For each element that is set, how many are set before it."""
+    return (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
+
+
 @decomposes("masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     if not source.numel():
         return NotImplemented
     x, mask = torch.broadcast_tensors(x, mask)
-    taken = (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
-    return torch.where(mask, source.reshape(-1).index_select(0, taken).reshape(x.shape), x)
+    return torch.where(mask, source.reshape(-1).index_select(0, _ranks(mask)).reshape(x.shape), x)
 
 
 @decomposes("index_put")
@@ -60,7 +64,8 @@ def put_by_mask(x: Tensor, indices: list[Tensor | None], values: Tensor, accumul
         return NotImplemented
     row = x.shape[mask.dim() :]
     if values.dim() > len(row) and values.shape[-1 - len(row)] > 1:
-        taken = (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
+        torch._assert_async(mask.sum() == values.shape[-1 - len(row)], "the mask must select a place for each value")
+        taken = _ranks(mask)
         values = values.reshape(values.shape[-1 - len(row) :]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
     return torch.where(mask.reshape(mask.shape + (1,) * len(row)), x + values if accumulate else values, x).reshape(
         x.shape

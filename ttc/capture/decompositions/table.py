@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -54,3 +54,17 @@ def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
 def positions(x: torch.Tensor, dim: int) -> torch.Tensor:
     """0, 1, 2 and so on along `dim`, in a shape that broadcasts to that of `x`."""
     return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * (x.dim() - 1 - dim % x.dim()))
+
+
+def storage_order(x: torch.Tensor) -> list[int]:
+    return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
+
+
+def unpermuted(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+    return x if order == sorted(order) else x.permute([order.index(dim) for dim in range(len(order))])
+
+
+def made_like(x: torch.Tensor, make: Callable[[list[int]], torch.Tensor]) -> torch.Tensor:
+    """A new tensor of the shape of `x`, whose dimensions lie in the same order."""
+    order = list(range(x.dim())) if x.is_contiguous() else storage_order(x)
+    return unpermuted(make([x.shape[dim] for dim in order]), order)

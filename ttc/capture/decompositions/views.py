@@ -14,7 +14,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 from torch.utils._pytree import tree_map_only
 
-from ttc.capture.decompositions.table import OWN, aten, decomposes, overload
+from ttc.capture.decompositions.table import OWN, aten, decomposes, made_like, overload, storage_order, unpermuted
 
 
 @decomposes("full_like")
@@ -22,9 +22,7 @@ def full_like(x: Tensor, value: Any, *, dtype: torch.dtype | None = None, **opti
     """Without its operand, the op is plainly a constant."""
     if options.get("memory_format") not in (None, torch.preserve_format, torch.contiguous_format):
         return NotImplemented
-    order = list(range(x.dim())) if x.is_contiguous() else _storage_order(x)
-    filled = aten.full.default([x.shape[dim] for dim in order], value, dtype=dtype or x.dtype, device=x.device)
-    return _unpermuted(filled, order)
+    return made_like(x, lambda size: aten.full.default(size, value, dtype=dtype or x.dtype, device=x.device))
 
 
 @decomposes("cat")
@@ -39,17 +37,9 @@ def cat(parts: Sequence[Tensor], dim: int = 0) -> Any:
     return aten.cat.default([part.to(dtype) for part in filled], dim)
 
 
-def _storage_order(x: Tensor) -> list[int]:
-    return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
-
-
-def _unpermuted(x: Tensor, order: Sequence[int]) -> Tensor:
-    return x if order == sorted(order) else x.permute([order.index(dim) for dim in range(len(order))])
-
-
 def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> slice | Tensor | None:
     """Which of the elements of `x`, in the order of its storage, a view names. None if it names others too."""
-    if has_free_unbacked_symbols((x, size, stride)) or not x.permute(_storage_order(x)).is_contiguous():
+    if has_free_unbacked_symbols((x, size, stride)) or not x.permute(storage_order(x)).is_contiguous():
         return None
     start = 0 if offset is None else offset - x.storage_offset()
     steps = [(count, step) for count, step in zip(size, stride, strict=True) if count > 1] or [(1, 1)]
@@ -77,7 +67,7 @@ def as_strided(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: in
             return x.view(size)
     if (window := _window(x, size, stride, offset)) is None:
         return NotImplemented
-    flat = (x if offset is None else aten.alias.default(x)).permute(_storage_order(x)).reshape(-1)
+    flat = (x if offset is None else aten.alias.default(x)).permute(storage_order(x)).reshape(-1)
     return (flat[window] if isinstance(window, slice) else flat.index_select(0, window)).reshape(size)
 
 
@@ -87,12 +77,12 @@ def as_strided_scatter(
 ) -> Any:
     if (window := _window(x, size, stride, offset)) is None or x.storage_offset():
         return NotImplemented
-    stored, values = x.permute(order := _storage_order(x)), values.to(x.dtype).reshape(-1)
+    stored, values = x.permute(order := storage_order(x)), values.to(x.dtype).reshape(-1)
     if isinstance(window, slice):
         flat = stored.reshape(-1).slice_scatter(values, 0, window.start, window.stop, window.step)
     else:
         flat = stored.reshape(-1).index_put((window,), values)
-    return _unpermuted(flat.reshape(stored.shape), order)
+    return unpermuted(flat.reshape(stored.shape), order)
 
 
 def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> tuple[Tensor, slice]:
@@ -148,7 +138,7 @@ def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
 def copy_strided(x: Tensor, stride: Sequence[int]) -> Tensor:
     """PyTorch's rules use it to give a result its operand's strides."""
     order = sorted(range(x.dim()), key=lambda dim: -stride[dim])
-    return _unpermuted(x.permute(order).clone(memory_format=torch.contiguous_format), order)
+    return unpermuted(x.permute(order).clone(memory_format=torch.contiguous_format), order)
 
 
 OWN[torch.ops.prims.copy_strided.default] = copy_strided

@@ -24,16 +24,16 @@ lint: .venv/installed
 	$(BIN)/mypy benchmarks examples tools
 
 # Full-size and pretrained models, sweeps, and some tests again on Blackhole.
-test-slow: .venv/installed
+test-slow: .venv/installed test-oldest
 	$(PYTEST) -m slow
 	$(PYTEST) tests/ops --target blackhole
 	$(PYTEST) -m slow -k large_inputs --target blackhole
 	$(PYTEST) -m "" tests/test_mesh.py --chips 2
 	$(PYTEST) -m "" tests/test_mesh.py --chips 8 -k "not random and not two_processes"
 
-# Python 3.11 and torch 2.13, without ttnn.
+# Python 3.11 and torch 2.13, without ttnn. TESTS can name some.
 test-oldest: .venv-oldest/installed
-	OMP_NUM_THREADS=1 $(OLDEST)/pytest -q -n 2
+	OMP_NUM_THREADS=1 $(OLDEST)/pytest -q -n 2 $(TESTS)
 
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench

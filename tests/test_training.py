@@ -48,6 +48,7 @@ LAYERS = {
     "frozen_batch_norm": lambda: (vary_batch_norms(nn.BatchNorm2d(3)), torch.randn(2, 3, 4, 5)),
     "norms": lambda: (nn.Sequential(nn.GroupNorm(2, 4), nn.LayerNorm(7), nn.RMSNorm(7)), torch.randn(2, 4, 7)),
     "embedding": lambda: (nn.Embedding(9, 33, padding_idx=2), torch.randint(9, (3, 5))),
+    "embedding_bag": lambda: (nn.EmbeddingBag(9, 33, padding_idx=2), torch.randint(9, (3, 5))),
     "softmax": lambda: (lambda x: x.softmax(-1) + x.log_softmax(0), torch.randn(5, 7)),
     "softmax_bfloat16": lambda: (lambda x: x.softmax(-1) + x.softmax(0), torch.randn(5, 7).bfloat16()),
     "attention": lambda: (

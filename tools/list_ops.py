@@ -73,7 +73,7 @@ def _row(call: str, kinds: Iterable[type[tt.TtOp]], confirmed: list[str]) -> str
 def page() -> str:
     lowered = _packets(LOWERINGS)
     names = (str(op).removeprefix("aten.").removesuffix(".default") for op in decompositions())
-    decomposed = _packets(name for name in names if name in aten.schemas()) - lowered
+    decomposed = _packets(name for name in (*names, "_embedding_bag") if name in aten.schemas()) - lowered
     kinds = sorted(
         (kind for kind in tt.ALL_OPS if kind not in (tt.CheckIndicesOp, tt.DeallocateOp)), key=lambda x: x.ttnn
     )

@@ -76,3 +76,7 @@ def test_rows_written_through_a_mask():
         return x.index_put((mask,), rows), x.index_put((mask,), rows[0], accumulate=True)
 
     check(f, numbers(4, 37), torch.tensor([True, False, False, True]), numbers(2, 37))
+
+
+def test_a_module_of_embedding_bags():
+    check(torch.nn.EmbeddingBag(9, 37, mode="max"), torch.randint(9, (3, 5)), tolerance=EXACT)

@@ -11,8 +11,10 @@ import torch
 from torch._decomp.decompositions import upsample_compute_output_size
 
 from ttc.capture.decompositions import decompositions
+from ttc.capture.decompositions.scattering import embedding_bag
 from ttc.capture.decompositions.table import overload
 from ttc.passes.aten_to_tt.resizing import INTERPOLATING, NEAREST
+from ttc.storage import named_arguments
 
 _AUTOGRAD, _COMPOSITE = torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd
 
@@ -23,6 +25,14 @@ _DECOMPOSED_EARLY = ("mkldnn_rnn_layer", "grid_sampler_2d", "grid_sampler_3d")
 def _by_size_or_factors(op: Any, x: torch.Tensor, size: Sequence[int] | None, *arguments: Any) -> Any:
     *settings, factors = arguments
     return op(x, upsample_compute_output_size(x.shape, size, factors), *settings, *(factors or ()))
+
+
+def _embedding_bag(*args: Any) -> Any:
+    """The parts would have neither a sparse gradient nor one that is scaled by frequency."""
+    given = named_arguments(op := overload("_embedding_bag"), args, {})
+    if torch.is_grad_enabled() and (given.get("scale_grad_by_freq") or given.get("sparse")):
+        return op._op_dk(torch._C.DispatchKey.AutogradCPU, *args)
+    return embedding_bag(*args)
 
 
 @contextmanager
@@ -50,4 +60,5 @@ def early_kernels() -> Iterator[None]:
             stack.enter_context(_replaced(overload(f"{name}.vec"), dict(sized)))
         for op in map(overload, _DECOMPOSED_EARLY):
             stack.enter_context(_replaced(op, {_AUTOGRAD: decompositions()[op]}))
+        stack.enter_context(_replaced(overload("_embedding_bag"), {_AUTOGRAD: _embedding_bag}))
         yield

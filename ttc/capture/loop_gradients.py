@@ -116,7 +116,7 @@ class _Body:
         return stack, *results
 
     def step_back(self, tracked: Sequence[int], stack: torch.Tensor, *args: Any) -> tuple[Any, ...]:
-        """It takes the gradients of the `tracked` operands so far, and then the loop's operands. Those of the captures add up."""
+        """It takes the gradients of the `tracked` operands so far, and then the operands. A capture's add up."""
         gradients, operands, found = args[: len(tracked)], args[len(tracked) :], []
 
         def popped(like: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,10 +13,9 @@ from ttc.dialects import tt
 from ttc.dialects.program import steps_down
 from ttc.passes.builder import Builder
 from ttc.passes.rewriting import rewrite
-from ttc.passes.sharding import ConvPlan, convolution_bytes, cores_used
+from ttc.passes.sharding import ConvPlan, convolution_bytes
 
 _L1_SHARE = 0.8  # The estimates are rough.
-_HEIGHT_BONUS = 1.5  # Cores that have all the channels of their pixels need not pass them to each other.
 _BLOCK_ROWS = (0, 256, 128, 64, 32)
 _SLICED = (ConvPlan(None), ConvPlan(None, tt.TILE_SIZE))
 
@@ -30,11 +28,11 @@ def _plans(op: tt.Conv2dOp, target: tt.Target) -> list[ConvPlan]:
     def fits(plan: ConvPlan) -> bool:
         return convolution_bytes(op, plan, target) <= _L1_SHARE * target.l1
 
-    def merit(scheme: str) -> float:
-        cores = math.prod(cores_used(tt.spec_of(op.result), scheme, target))
-        return {"height": _HEIGHT_BONUS * cores, "block": cores, "width": 0}[scheme]
-
-    schemes = ["height"] if op.in_channels < 2 * tt.TILE_SIZE else sorted(tt.SHARDED, key=merit, reverse=True)
+    # The pixels alone decide, so that neighbouring layers agree and need no resharding. Cores that have all the
+    # channels of their pixels need not pass them to each other, which is worth leaving half of them idle.
+    is_tall = tt.spec_of(op.result).shape[2] >= tt.TILE_SIZE * target.cores / 2
+    schemes = ["height", "block", "width"] if is_tall else ["block", "height", "width"]
+    schemes = ["height"] if op.in_channels < 2 * tt.TILE_SIZE else schemes
     sharded = [plan for scheme in schemes if fits(plan := ConvPlan(scheme, tt.TILE_SIZE))]
     larger = (ConvPlan(plan.shard_layout, rows) for plan in sharded[:1] for rows in _BLOCK_ROWS)
     return [*list(filter(fits, larger))[:1], *sharded, *_SLICED]

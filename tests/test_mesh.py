@@ -136,6 +136,11 @@ def test_weights_that_do_not_fit_one_chip_are_split(chips):
     assert "q_proj" in str(run.report)
 
 
+def test_a_convolutions_weights_count_without_tile_padding():
+    run = program(nn.Conv2d(64, 64, 1), torch.randn(8, 64, 4, 4), dram=10**6)
+    assert run.report.split[0].startswith("[8, 64, 4, 4]")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "sweep", [test_random_graphs.test_random_graphs, test_random_programs.test_more_random_programs]
@@ -160,6 +165,7 @@ def test_workloads(name, chips):
     def measured(batch):
         run = program(model, *(given := inputs(batch)))
         assert not COLLECTIVES & run.report.ops.keys()
+        assert any(entry.startswith(f"{list(given[0].shape)} into") for entry in run.report.split)
         assert_close(run(*given).float(), exact(*(x.float() if x.is_floating_point() else x for x in given)), 3e-2)
         return run, given
 

@@ -31,7 +31,8 @@ class Distribute(ModulePass):
         values = [x for call in op.walk() for x in call.operands if tt.is_ttnn(x)] if target.chips > 1 else []
         if target.chips == 1 or any(tt.spec_of(x).split for x in values):
             return
-        too_large = sum(tt.spec_of(x).nbytes for x in set(filter(is_constant, values))) > _WEIGHT_SHARE * target.dram
+        weights = (tt.spec_of(x)._replace(layout=tt.Layout.ROW_MAJOR) for x in set(filter(is_constant, values)))
+        too_large = sum(spec.nbytes for spec in weights) > _WEIGHT_SHARE * target.dram
         if too_large:  # So that each weight is uploaded as its product reads it.
             FoldConstants().apply(ctx, op)
         for function in functions(op).values():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import subprocess
 import sys
 import tempfile
@@ -78,6 +79,7 @@ def _ttc_opt(ops: int, folder: Path) -> tuple[float, float]:
 
 
 def main() -> None:
+    os.environ["TTC_CACHE_MB"] = "0"
     with tempfile.TemporaryDirectory() as folder:
         for ops in (10, 1000, 10_000):
             print("ttc-opt on {} ops: {:.1f} s, {:.0f} MB".format(ops, *_ttc_opt(ops, Path(folder))), flush=True)

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -67,6 +67,9 @@ def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[s
         options: dict[str, Any] = {"device": handle, "fallback": "error", **changes}
         yield label, partial(torch.compile(model, backend="ttc", dynamic=False, options=options), *inputs), options
     if name in by_hand.PROGRAMS:
+        model, inputs = workloads.load(name, batch)
+        program = cache(partial(ttc.compile, model, inputs, device=handle, fallback="error"))
+        yield "ttc.compile", lambda: program()(*inputs), None  # Without Dynamo's guards.
         yield "by hand", by_hand.PROGRAMS[name](ttnn, handle, batch), None
     if importlib.util.find_spec("torch_ttnn"):
         peer, (model, inputs) = importlib.import_module("torch_ttnn"), workloads.load(name, batch)
@@ -74,11 +77,11 @@ def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[s
         yield "torch_ttnn", partial(compiled, *inputs), None
 
 
-def _first_call(name: str, cache: str) -> float:
+def _first_call(name: str, folder: str) -> float:
     """The CPU seconds of a new process's first call."""
     command = [sys.executable, "-c", _FIRST_CALL, name]
     return float(
-        subprocess.run(command, env=os.environ | {"TTC_CACHE_DIR": cache}, stdout=subprocess.PIPE, check=True).stdout
+        subprocess.run(command, env=os.environ | {"TTC_CACHE_DIR": folder}, stdout=subprocess.PIPE, check=True).stdout
     )
 
 
@@ -86,8 +89,8 @@ def _cache_table(names: list[str]) -> None:
     print("A new process's first call, in CPU seconds, by the state of the compile cache.")
     print(f"{'workload':11}{'empty':>7}{'warm':>7}{'saved':>7}")
     for name in names:
-        with tempfile.TemporaryDirectory() as cache:
-            empty, warm = _first_call(name, cache), _first_call(name, cache)
+        with tempfile.TemporaryDirectory() as folder:
+            empty, warm = _first_call(name, folder), _first_call(name, folder)
         print(f"{name:11}{empty:7.1f}{warm:7.1f}{empty - warm:7.1f}", flush=True)
 
 

@@ -52,8 +52,7 @@ def test_what_would_not_fit_is_spilled():
 def test_a_refused_plan_steps_down(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(plan_memory, "_TENSOR_SHARE", 10)
     monkeypatch.setattr(prepare_convolutions, "_L1_SHARE", 100)
-    monkeypatch.setattr(prepare_convolutions, "_HEIGHT_BONUS", 100)
-    conv, inputs = nn.Conv2d(512, 512, 3).bfloat16(), (torch.randn(1, 512, 7, 7).bfloat16(), torch.randn(4096, 2048))
+    conv, inputs = nn.Conv2d(512, 512, 3).bfloat16(), (torch.randn(1, 512, 34, 34).bfloat16(), torch.randn(4096, 2048))
 
     def f(image, x):
         return conv(image), chain(x)

@@ -168,7 +168,8 @@ def test_ten_thousand_calls_leave_memory_flat(front_door, device):
         gc.collect()
         return allocated(device), sys.getallocatedblocks(), resident_kilobytes()
 
-    before, after = memory_after(500), memory_after(10_000)
+    # The warm-up lasts until the emulator has stopped reading from the mock, which takes 4 MB once.
+    before, after = memory_after(2_000), memory_after(10_000)
     print(before, after)
     assert after[0] == before[0]
     assert after[1] - before[1] < 500  # One object for each twenty calls.

@@ -20,6 +20,7 @@ test: lint
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy -p ttc
 	$(BIN)/mypy benchmarks examples tools
 

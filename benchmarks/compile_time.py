@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from benchmarks import workloads
-from ttc import fitting, specializations
+from ttc.driver import back_off, specializations
 from ttc.runtime.executable import Executable
 
 # The kernel's own count of peak memory would start at that of this process.
@@ -61,7 +61,7 @@ def _stages(name: str) -> Counter[str]:
     model, inputs = workloads.load(name)
     compiled, start = torch.compile(model, backend="ttc"), time.process_time()
     building = timed(specializations.Specializations, "_specialize", "build")
-    with building, timed(fitting, "try_out", "trial"), timed(Executable, "__call__", "run"):
+    with building, timed(back_off, "try_out", "trial"), timed(Executable, "__call__", "run"):
         compiled(*inputs)
     spent["all"] = time.process_time() - start  # type: ignore[assignment]
     return spent

@@ -7,7 +7,7 @@ import math
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.dialects.program import FORWARD, functions
+from ttc.dialects.module import FORWARD, functions
 from ttc.dialects.tensors import shape_of
 from ttc.dialects.text import parse
 

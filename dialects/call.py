@@ -10,15 +10,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
-from xdsl.ir import Attribute, Operation, OpResult, OpTraits, SSAValue
+from xdsl.interfaces import ConditionallySpeculatableInterface, HasCanonicalizationPatternsInterface
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.irdl import traits_def
 from xdsl.parser import Parser
+from xdsl.pattern_rewriter import RewritePattern
 from xdsl.printer import Printer
+from xdsl.traits import MemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
+from ttc.dialects.effects import Effects
 from ttc.dialects.literal import LiteralAttr, Slot, format_literal, leaves, map_leaves, parse_literal
 from ttc.dialects.tensors import is_number
+
+Op = TypeVar("Op", bound=Operation)
 
 REQUIRED: Any = object()
 
@@ -39,6 +46,11 @@ _TAKES_TENSORS, _TAKES_NO_NUMBERS = ("Tensor", "Operand", "Value", "Any"), ("Ten
 def require(condition: object, rule: str) -> None:
     if not condition:
         raise VerifyException(rule)
+
+
+def producer(value: Any, kind: type[Op]) -> Op | None:
+    """The op that gives `value`, if it is of that kind."""
+    return value.op if isinstance(value, OpResult) and isinstance(value.op, kind) else None
 
 
 def _conforms(value: Any, kind: str) -> bool:
@@ -71,11 +83,24 @@ class Parameter:
         return self if op is None else op.argument(self.name)
 
 
-class CallOp(Operation):
-    traits = OpTraits(tuple)
+class _ListedEffects(MemoryEffect):
+    """Forwards to `CallOp.effects`, as xDSL's interfaces forward their traits to the op."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Effects:
+        return cast(CallOp, op).effects()
+
+
+class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInterface):
+    """An op that says nothing about itself is taken to have effects and to fail, so no pass moves or merges it."""
+
+    traits = traits_def(
+        _ListedEffects(), *ConditionallySpeculatableInterface.traits, *HasCanonicalizationPatternsInterface.traits
+    )
     parameters: ClassVar[dict[str, Parameter]] = {}
     region_names: ClassVar[tuple[str, ...]] = ()
-    is_check: ClassVar[bool] = False  # It does nothing but fail for some operands.
+    # The attributes that passes may read from the op. The verifier checks their types.
+    attribute_types: ClassVar[dict[str, type[Attribute]]] = {}
 
     def __init_subclass__(cls) -> None:
         declared = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
@@ -156,20 +181,17 @@ class CallOp(Operation):
         (result,) = self.results
         return result
 
-    @property
-    def is_pure(self) -> bool:
-        """Whether the results depend on the arguments alone, and nothing else happens."""
-        return bool(self.results)
+    def effects(self) -> Effects:
+        """What the op does besides giving its results, or None if that is unknown."""
+        return None
 
-    @property
-    def is_removable(self) -> bool:
-        """Whether nothing is lost without it, if its results are unused."""
-        return self.is_pure
+    def is_speculatable(self) -> bool:
+        """Whether no values of the operands make the op fail, so that it may run where the model would not run it."""
+        return False
 
-    @property
-    def may_fail(self) -> bool:
-        """Whether some values of the operands make it an error, so that it must run only where the model runs it."""
-        return True
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return ()
 
     def verify_(self) -> None:
         self._check_names(self.properties)
@@ -180,6 +202,9 @@ class CallOp(Operation):
             kind = self.parameters[name].kind
             if not isinstance(given, LiteralAttr) or not _conforms(self.argument(name), kind):
                 raise VerifyException(f"argument '{name}' must be of type {kind}")
+        for name, attribute in self.attributes.items():
+            expected = self.attribute_types.get(name, Attribute)
+            require(isinstance(attribute, expected), f"attribute '{name}' cannot be {attribute}")
         if len(self.regions) != len(self.region_names) or self.successors:
             raise VerifyException(f"takes {len(self.region_names) or 'no'} regions, and no successors")
 

@@ -18,7 +18,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
-from xdsl.ir import Attribute, Block, Operation, OpTraits, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
@@ -39,7 +40,7 @@ class Channel(NamedTuple):
 class YieldOp(CallOp):
     """Ends a region."""
 
-    traits = OpTraits(lambda: (IsTerminator(),))
+    traits = traits_def(IsTerminator())
 
     values = Parameter("Value[]")
 
@@ -50,7 +51,7 @@ class YieldOp(CallOp):
         require(not self.results, "has no results")
 
 
-def ending(block: Block) -> Operation:
+def terminator(block: Block) -> Operation:
     assert block.last_op is not None
     return block.last_op
 
@@ -86,10 +87,6 @@ class ControlOp(CallOp):
     terminator: ClassVar[type[YieldOp]]
 
     @property
-    def is_pure(self) -> bool:
-        return False
-
-    @property
     def blocks(self) -> list[Block]:
         return [region.block for region in self.regions]
 
@@ -111,7 +108,7 @@ class ControlOp(CallOp):
         for name, region in zip(self.region_names, self.regions, strict=True):
             well_formed = len(region.blocks) == 1 and isinstance(region.block.last_op, self.terminator)
             require(well_formed, f"'{name}' must be one block that ends in {self.terminator.name}")
-            for value in (*region.block.args, *ending(region.block).operands):
+            for value in (*region.block.args, *terminator(region.block).operands):
                 self.verify_value(value)
         for value in (*self.operands, *self.results):
             self.verify_value(value)
@@ -140,14 +137,14 @@ class CondOp(ControlOp):
 
     def channels(self) -> Iterator[Channel]:
         for index, result in enumerate(self.results):
-            yield Channel([(ending(block), index) for block in self.blocks], [result])
+            yield Channel([(terminator(block), index) for block in self.blocks], [result])
 
     def verify_(self) -> None:
         super().verify_()
         _require_predicate(self.operands)
         for name, block in zip(self.region_names, self.blocks, strict=True):
             require(not block.args, f"'{name}' takes no arguments")
-            _require_types(f"what '{name}' yields", ending(block).operands, self.result_types)
+            _require_types(f"what '{name}' yields", terminator(block).operands, self.result_types)
 
 
 class LoopOp(ControlOp):
@@ -162,13 +159,13 @@ class LoopOp(ControlOp):
     def channels(self) -> Iterator[Channel]:
         for index in range(len(self.carries)):
             receivers: list[SSAValue] = [*(block.args[index] for block in self.blocks), self.results[index]]
-            yield Channel([(self, index), (ending(self.body), index)], receivers)
+            yield Channel([(self, index), (terminator(self.body), index)], receivers)
 
     def verify_(self) -> None:
         super().verify_()
         carried = _types(self.carries)
         _require_types("the first results", self.results[: len(carried)], carried)
-        _require_types("the carries that the body yields", ending(self.body).operands[: len(carried)], carried)
+        _require_types("the carries that the body yields", terminator(self.body).operands[: len(carried)], carried)
         for name, block in zip(self.region_names, self.blocks, strict=True):
             _require_types(f"the carries that '{name}' takes", block.args[: len(carried)], carried)
 
@@ -187,9 +184,9 @@ class WhileOp(LoopOp):
 
     def verify_(self) -> None:
         super().verify_()
-        counts = map(len, (self.results, self.test.args, self.body.args, ending(self.body).operands))
+        counts = map(len, (self.results, self.test.args, self.body.args, terminator(self.body).operands))
         require(set(counts) == {len(self.carries)}, "has no results, arguments or yields but its carries")
-        _require_predicate(ending(self.test).operands)
+        _require_predicate(terminator(self.test).operands)
 
 
 class RowLoopOp(LoopOp):
@@ -214,7 +211,7 @@ class RowLoopOp(LoopOp):
         require(len(lengths) == 1 and lengths != {()}, "its sequences and stacked results must have one length")
         _require_types("the rows that the body takes", self.body.args[count:], [*map(self.row_type, self.sequences)])
         stacked = [*map(self.row_type, self.results[count:])]
-        _require_types("the rows that the body yields", ending(self.body).operands[count:], stacked)
+        _require_types("the rows that the body yields", terminator(self.body).operands[count:], stacked)
 
 
 class ScanOp(RowLoopOp):

@@ -12,30 +12,30 @@ from xdsl.passes import ModulePass
 
 from ttc.dialects.text import verify
 from ttc.errors import OptionError
+from ttc.passes.aten.recognize import Recognize
 from ttc.passes.aten_to_tt import ConvertAtenToTt
-from ttc.passes.canonicalize import Canonicalize
-from ttc.passes.carries import SimplifyCarries
-from ttc.passes.channels_last import KeepChannelsLast
-from ttc.passes.choose_layouts import ChooseLayouts
-from ttc.passes.cleanup import CommonSubexpressionElimination, DeadCodeElimination
-from ttc.passes.compress_weights import CompressWeights
-from ttc.passes.configure_kernels import ConfigureKernels
-from ttc.passes.constants import FoldConstants
-from ttc.passes.deallocate import InsertDeallocations
-from ttc.passes.embed_patches import EmbedPatches
-from ttc.passes.fold_batch_norm import FoldBatchNorm
-from ttc.passes.fuse_heads import FuseHeads
-from ttc.passes.fuse_neighbors import FuseNeighbors
-from ttc.passes.fuse_rotary import FuseRotary
-from ttc.passes.hoist import HoistWeights
-from ttc.passes.invariants import HoistInvariants
+from ttc.passes.finalize.deallocate import InsertDeallocations
+from ttc.passes.finalize.hoist_weights import HoistWeights
+from ttc.passes.finalize.traces import OutlineTraces
+from ttc.passes.fuse.batch_norm import FoldBatchNorm
+from ttc.passes.fuse.heads import FuseHeads
+from ttc.passes.fuse.neighbors import FuseNeighbors
+from ttc.passes.fuse.patches import EmbedPatches
+from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
 from ttc.passes.mesh import Distribute
-from ttc.passes.outline_traces import OutlineTraces
-from ttc.passes.plan_memory import PlanMemory
-from ttc.passes.prepare_convolutions import PrepareConvolutions
-from ttc.passes.recognize import Recognize
-from ttc.passes.sink_movement import SinkMovement
+from ttc.passes.plan.convolutions import PrepareConvolutions
+from ttc.passes.plan.kernels import ConfigureKernels
+from ttc.passes.plan.layouts import ChooseLayouts
+from ttc.passes.plan.memory import PlanMemory
+from ttc.passes.plan.precision import CompressWeights
+from ttc.passes.simplify.canonicalize import Canonicalize
+from ttc.passes.simplify.carries import SimplifyCarries
+from ttc.passes.simplify.channels_last import KeepChannelsLast
+from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCodeElimination
+from ttc.passes.simplify.fold_constants import FoldConstants
+from ttc.passes.simplify.invariants import HoistInvariants
+from ttc.passes.simplify.sink_movement import SinkMovement
 from ttc.progress import stage
 
 OPT_LEVELS = (2, 1, 0)

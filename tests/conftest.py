@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests import harness
 from tests.on_hardware import OnHardware
-from ttc import compiler
+from ttc.driver import compiler
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
 from ttc.runtime.executable import Executable

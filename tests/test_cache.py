@@ -11,9 +11,8 @@ from torch import nn
 
 import ttc
 from tests.harness import OPTIONS, compiled, program, run_python
-from ttc import cache, compiler
+from ttc.driver import cache, compiler, transfers
 from ttc.passes.pipeline import AtenToTtnn
-from ttc.runtime import transfers
 
 
 @pytest.fixture
@@ -71,7 +70,7 @@ def test_what_the_key_covers(runs, monkeypatch):
 
 
 def test_the_key_covers_the_source(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "ttc/cache.py"))
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "ttc/driver/cache.py"))
     for name in ("ttc", "passes"):
         (tmp_path / name).mkdir()
     (tmp_path / "ttc/passes").symlink_to(tmp_path / "passes")

@@ -5,8 +5,8 @@ import torch
 
 import ttc
 from tests.harness import assert_close, compiled
-from ttc import compiler
-from ttc.dialects.program import functions
+from ttc.dialects.module import functions
+from ttc.driver import compiler
 
 transformers = pytest.importorskip("transformers")
 

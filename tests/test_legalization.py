@@ -5,8 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-import ttc.compiler
+import ttc
 from tests.harness import check
+from ttc.driver import compiler
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
 from ttc.passes.pipeline import AtenToTtnn
 
@@ -25,7 +26,7 @@ PROGRAMS = {
 
 
 def without(monkeypatch, *names):
-    ttc.compiler._builds.clear()
+    compiler._builds.clear()
     passes = AtenToTtnn.passes
     monkeypatch.setattr(AtenToTtnn, "passes", lambda self: [step for step in passes(self) if step.name not in names])
 

@@ -10,7 +10,7 @@ import ttc
 from benchmarks.cost import count
 from tests.harness import BFLOAT16, assert_close, check, program
 from ttc.opt import main as ttc_opt
-from ttc.passes import plan_memory, prepare_convolutions
+from ttc.passes.plan import convolutions, memory
 
 pytestmark = pytest.mark.ttnn
 
@@ -44,14 +44,14 @@ def chain(x):
 def test_what_would_not_fit_is_spilled():
     x = torch.randn(2048, 2048)  # A fifth of L1.
     forward = program(chain, x).ir("tt").partition("@forward")[2]
-    assert all(f"xf32, tile, {memory}>" in forward for memory in ("dram", "l1"))
+    assert all(f"xf32, tile, {place}>" in forward for place in ("dram", "l1"))
     check(chain, x)
 
 
 @torch.no_grad()
 def test_a_refused_plan_steps_down(monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(plan_memory, "_TENSOR_SHARE", 10)
-    monkeypatch.setattr(prepare_convolutions, "_L1_SHARE", 100)
+    monkeypatch.setattr(memory, "_TENSOR_SHARE", 10)
+    monkeypatch.setattr(convolutions, "_L1_SHARE", 100)
     conv, inputs = nn.Conv2d(512, 512, 3).bfloat16(), (torch.randn(1, 512, 34, 34).bfloat16(), torch.randn(4096, 2048))
 
     def f(image, x):

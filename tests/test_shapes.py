@@ -9,8 +9,8 @@ from torch import nn
 import ttc
 from tests.harness import FLOAT32, MATRIX_UNIT, OPTIONS, assert_close, compiled
 from tests.python_loops import PYTHON, TORCH
-from ttc import compiler
-from ttc.specializations import SHAPES_PER_GRAPH
+from ttc.driver import compiler
+from ttc.driver.specializations import SHAPES_PER_GRAPH
 
 
 @pytest.mark.parametrize("dynamic", [None, True, "marked"])

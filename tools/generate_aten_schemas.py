@@ -7,6 +7,7 @@ import torch
 
 OUTPUT = Path(__file__).parent.parent / "dialects" / "aten" / "schemas.txt"
 KINDS = {"number": "Scalar", "SymInt": "int", "SymBool": "bool"}
+TAGS = {"random": torch.Tag.nondeterministic_seeded, "pointwise": torch.Tag.pointwise, "reduction": torch.Tag.reduction}
 
 
 def kind(python_type: str) -> str:
@@ -27,8 +28,8 @@ def signature(name: str, op: Any) -> str:
         accepted = "Operand" if takes_numbers and str(argument.type) == "Tensor" else kind(str(argument.real_type))
         parameters.append(f"{accepted} {argument.name}{default}")
     results = ", ".join(kind(str(result.real_type)) for result in op._schema.returns)
-    random = " random" if torch.Tag.nondeterministic_seeded in op.tags else ""
-    return f"{name}({', '.join(parameters)}) -> ({results}){random}"
+    tags = [word for word, tag in TAGS.items() if tag in op.tags] + (["view"] if op.is_view else [])
+    return " ".join([f"{name}({', '.join(parameters)}) -> ({results})", *tags])
 
 
 def main() -> None:

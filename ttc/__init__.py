@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
-    from ttc.huggingface import static_cache
-    from ttc.loops import while_loop
-    from ttc.program import Program, compile, load
+    from ttc.frontend.huggingface import static_cache
+    from ttc.frontend.loops import while_loop
+    from ttc.frontend.program import Program, compile, load
     from ttc.runtime.device_tensor import to_device
     from ttc.runtime.weights import refresh_weights
 
@@ -27,13 +27,13 @@ __all__ = [
 ]
 
 _NEEDS_TORCH = {
-    "Program": "ttc.program",
-    "compile": "ttc.program",
-    "load": "ttc.program",
+    "Program": "ttc.frontend.program",
+    "compile": "ttc.frontend.program",
+    "load": "ttc.frontend.program",
     "refresh_weights": "ttc.runtime.weights",
-    "static_cache": "ttc.huggingface",
+    "static_cache": "ttc.frontend.huggingface",
     "to_device": "ttc.runtime.device_tensor",
-    "while_loop": "ttc.loops",
+    "while_loop": "ttc.frontend.loops",
 }
 
 

@@ -13,8 +13,8 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
+from ttc.driver.options import CHOICES
 from ttc.errors import TtcError, printable
-from ttc.options import CHOICES
 
 PASSED, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 _OPTIONS = ("device", "target", "precision", "opt_level", "fallback", "chips", "keep_on_host", "dump_ir")

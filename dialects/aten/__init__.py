@@ -12,41 +12,51 @@ from functools import cache
 from importlib import resources
 from typing import ClassVar
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Dialect
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
+from ttc.dialects.aten.host import FALLBACK, ONCE
 from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp, SeedOp
+from ttc.dialects.aten.speculation import never_fails
 from ttc.dialects.call import REQUIRED, CallOp, Parameter
+from ttc.dialects.effects import DRAWS, NO_EFFECTS, Effects
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import dtype_of, is_float, verify_host_value, verify_torch_tensor
+from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 
-# Conversion leaves an aten op in place only with one of these two attributes.
-ONCE = "once"  # It depends on weights alone, so PyTorch computes it when they are uploaded.
-FALLBACK = "fallback"  # PyTorch computes it on each call, for the reason given.
+# On `aten.scaled_dot_product_attention`, where the model wrote a softmax: a row that sees no key gives NaN, not zeros.
+SPELLED_OUT = "spelled_out"
 
-_SCHEMA = re.compile(r"[\w.]+\((?P<parameters>.*)\) -> \((?P<results>.*)\)(?P<random> random)?")
-_DIVIDES = re.compile(r"aten\.(div|floor_divide|remainder|fmod)\b")
-_REJECTS_VALUES = re.compile(r"index|gather|\.scatter|embedding|take|loss|linalg|cholesky|interleave|bincount|opaque")
+_SCHEMA = re.compile(r"[\w.]+\((?P<parameters>.*)\) -> \((?P<results>.*)\)(?P<tags>[ a-z]*)")
 
 
 class AtenOp(CallOp):
+    """A call of one of PyTorch's overloads: `%y = aten.add.Tensor(%x, 2.5, alpha=3) : tensor<4xf32>`."""
+
     result_kinds: ClassVar[tuple[str, ...]]
-    is_random: ClassVar[bool] = False
+    tags: ClassVar[frozenset[str]] = frozenset()  # PyTorch's: "pointwise", "reduction", "view" and "random".
+    attribute_types = {ONCE: UnitAttr, FALLBACK: StringAttr, SPELLED_OUT: UnitAttr}
 
     @property
-    def is_pure(self) -> bool:
-        # Attention is listed as random for the sake of its dropout.
-        draws = self.is_random and ("dropout_p" not in self.parameters or self.argument("dropout_p") > 0)
-        return bool(self.results) and not draws
+    def overload(self) -> str:
+        """Its name without the dialect's, as in `add.Tensor`."""
+        return self.name.removeprefix("aten.")
 
     @property
-    def may_fail(self) -> bool:
-        if ONCE in self.attributes:
-            return False
-        divides_integers = _DIVIDES.match(self.name) and not is_float(dtype_of(self.results[0]))
-        return bool(self.fallback_reason or divides_integers or _REJECTS_VALUES.search(self.name))
+    def draws_random_numbers(self) -> bool:
+        # Attention is tagged as random for the sake of its dropout.
+        return "random" in self.tags and ("dropout_p" not in self.parameters or self.argument("dropout_p") > 0)
+
+    def effects(self) -> Effects:
+        if not self.results:
+            return None
+        return DRAWS if self.draws_random_numbers else NO_EFFECTS
+
+    def is_speculatable(self) -> bool:
+        if ONCE in self.attributes:  # Conversion marks an op so only where it may run.
+            return True
+        return not self.fallback_reason and never_fails(self, self.tags)
 
     @property
     def fallback_reason(self) -> str | None:
@@ -55,6 +65,8 @@ class AtenOp(CallOp):
 
     def verify_(self) -> None:
         super().verify_()
+        if SPELLED_OUT in self.attributes and self.overload != "scaled_dot_product_attention":
+            raise VerifyException(f"only attention can be {SPELLED_OUT}")
         for value in self.operands:
             verify_host_value(value)
         for value in self.results:
@@ -73,9 +85,8 @@ class OpaqueOp(AtenOp):
     args = Parameter("Any[]")
     kwargs = Parameter("Any[][]", (), keyword=True)
 
-    @property
-    def is_pure(self) -> bool:
-        return False
+    def effects(self) -> Effects:
+        return None
 
     def verify_(self) -> None:
         super().verify_()
@@ -109,7 +120,7 @@ def op(overload: str) -> type[AtenOp]:
         "name": f"aten.{overload}",
         "parameters": parameters,
         "result_kinds": tuple(filter(None, schema["results"].split(", "))),
-        "is_random": bool(schema["random"]),
+        "tags": frozenset(schema["tags"].split()),
     }
     return type(overload.title().replace(".", "").replace("_", "") + "Op", (AtenOp,), members)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from string import Formatter
 
 from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.effects import CHECKS, NO_EFFECTS, Effects, fresh_results
 from ttc.dialects.tensors import is_number, shape_of, verify_torch_tensor
 
 _INFIX = {
@@ -28,6 +29,9 @@ FUNCTIONS = {
 
 
 class _GivesNumber(CallOp):
+    def effects(self) -> Effects:
+        return NO_EFFECTS
+
     def verify_(self) -> None:
         super().verify_()
         require(len(self.results) == 1 and is_number(self.result), "gives one number: i1, i64 or f64")
@@ -52,9 +56,11 @@ class ItemOp(_GivesNumber):
     """The one element of a torch tensor."""
 
     name = "aten.item"
-    may_fail = False
 
     input = Parameter("Tensor")
+
+    def is_speculatable(self) -> bool:
+        return True
 
     def verify_(self) -> None:
         super().verify_()
@@ -66,18 +72,21 @@ class SeedOp(_GivesNumber):
     """A seed for the device's random numbers, drawn from PyTorch's generator."""
 
     name = "aten.seed"
-    is_pure = may_fail = False
-    is_removable = True
+
+    def effects(self) -> Effects:
+        return fresh_results(self)
 
 
 class CheckOp(CallOp):
     """`torch._check`: stop with the message unless the condition holds."""
 
     name = "aten.check"
-    is_check = True
 
     condition = Parameter("bool")
     message = Parameter("str")
+
+    def effects(self) -> Effects:
+        return CHECKS
 
     def verify_(self) -> None:
         super().verify_()

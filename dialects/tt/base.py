@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.effects import NO_EFFECTS, Effects
 from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
 from ttc.dialects.tt.types import DType, Layout, Memory, PreparedType, Spec, TensorType, is_ttnn, spec_of
@@ -119,15 +120,13 @@ class TtOp(CallOp):
         """Whether the result surely takes no memory of its own."""
         return self.may_view
 
-    @property
-    def is_removable(self) -> bool:
-        return bool(self.results)
+    def effects(self) -> Effects:
+        return NO_EFFECTS if self.results else None
 
-    @property
-    def may_fail(self) -> bool:
+    def is_speculatable(self) -> bool:
         """An index can be out of range, and integer arithmetic can overflow."""
         integers = any(is_ttnn(value) and spec_of(value).dtype == DType.I32 for value in self.results)
-        return (integers and not self.only_moves) or any(needs.role == Role.INDEX for needs, _ in self.tensors())
+        return (self.only_moves or not integers) and all(needs.role != Role.INDEX for needs, _ in self.tensors())
 
     @property
     def inner_rank(self) -> int | None:

@@ -74,7 +74,6 @@ class NarrowOp(MovementOp):
     takes_memory_config = False
     ttnn = "slice"
     may_pass_through = True
-    may_fail = True
 
     input = operand(layout=None, dtypes=NUMBERS)
     dim = Parameter("int")
@@ -84,6 +83,9 @@ class NarrowOp(MovementOp):
     @property
     def buffered_row(self) -> int:
         return self.length if self.dim == -1 else 0
+
+    def is_speculatable(self) -> bool:
+        return False
 
     def verify_operand(self, value: SSAValue) -> None:
         if value is not self.start:

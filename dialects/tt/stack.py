@@ -10,6 +10,7 @@ from xdsl.irdl import irdl_attr_definition
 
 from ttc.dialects.call import CallOp, Parameter, require
 from ttc.dialects.control import LoopOp
+from ttc.dialects.effects import NO_EFFECTS, Effects
 from ttc.dialects.tensors import is_torch, torch_type
 from ttc.dialects.tt.types import Layout, Memory, is_ttnn, spec_of
 
@@ -31,7 +32,12 @@ def is_stack(value: SSAValue) -> bool:
 
 class NewStackOp(CallOp):
     name = "tt.new_stack"
-    may_fail = False
+
+    def effects(self) -> Effects:
+        return NO_EFFECTS
+
+    def is_speculatable(self) -> bool:
+        return True
 
     def verify_(self) -> None:
         super().verify_()
@@ -41,14 +47,17 @@ class NewStackOp(CallOp):
 class _StackOp(CallOp):
     stack = Parameter("Value")
 
+    def effects(self) -> Effects:
+        return NO_EFFECTS
+
     def verify_(self) -> None:
         super().verify_()
         require(is_stack(self.stack), f"needs a !tt.stack, not {self.stack.type}")
 
     def verify_item(self, item: SSAValue) -> None:
         require(isinstance(self.parent_op(), LoopOp), "must stand directly in a loop")
-        is_plain = is_torch(item) or (is_ttnn(item) and spec_of(item)[2:4] == (Layout.TILE, Memory.DRAM))
-        require(is_plain, "an item must be a torch tensor, or be in tiles and in DRAM")
+        is_plain = is_ttnn(item) and spec_of(item).layout == Layout.TILE and spec_of(item).memory == Memory.DRAM
+        require(is_plain or is_torch(item), "an item must be a torch tensor, or be in tiles and in DRAM")
 
 
 class PushOp(_StackOp):

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue
 
+from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.call import Parameter, require
+from ttc.dialects.effects import CHECKS, Effects, fresh_results
 from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_host_value
 from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require_choice, reshaped
 from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
@@ -50,6 +52,11 @@ class FromTorchOp(_TakesHostValues):
     saturate = Parameter("bool", False, keyword=True)  # Round to bfloat16 first, keeping finite values finite.
     parts = Parameter("int[]?", None, keyword=True)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it gives the whole of a tensor that depends on weights alone, with no change but a cast."""
+        return not self.saturate and not self.parts and is_host_constant(self.input)
+
     def result_spec(self) -> Spec:
         if self.parts:
             _require_parts(self.parts, shape_of(self.input), self.shape)
@@ -81,13 +88,18 @@ class CheckIndicesOp(_TakesHostValues):
     """Stop unless each element of `input + offset` is in [low, high) or is `ignored`. No kernel checks its indices."""
 
     name = "tt.check_indices"
-    is_check = may_fail = True
 
     input = Parameter("Value")
     low = Parameter("int")
     high = Parameter("int")
     ignored = Parameter("int?", None)
     offset = Parameter("Value?", None, keyword=True)
+
+    def effects(self) -> Effects:
+        return CHECKS
+
+    def is_speculatable(self) -> bool:
+        return False
 
     def inferred_types(self) -> Sequence[Attribute]:
         return []
@@ -103,9 +115,8 @@ class EmptyOp(TtOp):
     shape = Parameter("int[]")
     dtype = Parameter("str", keyword=True)
 
-    @property
-    def is_pure(self) -> bool:
-        return False
+    def effects(self) -> Effects:
+        return fresh_results(self)
 
     def result_spec(self) -> Spec:
         return _spec(self.shape, self.dtype, Layout.TILE, Memory.DRAM)
@@ -180,9 +191,8 @@ class FillPaddingOp(TtOp):
     input = operand(min_rank=2)
     value = Parameter("float")
 
-    @property
-    def is_pure(self) -> bool:
-        return False
+    def effects(self) -> Effects:
+        return fresh_results(self)
 
 
 class DeallocateOp(TtOp):

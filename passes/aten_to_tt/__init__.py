@@ -11,8 +11,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.traits import is_side_effect_free, is_speculatable
 
 from ttc.dialects import aten, tt
+from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.control import is_in_region
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
@@ -40,9 +42,8 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
 from ttc.passes.aten_to_tt.control import close_edges, open_edges
 from ttc.passes.aten_to_tt.lowering import LOWERINGS, Lowering, Number
 from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
-from ttc.passes.builder import Builder
-from ttc.passes.constants import is_host_constant
-from ttc.passes.rewriting import rewrite
+from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.rules import rewrite
 
 PRECISIONS = ("keep", "bfloat16", "bfloat8")
 
@@ -80,13 +81,18 @@ def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue 
     return b.download(value, shape, dtype)
 
 
+def _is_guarded(op: aten.AtenOp) -> bool:
+    """Whether the op may fail, and so has to stay in the branch or the loop that decides if it runs."""
+    return is_in_region(op) and not is_speculatable(op)
+
+
 def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | None:
     """ttnn has no empty tensors. They hold no values, so an op of those and of constants is a constant."""
-    if not (empty := [x for x in op.operands if 0 in shape_of(x)]) or not op.is_pure:
+    if not (empty := [x for x in op.operands if 0 in shape_of(x)]) or not is_side_effect_free(op):
         return None
     if _UPDATES.match(op.name):
         return op.operands[:1]
-    if not all(x in empty or is_host_constant(x) for x in op.operands) or (is_in_region(op) and op.may_fail):
+    if not all(x in empty or is_host_constant(x) for x in op.operands) or _is_guarded(op):
         return None
     constant = b.add(op.clone({x: b.empty(shape_of(x), dtype_of(x)) for x in empty}))
     constant.attributes[aten.ONCE] = UnitAttr()
@@ -94,7 +100,7 @@ def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | Non
 
 
 def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
-    if op.is_pure and all(0 in shape_of(result) for result in op.results):
+    if is_side_effect_free(op) and all(0 in shape_of(result) for result in op.results):
         return [_on_host(b, None, result) for result in op.results]
     if constant := _of_empty_operands(b, op):
         return constant
@@ -107,12 +113,13 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
 
 
 def _runs_once(op: aten.AtenOp) -> bool:
-    """What may fail stays behind the branch or the loop that guards it."""
-    return op.is_pure and all(map(is_host_constant, op.operands)) and not (is_in_region(op) and op.may_fail)
+    return is_side_effect_free(op) and all(map(is_host_constant, op.operands)) and not _is_guarded(op)
 
 
 @dataclass(frozen=True)
 class ConvertAtenToTt(ModulePass):
+    """Lower each aten op to tt ops, or mark it `once` or `fallback`."""
+
     name = "convert-aten-to-tt"
 
     target: str | None = None  # By default the module's own, or Wormhole.

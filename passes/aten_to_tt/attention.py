@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 
-from ttc.dialects import tt
+from ttc.dialects import aten, tt
 from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
-from ttc.passes.builder import torch_dtype
+from ttc.passes.rewrite.builder import torch_dtype
 
 # PyTorch gives zeros for a query that sees no key, as in a left-padded batch. So does a sink that outweighs only the
 # hidden keys. The kernel divides the mask by the scale, so each of these leaves room for that.
 _LOWEST_MASK, _SINK, _HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
 SCALES = 2.0**-12, 2.0**12
-
-SPELLED_OUT = "spelled_out"  # An attribute of an op that stands for a softmax, which gives NaN for a row with no key.
 
 
 def _causal_mask(b: Lowering, shape: Shape) -> Value:
@@ -65,7 +63,7 @@ def attention(
     if mask is not None:
         mask = _additive(b, b.with_rank(mask, 2))
         sink = b.full((1, heads, 1, 1), _SINK, tt.DType.BF16)
-        if SPELLED_OUT in b.source.attributes:
+        if aten.SPELLED_OUT in b.source.attributes:
             sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), _SINK)
         mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
     elif is_causal and queries != keys:

@@ -15,11 +15,11 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import aten, control, tt
-from ttc.dialects.control import Channel, ControlOp, Feed, ending
-from ttc.dialects.program import ON_DEVICE, argument_attribute, functions
+from ttc.dialects.control import Channel, ControlOp, Feed, terminator
+from ttc.dialects.module import ON_DEVICE, argument_attribute, functions
 from ttc.dialects.tensors import Shape, dtype_of, is_torch, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers
-from ttc.passes.edges import feed, receive
+from ttc.passes.rewrite.edges import feed, receive
 
 Upload = tuple[Transfers, Feed, Shape]  # One that is left for the second step.
 
@@ -34,7 +34,7 @@ def _as_tt(op: ControlOp) -> ControlOp:
     new = tt.CONTROL_OPS[op.name.replace("aten.", "tt.")].call(op.arguments, op.result_types)
     new.location = op.location
     for region in op.regions:
-        Rewriter.replace_op(ending(region.block), new.yielding(ending(region.block).operands))
+        Rewriter.replace_op(terminator(region.block), new.yielding(terminator(region.block).operands))
         new.add_region(op.detach_region(region))
     Rewriter.replace_op(op, new)
     return new
@@ -59,7 +59,7 @@ def _open_regions(b: Transfers, op: ControlOp) -> Iterator[Upload]:
         shape = shape_of(channel.receivers[0])
         yield from _open(b, channel, shape, shape)
     if isinstance(op, control.RowLoopOp):
-        yielder, first, length = ending(op.body), len(op.carries), op.length
+        yielder, first, length = terminator(op.body), len(op.carries), op.length
         for index in range(first, len(op.operands)):
             row = _row_shape(op.body.args[index])
             yield from _open(b, Channel([(op, index)], [op.body.args[index]]), (length, *row), row)
@@ -72,7 +72,7 @@ def _open_signature(b: Transfers, function: FuncOp) -> Iterator[Upload]:
     for argument in function.args:
         if argument_attribute(argument, ON_DEVICE):
             yield from _open(b, Channel([], [argument]), (), shape_of(argument))
-    returned = ending(function.body.block)
+    returned = terminator(function.body.block)
     for index, attributes in enumerate(function.res_attrs or ()):
         if ON_DEVICE in attributes.data:
             yield from _open(b, Channel([(returned, index)], []), shape_of(returned.operands[index]), ())

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.window_products import Convolution
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
-from ttc.passes.images import from_rows, to_rows
-from ttc.passes.rewriting import producer
+from ttc.passes.rewrite.images import from_rows, to_rows
 
 # ttnn's table of windows overflows when the result's rows are shorter, so those get spare columns.
 _NARROWEST_RESULT = 4

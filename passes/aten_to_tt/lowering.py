@@ -14,10 +14,10 @@ from typing import Any, NoReturn, TypeVar
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
+from ttc.dialects.call import producer
 from ttc.dialects.literal import leaves, map_leaves
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers, Unsupported
-from ttc.passes.rewriting import producer
 
 
 class Number:
@@ -40,6 +40,8 @@ Operand = SSAValue | float  # PyTorch lets a number stand in for some tensors.
 Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None]])
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+# By PyTorch's full name of the op, as in "aten.relu.default". They come before ttc's own lowerings and decompositions.
+PLUGIN_LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 
 _FLOAT32_MAX, BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
 

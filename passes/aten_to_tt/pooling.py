@@ -23,7 +23,7 @@ from ttc.passes.aten_to_tt.windows import (
     sliding,
     to_pixels,
 )
-from ttc.passes.images import from_rows, to_rows
+from ttc.passes.rewrite.images import from_rows, to_rows
 
 
 def windows_over(b: Lowering, shape: Shape, axes: Sequence[Axis]) -> Windows:

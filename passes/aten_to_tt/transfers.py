@@ -7,11 +7,11 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
-from ttc.dialects.program import weight_name
+from ttc.dialects.call import producer
+from ttc.dialects.module import weight_name
 from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_float, is_number, shape_of
-from ttc.passes.builder import Builder
 from ttc.passes.legalize import obstacle
-from ttc.passes.rewriting import producer
+from ttc.passes.rewrite.builder import Builder
 
 # The device would compute these with less precision, or without their wrap-around.
 FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")

@@ -10,7 +10,7 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.indexing import Selection, wrapped
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Value, lowers
-from ttc.passes.builder import inverse
+from ttc.passes.rewrite.builder import inverse
 
 
 def _scatter(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None) -> Value:

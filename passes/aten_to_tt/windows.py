@@ -17,7 +17,7 @@ from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import index_select
 from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Unsupported, Value
-from ttc.passes.builder import Builder
+from ttc.passes.rewrite.builder import Builder
 
 Sizes = Sequence[int]
 

@@ -17,8 +17,8 @@ from ttc.dialects import tt
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.text import describe
 from ttc.errors import TtcError
-from ttc.passes.builder import Builder
-from ttc.passes.rewriting import rewrite
+from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.rules import rewrite
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float
-from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
+from ttc.passes.rewrite.builder import Builder
 
 
 def _legal_dtype(op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> tt.DType | None:
@@ -33,6 +33,8 @@ def _legal_dtype(op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Tar
 
 @dataclass(frozen=True)
 class LegalizeDtype(Legalizer):
+    """Cast each operand to a dtype that its op has a kernel for."""
+
     name = "tt-legalize-dtype"
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:

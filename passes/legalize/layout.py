@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
+from ttc.passes.rewrite.builder import Builder
 
 
 @dataclass(frozen=True)
 class LegalizeLayout(Legalizer):
+    """Put each operand in tiles or in rows, as its op needs."""
+
     name = "tt-legalize-layout"
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:

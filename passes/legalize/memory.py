@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
+from ttc.passes.rewrite.builder import Builder
 
 _ROW_SHARE = 0.4  # Of a core's L1. The kernels hold two rows, and a little more.
 
 
 @dataclass(frozen=True)
 class LegalizeMemory(Legalizer):
+    """Move each operand to a memory that its op can read."""
+
     name = "tt-legalize-memory"
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:

@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
-from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
+from ttc.passes.rewrite.builder import Builder
 
 
 def _rank_limit(op: tt.TtOp) -> int | None:
@@ -26,6 +26,8 @@ def _split(value: SSAValue, limit: int) -> tuple[Shape, Shape]:
 
 @dataclass(frozen=True)
 class LegalizeRank(Legalizer):
+    """Reshape each operand to a rank that its op takes."""
+
     name = "tt-legalize-rank"
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:

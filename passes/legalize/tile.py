@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.tensors import shape_of
-from ttc.passes.builder import Builder
 from ttc.passes.legalize.base import Legalizer
-from ttc.passes.rewriting import producer
+from ttc.passes.rewrite.builder import Builder
 
 
 def _missing(value: SSAValue, dim: int) -> int:
@@ -32,6 +32,8 @@ def _known_padding(value: SSAValue) -> float | None:
 
 @dataclass(frozen=True)
 class LegalizeTile(Legalizer):
+    """Extend what must fill whole tiles, and set the tile padding that an op reads."""
+
     name = "tt-legalize-tile"
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:

@@ -13,17 +13,20 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
-from ttc.dialects.program import functions
-from ttc.passes.cleanup import CommonSubexpressionElimination, DeadCodeElimination
-from ttc.passes.constants import FoldConstants, is_constant
+from ttc.dialects.module import functions
+from ttc.passes.analysis.constants import is_constant
 from ttc.passes.mesh.partition import Partition
 from ttc.passes.mesh.propagation import Propagation
+from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCodeElimination
+from ttc.passes.simplify.fold_constants import FoldConstants
 
 _WEIGHT_SHARE = 0.8  # Of DRAM. The rest is for the activations.
 
 
 @dataclass(frozen=True)
 class Distribute(ModulePass):
+    """Make the program that each chip runs, if the module's target has several."""
+
     name = "tt-distribute"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tensors import shape_of
 from ttc.passes.aten_to_tt.windows import IMAGES, Table
-from ttc.passes.builder import Builder
-from ttc.passes.rewriting import producer
+from ttc.passes.rewrite.builder import Builder
 
 
 class LookUp(NamedTuple):

@@ -10,12 +10,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of, with_size
-from ttc.passes.builder import Builder
 from ttc.passes.mesh.look_ups import LookUp
 from ttc.passes.mesh.propagation import Plan, Propagation, Split
-from ttc.passes.rewriting import producer
+from ttc.passes.rewrite.builder import Builder
 
 
 class Partition:

@@ -9,8 +9,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ttc.dialects import control, tt
+from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
-from ttc.passes.constants import is_constant, is_host_constant
+from ttc.passes.analysis.constants import is_constant
 from ttc.passes.mesh.dimensions import Labels, signature
 from ttc.passes.mesh.look_ups import LookUp
 

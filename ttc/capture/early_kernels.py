@@ -13,8 +13,8 @@ from torch._decomp.decompositions import upsample_compute_output_size
 from ttc.capture.decompositions import decompositions
 from ttc.capture.decompositions.scattering import embedding_bag
 from ttc.capture.decompositions.table import overload
+from ttc.capture.storage import named_arguments
 from ttc.passes.aten_to_tt.resizing import INTERPOLATING, NEAREST
-from ttc.storage import named_arguments
 
 _AUTOGRAD, _COMPOSITE = torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd
 

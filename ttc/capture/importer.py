@@ -27,12 +27,12 @@ from ttc.capture.origins import Place, origin_of
 from ttc.capture.outputs import Result
 from ttc.capture.regions import CONTROL_FLOW
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic, python_type
+from ttc.capture.storage import storage_id
 from ttc.dialects import aten, tt
 from ttc.dialects.aten.numbers import FUNCTIONS
 from ttc.dialects.literal import Symbol, leaves, map_leaves
-from ttc.dialects.program import FORWARD, ON_DEVICE, WEIGHT, make_function
+from ttc.dialects.module import FORWARD, ON_DEVICE, WEIGHT, make_function
 from ttc.dialects.tensors import NUMBER_TYPES, TORCH_DTYPES, Shape, is_number, shape_of, torch_type
-from ttc.storage import storage_id
 
 Op = TypeVar("Op", bound=Operation)
 

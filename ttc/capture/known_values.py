@@ -11,7 +11,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
-from ttc.storage import is_random
+from ttc.capture.storage import is_random
 
 aten = torch.ops.aten
 

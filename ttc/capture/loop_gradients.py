@@ -16,8 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ttc.capture import stacks
+from ttc.capture.storage import is_random, named_arguments
 from ttc.errors import TtcError
-from ttc.storage import is_random, named_arguments
 
 _WHILE = torch.ops.higher_order.while_loop
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd

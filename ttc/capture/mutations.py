@@ -20,8 +20,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ttc.capture import loop_gradients
 from ttc.capture.origins import Place, origin_of
+from ttc.capture.storage import storage_id, written_arguments
 from ttc.errors import TtcError
-from ttc.storage import storage_id, written_arguments
 
 ops = torch.ops.higher_order
 Values = Sequence[Any]

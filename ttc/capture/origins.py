@@ -10,11 +10,10 @@ from pathlib import Path
 
 import torch
 
-import ttc
 from ttc.dialects.origin import Origin
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
-_LIBRARIES = tuple(f"{Path(str(module.__file__)).parent}/" for module in (torch, ttc))
+_LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 _TRACERS_WRAPPER = ("<string>", 1)
 _CONTAINERS = ("_modules", "_parameters", "_buffers", "cell_contents")
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ttc.storage import span, storage_id
+from ttc.capture.storage import span, storage_id
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.capture.origins import Place, origin_of
+from ttc.capture.storage import is_random
 from ttc.errors import TtcError
-from ttc.storage import is_random
 
 _TAG = "partitioner_tag"
 

@@ -12,7 +12,7 @@ from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
-from ttc.storage import named_arguments
+from ttc.capture.storage import named_arguments
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 

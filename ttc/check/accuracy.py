@@ -13,18 +13,19 @@ from typing import Any, cast
 
 import torch
 from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.traits import is_side_effect_free
 
 from ttc.check.probing import download, error_of, run_probed
 from ttc.check.reproducer import Reproducer, calls_behind
 from ttc.check.twins import lower_with_twins
-from ttc.compiler import build
 from ttc.dialects import aten, tt
 from ttc.dialects.control import ControlOp
+from ttc.dialects.module import weight_name
 from ttc.dialects.origin import Origin
-from ttc.dialects.program import weight_name
 from ttc.dialects.tensors import dtype_of
 from ttc.dialects.text import parse
-from ttc.options import Options
+from ttc.driver.compiler import build
+from ttc.driver.options import Options
 from ttc.progress import stage
 from ttc.runtime.devices import Device
 from ttc.shipping.snapshot import Snapshot
@@ -99,7 +100,7 @@ class _Comparison:
         self._copies: dict[SSAValue, list[OpResult]] = defaultdict(list)  # By aten value.
         for value, twin in self._twins.items():
             self._copies[twin.value].append(value)
-        self._random = {x for x in self._twins if any(op.is_random and not op.is_pure for op in self._span(x)[0])}
+        self._random = {x for x in self._twins if any(op.draws_random_numbers for op in self._span(x)[0])}
         self.complete, self._seen = True, defaultdict[SSAValue, list[torch.Tensor]](list)
         self._record()
         self.own = self._compare(following=True)
@@ -203,7 +204,8 @@ def _is_constant(value: SSAValue, depth: int = 4) -> bool:
     """Whether it is a weight, or a few ops away from weights alone."""
     if not isinstance(value.owner, aten.AtenOp):
         return weight_name(value) is not None
-    return depth > 0 and value.owner.is_pure and all(_is_constant(x, depth - 1) for x in value.owner.operands)
+    op = value.owner
+    return depth > 0 and is_side_effect_free(op) and all(_is_constant(x, depth - 1) for x in op.operands)
 
 
 def find_loss(snapshot: Snapshot, options: Options, device: Device, tolerance: float | None) -> Accuracy:

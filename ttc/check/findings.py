@@ -18,8 +18,8 @@ from ttc.check.models import Case
 from ttc.check.probing import error_of
 from ttc.dialects.tt import Target
 from ttc.errors import FallbackWarning, OptionError, printable
-from ttc.host_choice import CHOSEN
-from ttc.program import Program, compile
+from ttc.frontend.program import Program, compile
+from ttc.passes.aten.keep_on_host import CHOSEN
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import Device

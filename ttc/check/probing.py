@@ -10,7 +10,7 @@ import torch
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ttc.dialects.program import PREPARE, functions, weight_name
+from ttc.dialects.module import PREPARE, functions, weight_name
 from ttc.emit import emit
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import Device

@@ -14,12 +14,12 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from ttc.check.probing import download, run_probed
 from ttc.check.twins import Twin
 from ttc.dialects import tt
-from ttc.dialects.control import ending
+from ttc.dialects.control import terminator
+from ttc.dialects.module import PREPARE, functions
 from ttc.dialects.origin import Origin
-from ttc.dialects.program import PREPARE, functions
 from ttc.emit.calls import TTNN_CONSTANTS, Constant, call, expression
 from ttc.emit.functions import Names
-from ttc.emit.program import definitions
+from ttc.emit.source import definitions
 from ttc.runtime.devices import Device
 from ttc.shipping.snapshot import Snapshot
 
@@ -59,7 +59,7 @@ def _source(value: SSAValue, module: ModuleOp) -> SSAValue:
     """A convolution's prepared weights cannot be downloaded, so the script prepares them too."""
     if not (tt.is_prepared(value) and isinstance(value, BlockArgument)):
         return value
-    return ending(functions(module)[PREPARE].body.block).operands[value.index - len(value.block.args)]
+    return terminator(functions(module)[PREPARE].body.block).operands[value.index - len(value.block.args)]
 
 
 def calls_behind(value: OpResult, module: ModuleOp, known: Container[SSAValue]) -> list[tt.TtOp]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from ttc.check.findings import Findings
 from ttc.dialects.origin import Origin
+from ttc.driver.report import in_units
 from ttc.errors import printable
-from ttc.report import in_units
 
 _WIDTH, _INDENT = 118, 14
 _VALUES = {

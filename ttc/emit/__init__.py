@@ -1,7 +1,7 @@
 """Turns a legal module into the Python program that runs."""
 
 from ttc.emit import windows  # noqa: F401 - it registers.
-from ttc.emit.program import Source, emit
 from ttc.emit.recipes import Recipe
+from ttc.emit.source import Source, emit
 
 __all__ = ["Recipe", "Source", "emit"]

@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ttc.dialects import aten, control, tt
 from ttc.dialects.call import CallOp
-from ttc.dialects.control import block_of, ending
+from ttc.dialects.control import block_of, terminator
+from ttc.dialects.module import FORWARD, is_resident, weight_name
 from ttc.dialects.origin import Origin
-from ttc.dialects.program import FORWARD, is_resident, weight_name
 from ttc.dialects.tensors import is_torch
 from ttc.dialects.text import describe
 from ttc.emit.calls import Constant, call, expression
@@ -102,7 +102,7 @@ class Function:
 
     def _leave(self, block: Block, targets: Sequence[str]) -> None:
         """Hand on what a region yields, and keep no second name for it."""
-        yielder = ending(block)
+        yielder = terminator(block)
         self._assign(targets, yielder.operands[: len(targets)], yielder)
         local = [x for x in yielder.operands if tt.is_ttnn(x) and x.owner is not block and block_of(x) is block]
         if local:
@@ -152,7 +152,7 @@ class Function:
         inputs = list(dict.fromkeys(map(self.names, given)))
         with self._suite(f"def {name}({', '.join(inputs)}):", op):
             self._block(body)
-            self._write(f"return [{', '.join(map(self.names, ending(body).operands))}]", None)
+            self._write(f"return [{', '.join(map(self.names, terminator(body).operands))}]", None)
         results = ", ".join(self.names.define("traced", result) for result in op.results)
         self._write(f"[{results}] = replay({', '.join((name, 'resident', *inputs))})", op)
 
@@ -165,7 +165,7 @@ class Function:
         carries = self._enter(loop)
         with self._suite("while True:", loop):
             self._block(loop.test)
-            self._write(f"if not {self.names(ending(loop.test).operands[0])}:", loop)
+            self._write(f"if not {self.names(terminator(loop.test).operands[0])}:", loop)
             self._write("    break", None)
             self._block(loop.body)
             self._leave(loop.body, carries)
@@ -181,7 +181,7 @@ class Function:
                 taken = f"{source}[{step}]" if is_torch(row) else f"take_row({source}, {step})"
                 self._write(f"{self.names.define('row', row)} = {taken}", loop)
             self._block(loop.body)
-            for name, made in zip(stacked, ending(loop.body).operands[len(carries) :], strict=True):
+            for name, made in zip(stacked, terminator(loop.body).operands[len(carries) :], strict=True):
                 self._write(f"{name}.append({self.names(made)})", loop)
             self._leave(loop.body, carries)
         for name, result in stacked.items():

@@ -10,9 +10,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ttc.dialects import tt
-from ttc.dialects.control import ending
+from ttc.dialects.control import terminator
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.program import weight_name
+from ttc.dialects.module import weight_name
 from ttc.dialects.structure import structure
 from ttc.emit.calls import Namer
 
@@ -47,6 +47,6 @@ def _recipe(last: Operation | None, value: SSAValue | None, lines: Mapping[Opera
 def recipes(prepare: FuncOp, lines: Mapping[Operation, int], name: Namer) -> tuple[Recipe, ...]:
     """One for each result, in order, and then one for each check."""
     block = prepare.body.block
-    results = [(value.op if isinstance(value, OpResult) else None, value) for value in ending(block).operands]
+    results = [(value.op if isinstance(value, OpResult) else None, value) for value in terminator(block).operands]
     checks = [(op, None) for op in block.ops if isinstance(op, tt.CheckIndicesOp)]
     return tuple(_recipe(op, value, lines, name) for op, value in (*results, *checks))

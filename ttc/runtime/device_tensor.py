@@ -11,8 +11,8 @@ import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ttc.capture.storage import storage_id, written_arguments
 from ttc.errors import TtcError
-from ttc.storage import storage_id, written_arguments
 
 aten = torch.ops.aten
 

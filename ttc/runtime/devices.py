@@ -19,13 +19,13 @@ from typing import Any
 
 import torch
 
-from ttc.cache import home
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import mock
 from ttc.runtime.clusters import BOARDS
 from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
+from ttc.runtime.home import home
 from ttc.runtime.lock import exclusive
 from ttc.runtime.traces import Tracer
 from ttc.runtime.weights import ResidentWeights

@@ -13,8 +13,8 @@ import os
 import struct
 from pathlib import Path
 
-from ttc.cache import home
 from ttc.runtime.clusters import describe_cluster
+from ttc.runtime.home import home
 
 _COMPILER = """#!/bin/sh
 [ "$1" = --version ] && { echo "placeholder toolchain 1"; exit 0; }

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import torch
 
-from ttc.storage import span
+from ttc.capture.storage import span
 
 _is_protected = torch._C._is_cow_tensor
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from ttc.dialects import aten
 from ttc.dialects.call import CallOp
 from ttc.dialects.literal import Symbol, leaves
-from ttc.dialects.program import FORWARD, functions
+from ttc.dialects.module import FORWARD, functions
 from ttc.dialects.text import describe
 from ttc.errors import TtcError, printable
 

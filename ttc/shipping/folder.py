@@ -22,21 +22,21 @@ from xdsl.dialects.builtin import ModuleOp, NameLoc, UnknownLoc
 
 from ttc.capture.importer import Argument, Returned
 from ttc.capture.outputs import Result
+from ttc.capture.storage import storage_id
 from ttc.dialects import tt
-from ttc.dialects.control import ending
+from ttc.dialects.control import terminator
+from ttc.dialects.module import FORWARD, functions
 from ttc.dialects.origin import Origin
-from ttc.dialects.program import FORWARD, functions
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, shape_of
 from ttc.dialects.text import parse, read, to_text
+from ttc.driver.options import Options
 from ttc.errors import TtcError, printable
-from ttc.options import Options
 from ttc.runtime.device_tensor import on_host
 from ttc.shipping import nesting
 from ttc.shipping.allowed import require_allowed
 from ttc.shipping.atomic import replacing
 from ttc.shipping.snapshot import Snapshot
 from ttc.shipping.standalone import standalone
-from ttc.storage import storage_id
 
 FORMAT = 1
 MANIFEST = "program.json"
@@ -179,7 +179,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _require_consistent(snapshot: Snapshot) -> None:
-    values, results = snapshot.values, ending(functions(snapshot.module)[FORWARD].body.block).operands
+    values, results = snapshot.values, terminator(functions(snapshot.module)[FORWARD].body.block).operands
     for value, position in snapshot.parameters:
         if (values[position].shape, values[position].dtype) != (
             shape_of(value),

@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 from ttc.capture.aot import updates
 from ttc.capture.export import Exported
 from ttc.capture.importer import Argument, Imported, Returned
-from ttc.dialects.program import FORWARD, ON_DEVICE, argument_attribute, functions, weight_name
+from ttc.dialects.module import FORWARD, ON_DEVICE, argument_attribute, functions, weight_name
 from ttc.errors import TtcError
 from ttc.shipping import nesting
 

@@ -1,0 +1,43 @@
+"""What an op does besides giving its results, in the terms of xDSL's `MemoryEffect` trait.
+
+An op lists its effects, and None means that they are unknown. xDSL's `is_side_effect_free`, `is_trivially_dead` and
+CSE read that list.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+from xdsl.traits import EffectInstance, MemoryEffectKind, Resource, get_effects
+
+Effects = Set[EffectInstance] | None
+
+
+@dataclass(frozen=True)
+class _Resource(Resource):
+    label: str
+
+    def name(self) -> str:
+        return self.label
+
+
+NO_EFFECTS = frozenset[EffectInstance]()
+CHECKS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("error"))})  # It is there to raise one.
+DRAWS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("random number generator"))})
+
+
+def fresh_results(op: Operation) -> Effects:
+    """The effects of an op that may be erased if it is unused, but neither moved nor merged with an equal one."""
+    return {EffectInstance(MemoryEffectKind.ALLOC, result) for result in op.results}
+
+
+def is_check(op: Operation) -> bool:
+    """Whether the op does nothing but stop the program for some values of its operands."""
+    return get_effects(op) == CHECKS
+
+
+def is_idempotent(op: Operation) -> bool:
+    """Whether running the op once is as good as running it again and again on the same operands."""
+    return get_effects(op) in (NO_EFFECTS, CHECKS)

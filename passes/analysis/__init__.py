@@ -1,0 +1,1 @@
+"""Facts about a module that several passes need. An analysis changes nothing."""

@@ -1,0 +1,1 @@
+"""Passes that give a legal module the form in which it runs."""

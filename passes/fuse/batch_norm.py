@@ -1,0 +1,72 @@
+"""tt-fold-batch-norm: fold a constant scale or shift of each channel into the convolution before it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.call import producer
+from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.passes.analysis.constants import is_constant
+from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.rules import RulePass, Rules
+from ttc.passes.simplify import fold_constants
+
+rules = Rules()
+rules.on(tt.TtOp)(fold_constants.rules)  # So that the scaled weights count as constants when the shift is looked at.
+
+
+def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
+    conv = producer(op.lhs, tt.Conv2dOp)
+    if conv is None or conv.activation or op.all_activations or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
+        return None
+    per_channel = shape_of(op.rhs) == (1, 1, 1, conv.out_channels) and dtype_of(op.rhs) == dtype_of(op.lhs)
+    return conv if per_channel and all(map(is_constant, (op.rhs, *conv.operands[1:]))) else None
+
+
+def _is_row(x: SSAValue) -> bool:
+    return math.prod(shape_of(x)) == max(shape_of(x), default=1)
+
+
+def _unrounded(b: Builder, constant: SSAValue) -> SSAValue:
+    """A constant as the host had it before it narrowed it. A rounded scale is off alike for a whole channel."""
+    host = constant.owner.operands[0] if isinstance(constant.owner, tt.FromTorchOp) else constant
+    while _is_row(host) and (view := producer(host, aten.op("reshape")) or producer(host, aten.op("permute"))):
+        host = view.operands[0]
+    cast = producer(host, aten.op("_to_copy"))
+    if cast is None or not _is_row(host) or dtype_of(cast.operands[0]) != "f32":
+        return constant
+    return b(tt.FromTorchOp, cast.operands[0], shape_of(constant), tt.DType.F32)
+
+
+def _combined(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.cast(b(kind, b.cast(x, dtype_of(y)), y), dtype_of(x))
+
+
+@rules.on(tt.MultiplyOp)
+def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
+    if (conv := _foldable_convolution(op)) is None:
+        return None
+    factor = _unrounded(b, op.rhs)
+    weight = _combined(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
+    bias = None if conv.bias_tensor is None else _combined(b, tt.MultiplyOp, conv.bias_tensor, factor)
+    return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
+
+
+@rules.on(tt.AddOp)
+def shift(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
+    if (conv := _foldable_convolution(op)) is None:
+        return None
+    bias = op.rhs if conv.bias_tensor is None else _combined(b, tt.AddOp, conv.bias_tensor, _unrounded(b, op.rhs))
+    return b.copy(conv, bias_tensor=bias).result
+
+
+@dataclass(frozen=True)
+class FoldBatchNorm(RulePass):
+    """Fold a constant scale and shift of each channel into the convolution before it."""
+
+    name = "tt-fold-batch-norm"
+    rules = rules

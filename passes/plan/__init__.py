@@ -1,0 +1,1 @@
+"""Passes that choose how each op runs: its layout, memory, precision and kernel settings."""

@@ -1,0 +1,117 @@
+"""tt-simplify-carries: carry only what changes, in the form in which the body makes it.
+
+A conversion at the end of a loop's body moves to its start, where it cancels against the one that undid it.
+Likewise, a conversion that ends both branches moves behind them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ttc.dialects import control, tt
+from ttc.dialects.control import Channel, ControlOp, terminator
+from ttc.passes.rewrite.builder import Builder, inverse
+from ttc.passes.rewrite.edges import feed, receive
+
+# A cast is missing, because the first value of the carry may not survive it.
+_REVERSIBLE = (tt.ReshapeOp, tt.PermuteOp, tt.ToLayoutOp, tt.ToMemoryOp)
+
+
+def _undo(b: Builder, conversion: tt.TtOp, value: SSAValue) -> SSAValue:
+    if isinstance(conversion, tt.PermuteOp):
+        return b.permute(value, inverse(conversion.dims))
+    shape, _, layout, memory, _ = tt.spec_of(conversion.operands[0])
+    return b.to_memory(b.to_layout(b.reshape(value, shape), layout), memory)
+
+
+def _converts_an_argument(value: SSAValue) -> bool:
+    """Such a conversion would go round the loop for ever."""
+    while isinstance(value.owner, _REVERSIBLE):
+        value = value.owner.operands[0]
+    return isinstance(value, BlockArgument)
+
+
+def _last_conversion(op: ControlOp, channel: Channel) -> tt.TtOp | None:
+    """The conversion that ends each region that feeds the channel, if moving it saves work."""
+    found = []
+    for yielder, index in channel.feeds:
+        if yielder is op:
+            continue
+        value = yielder.operands[index]
+        if not isinstance(value.owner, _REVERSIBLE) or not value.has_one_use() or _converts_an_argument(value):
+            return None
+        found.append(value.owner)
+    first = found[0]
+    if any(
+        (x.name, x.properties, x.operand_types) != (first.name, first.properties, first.operand_types) for x in found
+    ):
+        return None
+    if isinstance(op, control.WhileOp):  # The test would need a conversion of its own.
+        tested, carried, _ = channel.receivers
+        if tested.uses and not all(isinstance(use.operation, _REVERSIBLE) for use in carried.uses):
+            return None
+    return first
+
+
+def _move_conversion(op: ControlOp, channel: Channel, target: tt.Target) -> bool:
+    if (conversion := _last_conversion(op, channel)) is None:
+        return False
+    b = Builder(conversion, target)
+    for value in channel.receivers:
+        receive(b, value, conversion.operands[0].type, lambda new: b.copy(conversion, input=new).result)
+    for yielder, index in channel.feeds:
+        if yielder is op:
+            feed(b, (op, index), partial(_undo, b, conversion))
+        elif isinstance(moved := yielder.operands[index].owner, tt.TtOp):
+            yielder.operands[index] = moved.operands[0]
+            Rewriter.erase_op(moved)
+    return True
+
+
+def _drop_idle_carries(loop: control.LoopOp) -> control.LoopOp:
+    """Those that never change, and those that nothing reads."""
+    yielder, idle = terminator(loop.body), set()
+    for index, (_, receivers) in enumerate(loop.channels()):
+        if yielder.operands[index] in (loop.body.args[index], loop.carries[index]):
+            for value in receivers:
+                value.replace_all_uses_with(loop.carries[index])
+        if not any(value.uses for value in receivers):
+            idle.add(index)
+    if not idle:
+        return loop
+
+    def kept(values: Iterable[SSAValue]) -> list[SSAValue]:
+        return [value for index, value in enumerate(values) if index not in idle]
+
+    Rewriter.replace_op(yielder, loop.yielding(kept(yielder.operands)))
+    new = type(loop).call({**loop.arguments, "carries": kept(loop.carries)}, [x.type for x in kept(loop.results)])
+    new.location = loop.location
+    for region in loop.regions:
+        for index in sorted(idle, reverse=True):
+            region.block.erase_arg(region.block.args[index])
+        new.add_region(loop.detach_region(region))
+    results = iter(new.results)
+    Rewriter.replace_op(loop, new, [None if index in idle else next(results) for index in range(len(loop.results))])
+    return new
+
+
+@dataclass(frozen=True)
+class SimplifyCarries(ModulePass):
+    """Drop the carries that never change, and give the others the form in which the body makes them."""
+
+    name = "tt-simplify-carries"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = tt.target_of(op)
+        for found in [x for x in op.walk(region_first=True) if isinstance(x, ControlOp)]:
+            current = _drop_idle_carries(found) if isinstance(found, control.LoopOp) else found
+            while any(_move_conversion(current, channel, target) for channel in current.channels()):
+                pass

@@ -1,0 +1,86 @@
+"""Finds a plan that ttnn accepts: runs the passes, tries the result, and is more modest wherever it fails."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from ttc.dialects import aten, tt
+from ttc.dialects.module import step_down, steps_down
+from ttc.dialects.origin import Origin
+from ttc.dialects.text import TtcContext, to_text
+from ttc.driver.options import Options
+from ttc.driver.report import in_units, make_report
+from ttc.driver.trial import try_out
+from ttc.errors import TtcError, printable
+from ttc.passes.plan.convolutions import MOST_PLANS
+from ttc.progress import stage
+from ttc.runtime.devices import Device
+
+log = logging.getLogger("ttc")
+
+
+def _relent(module: ModuleOp, failed: Operation, reason: str) -> None:
+    """After the most modest plan comes PyTorch."""
+    log.info("ttc: %s: %s; trying another plan", Origin.of(failed), reason)
+    if steps_down(module)[failed.location] < (MOST_PLANS if isinstance(failed, tt.ConvGeometry) else 1):
+        step_down(module, failed.location)
+        return
+    sources = [op for op in module.walk() if isinstance(op, aten.AtenOp) and op.location == failed.location]
+    if all(op.fallback_reason for op in sources):
+        raise TtcError(f"{Origin.of(failed)}: {reason}")
+    for op in sources:
+        op.attributes[aten.FALLBACK] = StringAttr(reason)
+
+
+def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
+    report, target = make_report(legal, device.kind), tt.target_of(legal)
+    if report.dram_bytes > target.dram:
+        weights, others = map(in_units, (report.weight_bytes, report.dram_bytes - report.weight_bytes))
+        smaller = {"keep": ' or precision="bfloat16"', "bfloat16": ' or precision="bfloat8"'}.get(options.precision, "")
+        raise TtcError(
+            f"the model needs {in_units(report.dram_bytes)} of DRAM, {weights} for weights and {others} for "
+            f"activations, but the chip has {in_units(target.dram)}. Use smaller inputs{smaller}, or split it "
+            f"with chips={2 * target.chips}"
+        )
+
+
+def _dumper(parent: str | os.PathLike[str], module: ModuleOp) -> Callable[[str, ModuleOp], None]:
+    """Each run of the pipeline gets the next free number as its folder."""
+    steps = count()
+
+    def dump(name: str, module: ModuleOp) -> None:
+        (folder / f"{next(steps):02}-{name}.mlir").write_text(to_text(module), encoding="utf-8")
+
+    try:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+        for folder in (Path(parent, str(number)) for number in count()):
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    except OSError as error:
+        raise TtcError(f"dump_ir cannot write to {printable(parent)}: {error.strerror}") from None
+    dump("imported", module)
+    return dump
+
+
+def fit(module: ModuleOp, options: Options, device: Device) -> ModuleOp:
+    """The legal form of an aten module. What the trials teach is noted in `module`, for the passes to repeat."""
+    while True:
+        legal = module.clone()
+        dump = [] if options.dump_ir is None else [_dumper(options.dump_ir, module)]
+        options.pipeline.apply(TtcContext(), legal, *dump)
+        _require_room(legal, options, device)
+        with stage("trying the plan on the device"):
+            failures = try_out(legal, device)
+        if not failures:
+            return legal
+        for op in {op.location: op for op in reversed(failures)}.values():
+            _relent(module, op, failures[op])

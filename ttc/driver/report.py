@@ -1,0 +1,149 @@
+"""What a compiled program does, for people to read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ttc.dialects import aten, tt
+from ttc.dialects.module import FORWARD, PREPARE, functions, is_resident
+from ttc.dialects.origin import Origin
+from ttc.dialects.tensors import shape_of
+from ttc.dialects.tt.l1 import bytes_per_core
+from ttc.errors import printable
+
+
+def in_units(size: float) -> str:
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
+    return f"{size / scale:.1f} {unit}"
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """An op that PyTorch runs on each call."""
+
+    op: str
+    module: str
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{Origin(self.op, self.module, self.file, self.line)}: {printable(self.reason)}"
+
+
+@dataclass(frozen=True)
+class Report:
+    device: str
+    target: str
+    ops: dict[str, int]  # The ttnn calls of the program, by name. One in a loop counts once.
+    fallbacks: tuple[Fallback, ...]
+    rounded: tuple[str, ...]  # The float32 ops that run in bfloat16 for want of a kernel.
+    weight_bytes: int
+    activation_bytes: int  # The most that are alive at once, without ttnn's own scratch buffers.
+    dram_bytes: int  # The peak, with the weights.
+    l1_bytes: int  # The peak in each core.
+    chips: int  # The sizes are those of each.
+    split: tuple[str, ...]  # The inputs and weights of which each chip has a share.
+
+    def __str__(self) -> str:
+        calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
+        lines = [
+            f"device       {self.device} {self.target}" + f", {self.chips} chips, each with" * (self.chips > 1),
+            f"ttnn calls   {sum(self.ops.values())}: {calls}",
+            f"memory       {in_units(self.weight_bytes)} of weights, {in_units(self.activation_bytes)} of activations",
+        ]
+        lists = {"fallbacks": self.fallbacks, "to bfloat16": self.rounded} | (
+            {"split": self.split} if self.chips > 1 else {}
+        )
+        for title, entries in lists.items():
+            lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]
+        return "\n".join(lines)
+
+
+def _resident_bytes(value: SSAValue) -> int:
+    if isinstance(value.owner, tt.PrepareConvOp):
+        raw = tt.spec_of(value.owner.operands[0])
+        return raw._replace(dtype=value.owner.weights_dtype or raw.dtype).nbytes
+    return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
+
+
+class Usage(NamedTuple):
+    """What the activations take while one op runs."""
+
+    op: Operation
+    total: int
+    dram: int
+    l1: int  # Of each core.
+
+
+def _own_bytes(value: SSAValue, target: tt.Target) -> Counter[str]:
+    spec, op = tt.spec_of(value), value.owner
+    if (isinstance(op, tt.TtOp) and op.is_view) or spec.memory == tt.Memory.HOST:
+        return Counter()
+    if spec.memory == tt.Memory.DRAM:
+        return Counter(total=spec.nbytes, dram=spec.nbytes)
+    return Counter(total=spec.nbytes, l1=bytes_per_core(spec, target))
+
+
+def _usage(block: Block, around: Counter[str], target: tt.Target) -> Iterator[Usage]:
+    """A loop's results are alive while it runs, as its carries. A view keeps its buffer alive."""
+    held, buffers = around.copy(), dict[SSAValue, SSAValue]()
+    names: Counter[SSAValue] = Counter()
+    for op in block.ops:
+        if isinstance(op, tt.DeallocateOp):
+            if buffer := buffers.pop(op.input, None):
+                names[buffer] -= 1
+                held.subtract({} if names[buffer] else _own_bytes(buffer, target))
+            continue
+        for result in filter(tt.is_ttnn, op.results):
+            is_view = isinstance(op, tt.TtOp) and op.is_view
+            buffers[result] = buffers.get(op.operands[0], result) if is_view else result
+            names[buffers[result]] += 1
+            held.update(_own_bytes(result, target))
+        yield Usage(op, held["total"], held["dram"], held["l1"])
+        for region in op.regions:
+            yield from _usage(region.block, held, target)
+
+
+def memory_use(module: ModuleOp) -> list[Usage]:
+    """For each op of @forward, by the plan: without ttnn's own scratch buffers."""
+    forward, target = functions(module)[FORWARD], tt.target_of(module)
+    given = (_own_bytes(x, target) for x in forward.args if tt.is_ttnn(x) and not is_resident(x))
+    return list(_usage(forward.body.block, sum(given, Counter()), target))
+
+
+def _split(upload: tt.FromTorchOp) -> str:
+    return f"{list(shape_of(upload.input))} into {list(upload.shape)}, for {Origin.of(upload)}"
+
+
+def make_report(module: ModuleOp, device: str) -> Report:
+    found = functions(module)
+    forward = list(found[FORWARD].walk())
+    ops = Counter(op.ttnn for op in forward if isinstance(op, tt.TtOp) and op.results)
+    fallbacks = (
+        Fallback(**vars(Origin.of(op)), reason=op.fallback_reason)
+        for op in forward
+        if isinstance(op, aten.AtenOp) and op.fallback_reason
+    )
+    rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
+    returned = found[PREPARE].body.block.last_op
+    weight_bytes, usage = sum(map(_resident_bytes, returned.operands if returned else ())), memory_use(module)
+    return Report(
+        device=device,
+        target=tt.target_of(module).name,
+        ops=dict(ops.most_common()),
+        fallbacks=tuple(dict.fromkeys(fallbacks)),
+        rounded=tuple(dict.fromkeys(rounded)),
+        weight_bytes=weight_bytes,
+        activation_bytes=max(x.total for x in usage),
+        dram_bytes=weight_bytes + max(x.dram for x in usage),
+        l1_bytes=max(x.l1 for x in usage),
+        chips=tt.target_of(module).chips,
+        split=tuple(dict.fromkeys(_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)),
+    )

@@ -1,0 +1,114 @@
+"""Compiles one graph for each set of sizes that it meets, and for each choice of arguments that are on the device."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
+from torch.fx import GraphModule, Node
+
+from ttc.capture.aot import Runner, updates
+from ttc.capture.decompositions.views import assumes_offset
+from ttc.capture.importer import Imported, NotImportable, import_graph
+from ttc.capture.origins import Place, origin_of
+from ttc.capture.shapes import DataDependent, Sizes, Symbols
+from ttc.capture.storage import storage_id
+from ttc.errors import RecompileWarning, TtcError
+from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
+
+SHAPES_PER_GRAPH = 16  # The latest are kept.
+
+
+def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
+    """A concatenation whose earlier result has come back as its own input."""
+    concatenations: list[Node] = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default)
+    for node in concatenations:
+        try:
+            was, became = (sizes.each(node.meta["val"].shape) for sizes in (before, now))
+            inputs = [now.each(x.meta["val"].shape) for x in node.all_input_nodes if x.op == "placeholder"]
+        except DataDependent:
+            continue
+        grown = sum(before.each(x.meta["val"].shape) != now.each(x.meta["val"].shape) for x in node.all_input_nodes)
+        if was != became and was in inputs and grown == 1:
+            return node
+    return None
+
+
+def _assumed_offsets(graph: GraphModule) -> dict[int, tuple[int, Node]]:
+    """Dynamo does not check where in its storage an input starts."""
+    inputs = (node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder"))
+    offsets = {storage_id(x): (index, x.storage_offset()) for index, x in enumerate(inputs) if torch.is_tensor(x)}
+    found = ((offsets.get(storage_id(node.meta["val"])), node) for node in filter(assumes_offset, graph.graph.nodes))
+    return {place[0]: (place[1], node) for place, node in found if place and isinstance(place[1], int)}
+
+
+class Specializations:
+    def __init__(
+        self,
+        graph: GraphModule,
+        weight_names: Mapping[int, str],
+        caller: Place,
+        compile: Callable[[Imported], Runner],
+        refuse: Callable[[NotImportable], Runner],
+    ) -> None:
+        self._graph, self._weight_names, self._caller = graph, weight_names, caller
+        self._compile, self._refuse = compile, refuse
+        self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
+        given = enumerate(node.meta for node in graph.graph.find_nodes(op="placeholder"))
+        self._bases = {index: x["val"] for index, x in given if isinstance(x.get("desc"), SyntheticBaseAOTInput)}
+        self._offsets = _assumed_offsets(graph)
+        self._latest: Sizes | None = None
+        self._has_warned = False
+        self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
+
+    def _warn_of_growth(self, sizes: Sizes) -> None:
+        before, self._latest = self._latest, sizes
+        if before is None or self._has_warned or (node := _grew(self._graph, before, sizes)) is None:
+            return
+        origin, self._has_warned = origin_of(node, self._caller), True
+        message = (
+            f"{origin} makes an input longer on each call, so ttc compiles again each time. Update a tensor of fixed "
+            'size instead. For Hugging Face models, that is the static cache: cache_implementation="static", '
+            "or ttc.static_cache to keep it on the device"
+        )
+        warnings.warn_explicit(message, RecompileWarning, origin.file, origin.line)
+
+    def _specialize(self, sizes: Sizes, on_device: tuple[int, ...]) -> Runner:
+        self._warn_of_growth(sizes)
+        try:
+            imported = import_graph(self._graph, self._weight_names, on_device, sizes, self._caller)
+        except NotImportable as error:
+            return self._refuse(error)
+        return self._compile(imported)
+
+    @staticmethod
+    def on_device(args: Sequence[Any]) -> tuple[int, ...]:
+        if DeviceTensor not in map(type, args):
+            return ()
+        return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
+
+    def _on_storages(self, args: Sequence[Any], bases: dict[int, DeviceTensor]) -> Any:
+        """For arguments that overlap, the graph takes their whole storage, but AOTAutograd passes their base."""
+        flat = list(args)
+        for index, base in bases.items():
+            flat[index] = base.on_host().as_strided(self._bases[index].shape, self._bases[index].stride())
+        results = list(self(flat))
+        for position, index in updates(self._graph.graph).items():
+            if index in bases:
+                results[position] = results[position].as_strided(bases[index].shape, bases[index].stride())
+        return results
+
+    def __call__(self, args: Sequence[Any]) -> Any:
+        for index in self._bases:
+            refuse_borrowed_storage(args[index])
+        if bases := {index: args[index] for index in self._bases if isinstance(args[index], DeviceTensor)}:
+            return self._on_storages(args, bases)
+        for index, (offset, node) in self._offsets.items():
+            if args[index].storage_offset() != offset:
+                rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"
+                raise TtcError(f"{origin_of(node, self._caller)}: {rule}")
+        return self.get(self._symbols.read(args), self.on_device(args))(args)

@@ -1,0 +1,44 @@
+"""The two small programs that take a `ttc.to_device` tensor to the device and back."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Attribute, Block
+
+from ttc.dialects import tt
+from ttc.dialects.module import FORWARD, ON_DEVICE, make_function
+from ttc.dialects.origin import Origin
+from ttc.dialects.text import TtcContext, to_text
+from ttc.driver.cache import Compiled, cached, key_of
+from ttc.driver.report import make_report
+from ttc.emit import emit
+from ttc.passes.pipeline import AtenToTtnn
+from ttc.runtime.device_tensor import Transfer
+from ttc.runtime.devices import Device
+from ttc.runtime.executable import Executable
+
+
+def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: bool) -> Executable:
+    body = Block(arg_types=[host_type])
+    body.add_op(ReturnOp(*body.args))
+    kept: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()}]
+    function = make_function(FORWARD, body, () if uploads else kept, kept if uploads else ())
+    function.location = Origin("ttc.to_device").location
+    module = ModuleOp([function])
+    tt.set_target(module, device.target)
+    text = to_text(module)
+
+    def compile() -> Compiled:
+        AtenToTtnn(None, precision, opt_level=0).apply(TtcContext(), module)
+        return Compiled(text, to_text(module), emit(module), make_report(module, device.kind), [], [])
+
+    return Executable(cached(key_of(text, precision), compile).source, (), device)
+
+
+@lru_cache(256)
+def transfer(host_type: Attribute, device_type: str, device: Device, precision: str) -> Transfer:
+    upload, download = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
+    return Transfer((device, device_type), lambda x: upload((), [x])[0], lambda x: download((), [x])[0])

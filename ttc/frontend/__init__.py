@@ -1,0 +1,1 @@
+"""The ways in: `torch.compile`, `ttc.compile` and Hugging Face."""

@@ -1,0 +1,94 @@
+"""The `torch.compile` backend.
+
+It compiles on the first call, so that its errors reach the user as they are and not wrapped in Dynamo's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from ttc.capture.aot import Runner, capture
+from ttc.capture.importer import NotImportable
+from ttc.capture.origins import attribute_path, calling_line, origin_of
+from ttc.driver.compiler import CompiledGraph
+from ttc.driver.fallback import FallbackPolicy
+from ttc.driver.options import Options
+from ttc.driver.report import Fallback
+from ttc.driver.specializations import Specializations
+from ttc.errors import OptionError, TtcError
+from ttc.runtime.device_tensor import on_host
+from ttc.runtime.devices import open_device
+
+
+def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
+    """For the forward and the backward graph of one Dynamo graph."""
+    caller, policy = calling_line(), FallbackPolicy(options.fallback)
+    compile = partial(
+        CompiledGraph, options=options, device=open_device(options.device, options.target, options.chips), policy=policy
+    )
+
+    def in_pytorch(graph: GraphModule, error: NotImportable) -> Runner:
+        fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
+
+        def run(args: Sequence[Any]) -> Any:
+            policy.notify(fallback, "its whole graph")
+            return graph(*map(on_host, args))
+
+        return run
+
+    return lambda graph, weight_names: Specializations(graph, weight_names, caller, compile, partial(in_pytorch, graph))
+
+
+def _refuse_create_graph(*_: object) -> None:
+    if torch.is_grad_enabled():
+        file, line = calling_line()
+        rule = "ttc has no gradients of gradients, which create_graph=True asks for"
+        raise TtcError(f"the backward pass at {file}:{line}: {rule}. Run that part of the model without ttc")
+
+
+def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch notices a second differentiation only for some graphs, and for the others leaves its terms out."""
+
+    def call(*args: Any) -> Any:
+        results = run(*args)
+        for step in {getattr(result, "grad_fn", None) for result in results} if torch.is_grad_enabled() else ():
+            while step and "View" in step.name():
+                step = step.next_functions[0][0]
+            if step and step.name() == "CompiledFunctionBackward":
+                step.register_prehook(_refuse_create_graph)
+        return results
+
+    return call
+
+
+def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
+    if mode not in (None, "default", "reduce-overhead"):
+        raise OptionError(f"ttc does not support mode={mode!r}; the valid values are 'default', 'reduce-overhead'")
+    return Options.parse({"trace": mode == "reduce-overhead", **(options or {})})
+
+
+def backend(
+    graph: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
+) -> Callable[..., Any]:
+    sources = [getattr(node, "_dynamo_source", None) for node in graph.graph.find_nodes(op="placeholder")]
+    names = {index: attribute_path(source.name) for index, source in enumerate(sources) if source}
+
+    def weight_names(static: Sequence[int]) -> dict[int, str]:
+        return {index: names.get(index) or "weight" for index in static}
+
+    try:
+        return _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
+    except TtcError as error:
+        return _raiser(error)
+
+
+def _raiser(error: TtcError) -> Callable[..., Any]:
+    def fail(*_: Any) -> None:
+        raise type(error)(*error.args)
+
+    return fail

@@ -1,0 +1,233 @@
+"""`ttc.compile` and `ttc.load`: programs that are compiled ahead of time, for inference on inputs of fixed shapes."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, cast
+
+import torch
+from torch._dynamo.convert_frame import compile_lock
+from torch._guards import TracingContext, tracing
+from torch._subclasses import FakeTensorMode
+from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
+
+from ttc.capture.aot import Runner, capture, mutated_arguments
+from ttc.capture.export import Exported
+from ttc.capture.importer import NotImportable
+from ttc.capture.origins import calling_line, origin_of
+from ttc.capture.shapes import Sizes
+from ttc.capture.storage import storage_id
+from ttc.driver.compiler import CompiledGraph, build
+from ttc.driver.fallback import FallbackPolicy
+from ttc.driver.options import Options
+from ttc.driver.report import Report
+from ttc.driver.specializations import Specializations
+from ttc.errors import OptionError, TtcError, printable
+from ttc.passes.aten.keep_on_host import require_matches
+from ttc.progress import stage
+from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
+from ttc.runtime.devices import Device, is_card, open_device
+from ttc.runtime.lock import LOCK, exclusive
+from ttc.shipping.nesting import describe, structure_of
+from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
+
+Signature = tuple[torch.dtype, torch.Size] | str
+
+_TENSOR_SIGNATURE: Callable[[torch.Tensor], Signature] = attrgetter("dtype", "shape")
+
+
+def _signature(value: Any) -> Signature:
+    """What must stay the same from call to call."""
+    return _TENSOR_SIGNATURE(value) if isinstance(value, torch.Tensor) else repr(value)
+
+
+def _describe(signature: Signature) -> str:
+    return signature if isinstance(signature, str) else f"a {signature[0]} tensor of shape {list(signature[1])}"
+
+
+def _with_stride(value: Any, stride: tuple[int, ...] | None) -> Any:
+    """The graph's views hold only for the examples' strides."""
+    if stride is None or value.stride() == stride:
+        return value
+    return value.new_empty_strided(value.shape, stride).copy_(value)
+
+
+def _refuse(error: NotImportable) -> Runner:
+    advice = 'torch.compile(backend="ttc") can run this graph in PyTorch'
+    raise TtcError(f"{origin_of(error.node, calling_line())}: {error.reason}. {advice}") from None
+
+
+class _Traced:
+    """A model that PyTorch has traced. AOTAutograd writes its mutations back."""
+
+    def __init__(
+        self, model: Callable[..., Any], example_inputs: tuple[Any, ...], options: Options, device: Device
+    ) -> None:
+        self._options, self._device = options, device
+        self._exported = exported = Exported(model, example_inputs)
+        self.names, self.weights, self.inputs = exported.weights.paths, exported.weights, exported.inputs
+        self.output_structure, self.switched_mode = exported.output_structure, exported.switched_mode
+        names, examples = dict(enumerate(self.names)), [*self.weights(), *self.inputs]
+        with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=exported.shape_env))):
+            self.run = capture(exported.graph, examples, lambda _: names, self._compile, ignore_shape_env=True)
+        self._on_device = Specializations.on_device((*self.weights(), *pytree.tree_leaves(example_inputs)))
+
+    def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
+        policy = FallbackPolicy(self._options.fallback)
+        compile = partial(CompiledGraph, options=self._options, device=self._device, policy=policy)
+        self.mutated, self._functional = mutated_arguments(), graph.graph
+        self._specializations = Specializations(graph, weight_names, calling_line(), compile, _refuse)
+        return self._specializations
+
+    def graph(self) -> CompiledGraph:
+        return cast(CompiledGraph, self._specializations.get(Sizes(), self._on_device))
+
+    def release(self) -> None:
+        """PyTorch's wrappers hold the graphs in cycles, and so the device's memory until the next collection."""
+        self._specializations.get.cache_clear()
+
+    def takes(self, structure: pytree.TreeSpec) -> bool:
+        return bool(structure == self._exported.input_structure)
+
+    def snapshot(self) -> Snapshot:
+        return take_snapshot(self._exported, self._functional, self.graph().imported)
+
+
+class _Loaded:
+    """A model from a folder. It owns its weights."""
+
+    def __init__(self, snapshot: Snapshot, options: Options, device: Device) -> None:
+        self._on_device = snapshot.on_device
+        pairs = enumerate(snapshot.tensors.items())
+        tensors = {name: to_device(x) if position in self._on_device else x for position, (name, x) in pairs}
+        self._snapshot = snapshot = replace(snapshot, tensors=tensors)
+        self.names, self.inputs, self.mutated = list(tensors), snapshot.inputs, set(snapshot.updated)
+        self._input_structure, self.output_structure = map(structure_of, (snapshot.input_tree, snapshot.output_tree))
+        self._graph = CompiledGraph(snapshot.imported(), options, device, FallbackPolicy(options.fallback))
+
+    def weights(self) -> list[torch.Tensor]:
+        return list(self._snapshot.tensors.values())
+
+    def switched_mode(self) -> bool:
+        return False
+
+    def run(self, *args: Any) -> list[Any]:
+        placed = list(args)
+        for position in self._on_device:
+            if not stays_on_device(args[position]):
+                placed[position] = to_device(on_host(args[position]).detach())
+        return write_back(self._snapshot, args, self._graph(placed))
+
+    def graph(self) -> CompiledGraph:
+        return self._graph
+
+    def takes(self, structure: pytree.TreeSpec) -> bool:
+        """The caller may have the model's own classes."""
+        return bool(structure == self._input_structure or describe(structure) == self._snapshot.input_tree)
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+
+class Program:
+    """A compiled model. Call it as the model; it reads the model's current weights."""
+
+    def __init__(self, model: _Traced | _Loaded, options: Options, device: Device) -> None:
+        self._model, self._options, self._device, self._graph = model, options, device, model.graph()
+        self._labels = [f"the weight {printable(name)}" for name in model.names]
+        self._labels += (f"input {position}" for position in range(len(model.inputs)))
+        self._signatures = list(map(_signature, [*model.weights(), *model.inputs]))
+        self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in model.inputs]
+
+    def _check(self, args: Sequence[Any]) -> None:
+        if self._model.switched_mode():
+            raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
+        count = len(self._labels) - len(self._strides)
+        signatures = [*map(_TENSOR_SIGNATURE, args[:count]), *map(_signature, args[count:])]
+        for label, found, expected in zip(self._labels, signatures, self._signatures, strict=True):
+            if found != expected:
+                raise TtcError(
+                    f"{label} was compiled as {_describe(expected)}, but is {_describe(found)}; compile again"
+                )
+        for changed in self._model.mutated:
+            for other, arg in enumerate(args):
+                if other != changed and isinstance(arg, torch.Tensor) and storage_id(arg) == storage_id(args[changed]):
+                    pair = f"{self._labels[changed]}, which shares its storage with {self._labels[other]}"
+                    raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
+
+    @exclusive
+    @torch.no_grad()
+    def __call__(self, *inputs: Any) -> Any:
+        leaves, structure = pytree.tree_flatten(inputs)
+        if not self._model.takes(structure):
+            raise TtcError("the inputs are not nested like the examples, with keys in the same order; compile again")
+        weights = self._model.weights()
+        given = weights + leaves
+        self._check(given)
+        args = weights + list(map(_with_stride, leaves, self._strides))
+        outputs = self._model.run(*args)
+        for changed in self._model.mutated:
+            if args[changed] is not given[changed]:
+                given[changed].copy_(args[changed])
+        return pytree.tree_unflatten(outputs, self._model.output_structure)
+
+    def ir(self, dialect: str) -> str:
+        """The program as imported, "aten", or as emitted, "tt". `ttc-opt` reads both."""
+        if dialect not in ("aten", "tt"):
+            raise OptionError(f"the dialect must be 'aten' or 'tt', not {dialect!r}")
+        return self._graph.compiled.aten if dialect == "aten" else self._graph.compiled.tt
+
+    @property
+    def source(self) -> str:
+        """The emitted Python, which is what runs."""
+        return self._graph.compiled.source.text
+
+    @property
+    def report(self) -> Report:
+        return self._graph.compiled.report
+
+    @exclusive
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write it, with its current weights, to a folder that is new, empty or holds an earlier program."""
+        from ttc.shipping.folder import write_folder
+
+        self._check([*self._model.weights(), *self._model.inputs])
+        snapshot, source = self._model.snapshot(), self.source
+        if snapshot.on_device:
+            source = build(snapshot.with_host_inputs().imported(), self._options, self._device).compiled.source.text
+        write_folder(folder, snapshot, replace(self._options, chips=self._device.target.chips), source)
+
+
+def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **options: Any) -> Program:
+    """Compile a module or function for inputs like the examples. docs/usage.md lists the options."""
+    if not callable(model):
+        raise TtcError(f"ttc.compile needs a module or a function, not a {type(model).__name__}")
+    if not isinstance(example_inputs, tuple):
+        raise TtcError(f"example_inputs must be a tuple such as (x,), not a {type(example_inputs).__name__}")
+    parsed = Options.parse(options)
+    with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
+        device = open_device(parsed.device, parsed.target, parsed.chips)
+        program = Program(traced := _Traced(model, example_inputs, parsed, device), parsed, device)
+    weakref.finalize(program, traced.release).atexit = False
+    require_matches(program._graph.imported.module, parsed.keep_on_host)
+    return program
+
+
+def load(folder: str | os.PathLike[str], **options: Any) -> Program:
+    """Compile a saved program again, with the options that it had unless they are given. It runs no code from there."""
+    from ttc.shipping.folder import read_folder
+
+    given = Options.parse(options)
+    with LOCK, stage("loading the program"):
+        snapshot, saved = read_folder(folder)
+        require_matches(snapshot.module, given.keep_on_host)
+        saved |= {"target": None} if is_card(given.device) else {}
+        parsed = Options.parse(saved | ({} if isinstance(given.device, str) else {"chips": 1}) | options)
+        device = open_device(parsed.device, parsed.target, parsed.chips)
+        return Program(_Loaded(snapshot, parsed, device), parsed, device)

@@ -4,13 +4,10 @@
 from call to call. Hoisting moves those to `@prepare`, whose results `@forward` then takes as arguments
 with the attribute `tt.resident`. Conversion makes a ttnn tensor of each argument and result that has the attribute
 `tt.on_device`.
-
-The module's attribute `tt.modest` lists the locations of the ops for which ttnn has refused a plan, once for each plan.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
@@ -19,7 +16,6 @@ from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 
 FORWARD, PREPARE = "forward", "prepare"
 WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
-MODEST = "tt.modest"
 
 Attrs = Sequence[dict[str, Attribute]]
 
@@ -52,12 +48,3 @@ def weight_name(value: SSAValue) -> str | None:
 
 def is_resident(value: SSAValue) -> bool:
     return argument_attribute(value, RESIDENT) is not None
-
-
-def steps_down(module: ModuleOp) -> Counter[Attribute]:
-    listed = module.attributes.get(MODEST)
-    return Counter(listed.data if isinstance(listed, ArrayAttr) else ())
-
-
-def step_down(module: ModuleOp, location: Attribute) -> None:
-    module.attributes[MODEST] = ArrayAttr([*steps_down(module).elements(), location])

@@ -5,6 +5,7 @@ Element types go by their MLIR names, `f32` or `i64`, for torch tensors and ttnn
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
 from typing import Any, cast
@@ -97,3 +98,8 @@ def with_size(shape: Shape, dim: int, size: int) -> Shape:
     sizes = list(shape)
     sizes[dim] = size
     return tuple(sizes)
+
+
+def inverse_permutation(dims: Sequence[int]) -> list[int]:
+    """The permutation that undoes `dims`."""
+    return sorted(range(len(dims)), key=dims.__getitem__)

@@ -19,7 +19,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from ttc.dialects import aten, tt
-from ttc.dialects.origin import Origin
+from ttc.dialects.origin import Origin, source_location
 from ttc.errors import TtcError, printable
 
 MAX_BYTES = 32 * 2**20  # BERT's IR has a hundredth of that.
@@ -55,7 +55,8 @@ def _one_line(message: str) -> str:
 
 def describe(op: Operation) -> str:
     """How an error about `op` starts: with the user's op and line, or with its place in an IR file."""
-    return f"{_error_at(op.location)} {op.name}" if isinstance(op.location, FileLineColLoc) else str(Origin.of(op))
+    place = source_location(op)
+    return f"{_error_at(place)} {op.name}" if isinstance(place, FileLineColLoc) else str(Origin.of(op))
 
 
 def verify(module: ModuleOp, describe: Callable[[Operation], str] = describe) -> None:

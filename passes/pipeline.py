@@ -1,17 +1,21 @@
-"""aten-to-ttnn, the whole pipeline, and every pass by name."""
+"""aten-to-ttnn: the stages of the pipeline, with the reason for each pass's place, and what holds after each stage."""
 
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ttc import progress
 from ttc.dialects.text import verify
 from ttc.errors import OptionError
+from ttc.passes import contracts
+from ttc.passes.aten.identify import IdentifyOps
 from ttc.passes.aten.recognize import Recognize
 from ttc.passes.aten_to_tt import ConvertAtenToTt
 from ttc.passes.finalize.deallocate import InsertDeallocations
@@ -22,7 +26,7 @@ from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.neighbors import FuseNeighbors
 from ttc.passes.fuse.patches import EmbedPatches
 from ttc.passes.fuse.rotary import FuseRotary
-from ttc.passes.legalize import LEGALIZERS, VerifyLegal
+from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.mesh import Distribute
 from ttc.passes.plan.convolutions import PrepareConvolutions
 from ttc.passes.plan.kernels import ConfigureKernels
@@ -36,70 +40,140 @@ from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCode
 from ttc.passes.simplify.fold_constants import FoldConstants
 from ttc.passes.simplify.invariants import HoistInvariants
 from ttc.passes.simplify.sink_movement import SinkMovement
-from ttc.progress import stage
+from ttc.passes.stages import Fixpoint, Settings, Stage, Step
 
 OPT_LEVELS = (2, 1, 0)
 
+CSE = CommonSubexpressionElimination()
+
+
+def _aten(settings: Settings) -> Iterator[Step]:
+    yield IdentifyOps()  # First, so that whatever is made of an op inherits its identity.
+    if settings.opt_level > 0:
+        yield CSE  # A formula is known by using one value twice.
+        yield Recognize()  # Before conversion, which would put casts and reshapes between a formula's steps.
+
+
+def _convert(settings: Settings) -> Iterator[Step]:
+    yield ConvertAtenToTt(settings.target, settings.precision)
+    yield DeadCodeElimination()  # Each lowering ends in a download, which the next one has seen through.
+    yield CSE  # Each lowering has uploaded its operands for itself.
+    yield Distribute()  # Before any optimisation, so that all later passes see an ordinary program of a smaller batch.
+
+
+def _simplify(settings: Settings) -> Iterator[Step]:
+    if settings.opt_level > 0:
+        yield EmbedPatches()  # While the permutes that it cancels still stand next to the convolution.
+        yield FoldConstants()  # So that no permute of a weight is taken for that of an image.
+        yield Fixpoint(KeepChannelsLast(), SimplifyCarries())  # A permute can go round a loop to meet its inverse.
+        yield Canonicalize()  # Not before, since it makes reshapes of some permutes by which images are known.
+
+
+def _fuse(settings: Settings) -> Iterator[Step]:
+    if settings.opt_level > 0:
+        yield FoldBatchNorm()  # Before an activation joins the convolution, after which no scale can.
+        yield CSE  # Query, key and value are joined only if they have one input.
+        yield FuseRotary()  # Before its steps are moved apart. The fusion of heads looks through the one op.
+        yield Fixpoint(SinkMovement(), Canonicalize(), FoldConstants(), FuseHeads())
+        yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
+        yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.
+        yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
+
+
+def _legalize(settings: Settings) -> Iterator[Step]:
+    yield LegalizeDtype()  # First, since its casts need layouts and memories like any other op.
+    yield LegalizeRank()  # Likewise its reshapes.
+    if settings.opt_level > 0:
+        yield Canonicalize()  # So that no layout is chosen for the sake of an op that then goes away.
+        yield ChooseLayouts()  # For the ops that take either. The legaliser then converts for those that do not.
+    yield LegalizeLayout()
+    yield LegalizeTile()  # Only tiles have padding, and no conversion may come between a fill and its op.
+    yield LegalizeMemory()  # Last, since all the other conversions run on the device.
+    if settings.opt_level > 0:  # Each op's operands were converted apart, so there is much to merge and to cancel.
+        yield Fixpoint(CSE, Canonicalize(), SimplifyCarries(), HoistInvariants())
+
+
+def _plan(settings: Settings) -> Iterator[Step]:
+    if settings.precision == "bfloat8":
+        yield CompressWeights()  # Now each weight goes straight from its upload to its op.
+    yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
+    yield PrepareConvolutions()  # The arrangement of the weights depends on the config.
+
+
+def _finalize(settings: Settings) -> Iterator[Step]:
+    yield HoistWeights()  # After every pass that makes ops of weights.
+    if settings.trace:
+        yield OutlineTraces()  # With the weights' uploads gone, the runs between two transfers are long.
+    if settings.opt_level > 1:
+        yield PlanMemory()  # What crosses the edge of a function or a trace stays in DRAM, so those must be final.
+    yield InsertDeallocations()  # After the last change to the order of the ops.
+    yield VerifyLegal()  # Whether or not the stages are checked, no illegal call may reach a chip.
+
+
+_CONVERTED = (contracts.identified, contracts.converted)
+_LEGAL = (*_CONVERTED, contracts.legal)
+_PLANNED = (*_LEGAL, contracts.prepared)
+STAGES = (
+    Stage("aten", _aten, [contracts.identified]),
+    Stage("convert", _convert, _CONVERTED),
+    Stage("simplify", _simplify, _CONVERTED),
+    Stage("fuse", _fuse, _CONVERTED),
+    Stage("legalize", _legalize, _LEGAL),
+    Stage("plan", _plan, _PLANNED),
+    Stage("finalize", _finalize, [*_PLANNED, contracts.weights_hoisted, contracts.l1_stays_inside]),
+)
+PLUGIN_PASSES: dict[str, list[ModulePass]] = {each.name: [] for each in STAGES}  # They run at the end of their stage.
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Each full collection walks the whole module, which makes large ones quadratic."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
 
 @dataclass(frozen=True)
-class AtenToTtnn(ModulePass):
-    """From the aten dialect to tt ops that ttnn accepts."""
+class AtenToTtnn(Settings, ModulePass):
+    """Run the whole pipeline, from the aten dialect to tt ops that ttnn accepts."""
 
     name = "aten-to-ttnn"
 
-    target: str | None = None
-    precision: str = "keep"
-    opt_level: int = 2
-    trace: bool = False
-
-    def passes(self) -> list[ModulePass]:
-        if self.opt_level not in OPT_LEVELS:
-            raise OptionError(f"opt_level must be one of {', '.join(map(str, OPT_LEVELS))}, not {self.opt_level}")
-        cse, canonicalize, fold = CommonSubexpressionElimination(), Canonicalize(), FoldConstants()
-        channels_last, carries, invariants = KeepChannelsLast(), SimplifyCarries(), HoistInvariants()
-        images = [EmbedPatches(), fold, channels_last, carries, channels_last, canonicalize, FoldBatchNorm()]
-        fusions = [
-            cse,
-            FuseRotary(),
-            SinkMovement(),
-            fold,
-            FuseHeads(),
-            SinkMovement(),
-            invariants,
-            FuseNeighbors(),
-            fold,
-        ]
-        dtype, rank, *placement = LEGALIZERS
-        levels: list[tuple[bool, list[ModulePass]]] = [
-            (self.opt_level > 0, [cse, Recognize()]),
-            (True, [ConvertAtenToTt(self.target, self.precision), DeadCodeElimination(), cse]),
-            (True, [Distribute()]),
-            (self.opt_level > 0, [*images, *fusions]),
-            (True, [dtype, rank]),
-            (self.opt_level > 0, [canonicalize, ChooseLayouts()]),
-            (True, [*placement]),
-            (self.opt_level > 0, [cse, canonicalize, carries, canonicalize, invariants, cse]),
-            (self.precision == "bfloat8", [CompressWeights()]),
-            (True, [ConfigureKernels(), PrepareConvolutions(), HoistWeights()]),
-            (self.trace, [OutlineTraces()]),
-            (self.opt_level > 1, [PlanMemory()]),
-            (True, [InsertDeallocations(), VerifyLegal()]),
-        ]
-        return [step for wanted, steps in levels if wanted for step in steps]
+    check_stages: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp, after: Callable[[str, ModuleOp], object] = lambda *_: None) -> None:
-        collecting = gc.isenabled()
-        gc.disable()  # Each full collection walks the whole module, which makes large ones quadratic.
-        try:
-            for step in self.passes():
-                with stage(step.name):
-                    step.apply(ctx, op)
-                after(step.name, op)
+        """`after` is called with the name of each pass that has run."""
+        if self.opt_level not in OPT_LEVELS:
+            raise OptionError(f"opt_level must be one of {', '.join(map(str, OPT_LEVELS))}, not {self.opt_level}")
+
+        def run(one: ModulePass) -> None:
+            with progress.stage(one.name):
+                one.apply(ctx, op)
+            after(one.name, op)
+
+        with _no_garbage_collection():
+            for stage in STAGES:
+                for step in stage.steps(self):
+                    for one in step.turns(op) if isinstance(step, Fixpoint) else [step]:
+                        run(one)
+                if self.check_stages:
+                    stage.check(op, "ttc's own passes")
+                for added in PLUGIN_PASSES[stage.name]:
+                    run(added)
+                    stage.check(op, f"the plug-in's pass {added.name}")
             verify(op)
-        finally:
-            if collecting:
-                gc.enable()
 
 
-_EVERYTHING = AtenToTtnn(precision="bfloat8", trace=True)
-PASSES: dict[str, type[ModulePass]] = {step.name: type(step) for step in (_EVERYTHING, *_EVERYTHING.passes())}
+def _every_pass() -> Iterator[ModulePass]:
+    everything = AtenToTtnn(precision="bfloat8", trace=True)
+    yield everything
+    for stage in STAGES:
+        for step in stage.steps(everything):
+            yield from step.passes if isinstance(step, Fixpoint) else [step]
+
+
+PASSES: dict[str, type[ModulePass]] = {one.name: type(one) for one in _every_pass()}

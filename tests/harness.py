@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import ttc
 
-OPTIONS = {"fallback": "error"}  # conftest.py adds the device and the target.
+OPTIONS = {"fallback": "error", "check_stages": True}  # conftest.py adds the device and the target.
 
 # Relative L2 errors. The matrix unit keeps about three decimal digits of a float32.
 EXACT, FLOAT32, MATRIX_UNIT, BFLOAT16 = 0.0, 1e-5, 4e-3, 2e-2

@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from torch import nn
 
 import ttc
-from tests.harness import check
+from tests.harness import OPTIONS, check
 from ttc.driver import compiler
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
-from ttc.passes.pipeline import AtenToTtnn
+from ttc.passes.pipeline import PASSES
 
 
 def masked_attention():
@@ -25,10 +25,10 @@ PROGRAMS = {
 }
 
 
-def without(monkeypatch, *names):
+def without(monkeypatch, name):
     compiler._builds.clear()
-    passes = AtenToTtnn.passes
-    monkeypatch.setattr(AtenToTtnn, "passes", lambda self: [step for step in passes(self) if step.name not in names])
+    monkeypatch.setitem(OPTIONS, "check_stages", False)
+    monkeypatch.setattr(PASSES[name], "apply", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", [legalizer.name for legalizer in LEGALIZERS])

@@ -8,9 +8,9 @@ from torch import nn
 
 import ttc
 from benchmarks.cost import count
-from tests.harness import BFLOAT16, assert_close, check, program
+from tests.harness import BFLOAT16, EXACT, assert_close, check, program
+from ttc.dialects import tt
 from ttc.opt import main as ttc_opt
-from ttc.passes.plan import convolutions, memory
 
 pytestmark = pytest.mark.ttnn
 
@@ -49,9 +49,9 @@ def test_what_would_not_fit_is_spilled():
 
 
 @torch.no_grad()
-def test_a_refused_plan_steps_down(monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(memory, "_TENSOR_SHARE", 10)
-    monkeypatch.setattr(convolutions, "_L1_SHARE", 100)
+def test_a_refused_plan_backs_off(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(tt, "bytes_per_core", lambda *_: 1)  # Both estimates of L1 are now far too hopeful.
+    monkeypatch.setattr(tt.convolution, "_L1_SHARE", 100)
     conv, inputs = nn.Conv2d(512, 512, 3).bfloat16(), (torch.randn(1, 512, 34, 34).bfloat16(), torch.randn(4096, 2048))
 
     def f(image, x):
@@ -70,6 +70,20 @@ def test_what_no_plan_fits_falls_back():
     conv = nn.Conv2d(8, 64, (1, 1500)).bfloat16()
     with pytest.warns(ttc.FallbackWarning, match="convolution.*ttnn.conv2d fails"):
         check(conv, torch.randn(1, 8, 2, 1504).bfloat16(), fallback="warn")
+
+
+@torch.no_grad()
+def test_only_the_refused_op_of_a_line_falls_back():
+    pool, small, large = nn.functional.max_pool2d, torch.randn(1, 8, 8, 8), torch.randn(1, 8, 300, 300)
+
+    def three_pools(x, y):
+        return pool(x, 2), pool(y, 300), pool(x, 3)
+
+    inputs = small.bfloat16(), large.bfloat16()
+    with pytest.warns(ttc.FallbackWarning, match="ttnn.max_pool2d fails"):
+        run = program(three_pools, *inputs, fallback="warn")
+    assert (len(run.report.fallbacks), run.report.ops["max_pool2d"]) == (1, 2)
+    assert_close(run(*inputs), three_pools(*inputs), EXACT)
 
 
 @torch.no_grad()

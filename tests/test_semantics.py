@@ -36,7 +36,7 @@ def t():
 
 
 def test_every_op_has_semantics():
-    assert {op.ttnn for op in tt.ALL_OPS} - FUNCTIONS.keys() == {
+    assert {op.ttnn for op in tt.ALL_OPS.values()} - FUNCTIONS.keys() == {
         "check_indices",
         "deallocate",
     }  # Those two are plain Python.

@@ -75,7 +75,7 @@ def page() -> str:
     names = (str(op).removeprefix("aten.").removesuffix(".default") for op in decompositions())
     decomposed = _packets(name for name in (*names, "_embedding_bag") if name in aten.schemas()) - lowered
     kinds = sorted(
-        (kind for kind in tt.ALL_OPS if kind not in (tt.CheckIndicesOp, tt.DeallocateOp)), key=lambda x: x.ttnn
+        (kind for kind in tt.ALL_OPS.values() if kind not in (tt.CheckIndicesOp, tt.DeallocateOp)), key=lambda x: x.ttnn
     )
     confirmed = CONFIRMED.read_text().split()
     return _TEXT.format(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
@@ -45,12 +45,13 @@ class TtcOpt(xDSLOptMain):
         super().register_all_targets()
         self.available_targets = {"mlir": self.available_targets["mlir"], "python": lambda: PythonTarget}
 
-    def setup_pipeline(self) -> None:
-        """Whoever prints or times the passes gets those of `aten-to-ttnn` one by one."""
-        super().setup_pipeline()
-        if self.args.print_between_passes or self.args.time_passes:
-            groups = (step.passes() if isinstance(step, AtenToTtnn) else [step] for step in self.pipeline.passes)
-            self.pipeline = replace(self.pipeline, passes=tuple(step for group in groups for step in group))
+    def apply_passes(self, prog: ModuleOp) -> bool:
+        """Whoever prints the passes gets those of `aten-to-ttnn` one by one."""
+        if not self.args.print_between_passes or not all(isinstance(x, AtenToTtnn) for x in self.pipeline.passes):
+            return super().apply_passes(prog)
+        for step in self.pipeline.passes:
+            step.apply(self.ctx, prog, lambda name, module: print(f"IR after {name}:", text.to_text(module), sep="\n"))  # type: ignore[call-arg]
+        return True
 
     def process(self, chunk: str, first_line: int) -> str:
         """What one piece of the input becomes."""

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 
-from ttc.dialects.tt.base import require_choice
-
-# The arguments of each one's `ttnn.UnaryWithParam`, after `ttnn.UnaryOpType.`. A zero turns approximation off.
-PRODUCT_ACTIVATIONS = {  # For matrix products and convolutions.
-    "gelu": "GELU, 0.0",
-    **{name: name.upper() for name in ("gelu_tanh", "relu", "relu6", "silu", "sigmoid", "hardsigmoid", "tanh")},
-}
-ACTIVATIONS = {  # For binary ops. They take HARDSWISH too, and do nothing with it.
-    **PRODUCT_ACTIVATIONS,
-    "exp": "EXP, 0.0",
-    **{name: name.upper() for name in ("abs", "neg", "log", "sqrt", "rsqrt")},
-}
+def _spellings(*names: str) -> dict[str, str]:
+    """A zero turns approximation off, in the ops that have one."""
+    arguments = {name: name.upper() + (", 0.0" if name in ("gelu", "exp") else "") for name in names}
+    return {name: f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{text})" for name, text in arguments.items()}
 
 
-def require_activations(names: Iterable[str | None], choices: dict[str, str]) -> None:
-    for name in filter(None, names):
-        require_choice(name, list(choices))
+# For matrix products and convolutions.
+PRODUCT_ACTIVATIONS = _spellings("gelu", "gelu_tanh", "relu", "relu6", "silu", "sigmoid", "hardsigmoid", "tanh")
+# For binary ops. They take HARDSWISH too, and do nothing with it.
+ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt")

@@ -4,31 +4,43 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from ttc.dialects.call import Parameter
+from xdsl.ir import SSAValue
+
+from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, broadcast, shape_of
-from ttc.dialects.tt.activation import ACTIVATIONS, require_activations
-from ttc.dialects.tt.base import (
+from ttc.dialects.tt.activation import ACTIVATIONS
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.parameters import (
     FLOATS,
-    INTERLEAVED,
     NUMBERS,
-    ON_DEVICE,
+    Activation,
+    Choice,
     Operand,
     Role,
-    TtOp,
     operand,
-    require,
-    require_choice,
 )
-from ttc.dialects.tt.types import SHARDED, DType, Memory, Spec, spec_of
+from ttc.dialects.tt.types import (
+    INTERLEAVED,
+    ON_DEVICE,
+    SHARDED,
+    DType,
+    Memory,
+    Spec,
+    spec_of,
+)
 
 Op = TypeVar("Op", bound=TtOp)
 
 INT32_ONLY = (DType.I32,)
 NOT_GRAYSKULL = ("grayskull",)
+_GELU_VARIANTS = {name: f"ttnn.GeluVariant.{name}" for name in ("Accurate", "Tanh")}
 MAX_BROADCAST_RANK = 6  # The kernels broadcast over no dimension further out.
 
 
 class ElementwiseOp(TtOp):
+    """An op whose operands broadcast against each other: `%z = tt.add(%x, %y) : !tt.tensor<2x3xf32, tile, dram>`."""
+
     @property
     def inner_rank(self) -> int:
         return 0
@@ -42,15 +54,24 @@ class ElementwiseOp(TtOp):
         require(len(sharded) < 2, "needs a memory_config, since its operands are sharded in different ways")
         return sharded.pop() if sharded else super().default_memory(needs, first)
 
+    def readable_memories(self, operand: SSAValue) -> set[Memory]:
+        """An operand that is broadcast cannot be sharded."""
+        memories = super().readable_memories(operand)
+        return memories if shape_of(operand) == shape_of(self.result) else memories - set(SHARDED.values())
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except()
+
 
 class UnaryOp(ElementwiseOp):
     input = operand(dtypes=FLOATS, memories=ON_DEVICE)
 
     @property
     def as_activation(self) -> str | None:
-        """Its name among the activations, if it is one."""
-        is_relu6 = self.ttnn == "hardtanh" and (self.argument("min_val"), self.argument("max_val")) == (0, 6)
-        return "relu6" if is_relu6 else self.ttnn if self.ttnn in ACTIVATIONS else None
+        """The op's name among the activations that other kernels can apply, if it is one."""
+        if self.ttnn == "hardtanh" and (self.argument("min_val"), self.argument("max_val")) == (0, 6):
+            return "relu6"
+        return self.ttnn if self.ttnn in ACTIVATIONS else None
 
 
 class BinaryOp(ElementwiseOp):
@@ -59,19 +80,18 @@ class BinaryOp(ElementwiseOp):
 
 
 class ArithmeticOp(BinaryOp):
-    """It can apply activations to each float operand first, and to its result."""
+    """A binary op that can apply activations to each float operand first, and to its result.
 
-    input_tensor_a_activations = Parameter("str[]", (), keyword=True)
-    input_tensor_b_activations = Parameter("str[]", (), keyword=True)
-    activations = Parameter("str[]", (), keyword=True)
+    %z = tt.add(%x, %y, activations=["relu"]) : !tt.tensor<2x3xf32, tile, dram>
+    """
+
+    input_tensor_a_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    input_tensor_b_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
 
     @property
     def all_activations(self) -> tuple[str, ...]:
         return *self.input_tensor_a_activations, *self.input_tensor_b_activations, *self.activations
-
-    def result_shape(self) -> Shape:
-        require_activations(self.all_activations, ACTIVATIONS)
-        return super().result_shape()
 
 
 def _declare(base: type[Op], name: str, members: dict[str, Any]) -> type[Op]:
@@ -175,15 +195,11 @@ BitwiseRightShiftOp = binary("bitwise_right_shift", INT32_ONLY)
 class GeluOp(UnaryOp):
     name = "tt.gelu"
 
-    variant = Parameter("str", "Accurate", keyword=True)
+    variant = Choice("str", "Accurate", keyword=True, spellings=_GELU_VARIANTS)
 
     @property
     def as_activation(self) -> str:
         return "gelu_tanh" if self.variant == "Tanh" else "gelu"
-
-    def result_shape(self) -> Shape:
-        require_choice(self.variant, ("Accurate", "Tanh"))
-        return super().result_shape()
 
 
 class ActivationGradientOp(ElementwiseOp):
@@ -204,15 +220,14 @@ class SiluGradientOp(ActivationGradientOp):
 class GeluGradientOp(ActivationGradientOp):
     name = "tt.gelu_bw"
 
-    variant = Parameter("str", "Accurate", keyword=True)
-
-    def result_shape(self) -> Shape:
-        require_choice(self.variant, ("Accurate", "Tanh"))
-        return super().result_shape()
+    variant = Choice("str", "Accurate", keyword=True, spellings=_GELU_VARIANTS)
 
 
 class WhereOp(ElementwiseOp):
-    """A predicate of another dtype than the values gives wrong results, and so does a value of rank 1."""
+    """`if_true` where the predicate is not zero, and else `if_false`.
+
+    A predicate of another dtype than the values gives wrong results (tt-metal#17998), and so does a value of rank 1.
+    """
 
     name = "tt.where"
 

@@ -8,18 +8,48 @@ from typing import Any
 
 from xdsl.ir import Attribute
 
-from ttc.dialects.call import Parameter
+from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
-from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS, require_activations
-from ttc.dialects.tt.base import BF16_ONLY, FLOATS, WEIGHTS, TtOp, operand, require
-from ttc.dialects.tt.types import TILE_SIZE, Memory, TensorType, whole_tiles
+from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.kernel import Config
+from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_end
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    FLOATS,
+    WEIGHTS,
+    Activation,
+    Grid,
+    operand,
+)
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.types import (
+    TILE_SIZE,
+    Memory,
+    TensorType,
+    whole_tiles,
+)
 
 
-class MatmulOp(TtOp):
-    """`rhs` is one matrix, or one for each of `lhs`'s: ttnn broadcasts no other batch."""
+class ProductOp(TtOp):
+    """The first operand times the second, summed over the dimension that they share."""
+
+    takes_compute_config = True
+    splittable_weight = 1
+
+    def product_labels(self, terms: str | None) -> Signature:
+        rows, batch = labels_from_the_end(self.operands[0])[:-1], labels_from_the_end(self.operands[1])[:-2]
+        biases: list[Labels] = [("columns",) for _ in self.operands[2:]]
+        return Signature([(*rows, terms), (*batch, terms, "columns"), *biases], (*rows, "columns"))
+
+
+class MatmulOp(ProductOp):
+    """`lhs @ rhs`, where `rhs` is one matrix, or one for each of `lhs`'s: ttnn broadcasts no other batch.
+
+    %z = tt.matmul(%x, %y) : !tt.tensor<4x2x8xbf16, tile, dram>
+    """
 
     name = "tt.matmul"
-    takes_compute_config = True
 
     lhs = operand(dtypes=FLOATS)
     rhs = operand(dtypes=WEIGHTS)
@@ -30,36 +60,50 @@ class MatmulOp(TtOp):
         require(rhs[:-2] in ((), lhs[:-2]), "the batch dimensions must be equal")
         return (*lhs[:-1], rhs[-1])
 
+    def dimension_labels(self) -> Signature:
+        return self.product_labels("terms")
 
-class LinearOp(TtOp):
+
+class LinearOp(ProductOp):
     """`activation(input @ weight + bias)`. Of a bias with several rows, ttnn would use only the first.
+
+        %y = tt.linear(%x, %weight, bias=%bias, activation="gelu") : !tt.tensor<8x32xbf16, tile, dram>
 
     Without a `core_grid`, ttnn runs the activation as an op of its own, and often the bias too.
     """
 
     name = "tt.linear"
-    takes_compute_config = True
+    addend = "bias"
 
     input = operand(dtypes=FLOATS, min_rank=2)
     weight = operand(dtypes=WEIGHTS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
-    activation = Parameter("str?", None, keyword=True)
-    core_grid = Parameter("int[]?", None, keyword=True)
+    activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
+    core_grid = Grid("int[]?", None, keyword=True)
 
     def result_shape(self) -> Shape:
-        require_activations([self.activation], PRODUCT_ACTIVATIONS)
         require(self.core_grid is None or len(self.core_grid) == 2, "the grid must be [columns, rows]")
         shape, weight = shape_of(self.input), shape_of(self.weight)
         require(len(weight) == 2 and shape[-1:] == weight[:1], f"cannot multiply {list(shape)} by {list(weight)}")
         require(self.bias is None or shape_of(self.bias) == weight[1:], "the bias must be one row")
         return (*shape[:-1], weight[1])
 
+    def dimension_labels(self) -> Signature:
+        return self.product_labels(None if self.activation else "terms")  # An activation needs the whole sum.
 
+    def configs(self, target: Target) -> list[Config]:
+        best = Config({"core_grid": target.grid}) if self.bias or self.activation else Config()
+        return [best, Config(shares_l1=False)]
+
+
+_CHUNKS = (128, 64, 32)
 _HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
 
 
 class AttentionOp(TtOp):
     """Attention over [batch, heads, length, size]. Only a bfloat16 kernel exists.
+
+        %y = tt.attention(%q, %k, %v, is_causal=true, scale=0.125) : !tt.tensor<1x12x128x64xbf16, tile, dram>
 
     The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores,
     which works only if they are finite; given a mask, it leaves the hiding to that mask's padding.
@@ -102,6 +146,17 @@ class AttentionOp(TtOp):
         causal_fits = self.attn_mask is None and scores[-1] == scores[-2]
         require(causal_fits or not self.is_causal, "causal attention takes no mask, and as many keys as queries")
         return query
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-2, -1)
+
+    def configs(self, target: Target) -> list[Config]:
+        """Longer chunks read the keys less often, for as long as each core still gets some queries."""
+        *batch_and_heads, queries, _ = shape_of(self.query)
+        queries, keys = whole_tiles(queries), whole_tiles(shape_of(self.key)[-2])
+        fitting = (size for size in _CHUNKS if queries % size == keys % size == 0)
+        busy = (size for size in fitting if math.prod(batch_and_heads) * queries // size >= target.cores)
+        return [Config({"chunk": next(busy, TILE_SIZE)}), Config(shares_l1=False)]
 
 
 class RotaryOp(TtOp):

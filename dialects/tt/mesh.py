@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from ttc.dialects.call import Parameter
+from typing import ClassVar
+
+from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import shape_of, with_size
-from ttc.dialects.tt.base import BF16_ONLY, NUMBERS, TtOp, operand, require
-from ttc.dialects.tt.types import Layout, Memory, Spec
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    NUMBERS,
+    operand,
+)
+from ttc.dialects.tt.types import (
+    Layout,
+    Memory,
+    Spec,
+)
 
 
 class MeshOp(TtOp):
+    """Makes a whole tensor of a split one, or the reverse.
+
+    %y = tt.all_gather(%x, -2, chips=2) : !tt.tensor<8x32xbf16, tile, dram>
+    """
+
     takes_memory_config = False
+    gives_split: ClassVar[bool] = False
 
     chips = Parameter("int", keyword=True)
 
     def result_spec(self) -> Spec:
-        splits = isinstance(self, MeshPartitionOp)
         require(self.chips > 1, "needs several chips")
-        require(self.has_split_operand != splits, f"needs a tensor that is {'not ' * splits}split")
-        return super().result_spec()._replace(split=splits)
+        if self.gives_split:
+            require(not self.has_split_operand, "needs a tensor that is not split")
+        else:
+            require(self.has_split_operand, "needs a tensor that is split")
+        return super().result_spec()._replace(split=self.gives_split)
 
 
 class AllGatherOp(MeshOp):
@@ -36,7 +55,7 @@ class AllGatherOp(MeshOp):
 
 
 class AllReduceOp(MeshOp):
-    """Each chip gets the sum of the parts. At any rank but four, it is reported to be wrong."""
+    """Each chip gets the sum of the parts. At any rank but four, it is reported to be wrong (tt-metal#39953)."""
 
     name = "tt.all_reduce"
 
@@ -51,6 +70,7 @@ class MeshPartitionOp(MeshOp):
     """Each chip keeps its part along `dim`. In tiles, the parts would have to fill them."""
 
     name = "tt.mesh_partition"
+    gives_split = True
     only_moves = True
 
     input = operand(dtypes=NUMBERS, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,), min_rank=2)

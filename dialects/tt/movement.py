@@ -2,20 +2,49 @@
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
+from typing import Any, cast
 
-from ttc.dialects.call import Parameter
-from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
-from ttc.dialects.tt.base import BF16_ONLY, INDICES, NUMBERS, Role, TtOp, operand, require, require_choice, reshaped
-from ttc.dialects.tt.types import TILE_SIZE, Layout, Memory, Spec, spec_of
+from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ttc.dialects.call import Parameter, producer, require
+from ttc.dialects.literal import LiteralAttr
+from ttc.dialects.tensors import Shape, inverse_permutation, rank_of, shape_of, with_size
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.declaration import reshaped
+from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan, WindowLookUp, labels_from_the_end
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    INDICES,
+    NUMBERS,
+    Role,
+    operand,
+    require_choice,
+)
+from ttc.dialects.tt.types import (
+    TILE_SIZE,
+    Layout,
+    Memory,
+    Spec,
+    spec_of,
+)
+
+IMAGES = "images"  # An attribute of `tt.embedding`.
 
 
 class MovementOp(TtOp):
     only_moves = True
 
+    def resized_dims(self, other: SSAValue) -> list[int]:
+        """The dimensions, counted from the end, in which `other` differs from the first operand."""
+        return [dim for dim in range(-rank_of(other), 0) if shape_of(self.operands[0])[dim] != shape_of(other)[dim]]
+
 
 class ReshapeOp(MovementOp):
+    """`%y = tt.reshape(%x, [6, 32])`. It is a view if it keeps the rows and their padding."""
+
     name = "tt.reshape"
+    keeps_layout = True
     takes_memory_config = False
     may_view = True
 
@@ -29,9 +58,26 @@ class ReshapeOp(MovementOp):
     def result_shape(self) -> Shape:
         return reshaped(self.input, self.shape)
 
+    def moves_data_in(self, layout: Layout) -> bool:
+        before, after = (spec_of(value)._replace(layout=layout) for value in (self.input, self.result))
+        return not before.is_view_of(after)
+
+    def inverse_arguments(self) -> dict[str, Any]:
+        return {"shape": shape_of(self.input)}
+
+    def plan_split(self, position: int, split: Split, chips: int) -> SplitPlan | None:
+        result = split.reshaped(shape_of(self.input), self.shape)
+        return SplitPlan([split], result) if result else None
+
+    def arguments_for_share(self, plan: SplitPlan, chips: int) -> dict[str, Any]:
+        return {"shape": plan.result.local(self.shape, chips)} if plan.result else {}
+
 
 class PermuteOp(MovementOp):
+    """`%y = tt.permute(%x, [0, 2, 1])`. Dimension `i` of the result is dimension `dims[i]` of the input."""
+
     name = "tt.permute"
+    keeps_layout = True
     may_pass_through = True
 
     input = operand(layout=None, dtypes=NUMBERS)
@@ -42,9 +88,18 @@ class PermuteOp(MovementOp):
         require(sorted(self.dims) == list(range(len(shape))), "dims must name each dimension once")
         return tuple(shape[dim] for dim in self.dims)
 
+    def inverse_arguments(self) -> dict[str, Any]:
+        return {"dims": inverse_permutation(self.dims)}
+
+    def dimension_labels(self) -> Signature:
+        return Signature([tuple(range(len(self.dims)))], self.dims)
+
 
 class SliceOp(MovementOp):
+    """`%y = tt.slice(%x, [0, 2], [4, 8], [1, 2])` is `x[0:4, 2:8:2]`."""
+
     name = "tt.slice"
+    keeps_layout = True
     may_pass_through = True
 
     input = operand(layout=None, dtypes=NUMBERS)
@@ -66,11 +121,20 @@ class SliceOp(MovementOp):
         require(inside, "the bounds must select something inside the tensor")
         return tuple(len(range(start, end, step)) for start, end, step, _ in bounds)
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(*self.resized_dims(self.result))
+
+    def arguments_for_share(self, plan: SplitPlan, chips: int) -> dict[str, Any]:
+        if (split := plan.operands[0]) is None:
+            return {}
+        return {"ends": with_size(self.ends, split.dim, split.share(shape_of(self.input)[split.dim], chips))}
+
 
 class NarrowOp(MovementOp):
     """`length` elements along `dim`, from a `start` that is known only at run time and may count from the end."""
 
     name = "tt.narrow"
+    keeps_layout = True
     takes_memory_config = False
     ttnn = "slice"
     may_pass_through = True
@@ -96,8 +160,17 @@ class NarrowOp(MovementOp):
         require(0 < self.length <= shape_of(self.input)[self.dim], "the length must fit the tensor")
         return with_size(shape_of(self.input), self.dim, self.length)
 
+    @property
+    def memory_source(self) -> SSAValue:
+        return self.operands[0]
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
 
 class ConcatOp(MovementOp):
+    """`%z = tt.concat([%x, %y], -1)`."""
+
     name = "tt.concat"
     may_pass_through = True
 
@@ -116,9 +189,15 @@ class ConcatOp(MovementOp):
         require(alike, "the tensors may differ only along `dim`")
         return with_size(shapes[0], self.dim, sum(shape[self.dim] for shape in shapes))
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
 
 class RepeatOp(MovementOp):
+    """`%y = tt.repeat(%x, [4, 1])` is `x.repeat(4, 1)`."""
+
     name = "tt.repeat"
+    keeps_layout = True
     may_pass_through = True
 
     input = operand(layout=None, dtypes=NUMBERS)
@@ -135,9 +214,18 @@ class RepeatOp(MovementOp):
         )
         return tuple(size * count for size, count in zip(shape, self.repeats, strict=True))
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(*self.resized_dims(self.result))
+
+    def broadcast_operand(self, dim: int) -> SSAValue | None:
+        return self.operands[0] if shape_of(self.input)[dim] == 1 else None
+
 
 class PadOp(MovementOp):
-    """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before."""
+    """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before (tt-metal#10987).
+
+    %y = tt.pad(%x, [[1, 0], [0, 2]])
+    """
 
     name = "tt.pad"
     may_pass_through = True
@@ -162,8 +250,13 @@ class PadOp(MovementOp):
         require(all(len(pair) == 2 and min(pair) >= 0 for pair in self.padding), "needs pairs of amounts")
         return tuple(size + sum(pair) for size, pair in zip(shape_of(self.input), self.full_padding, strict=True))
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(*self.resized_dims(self.result))
+
 
 class GatherOp(MovementOp):
+    """`%y = tt.gather(%x, -1, %index)`, as in PyTorch. It takes no tensor of rank 1 (tt-metal#45155)."""
+
     name = "tt.gather"
 
     input = operand(dtypes=NUMBERS, min_rank=2)
@@ -177,6 +270,11 @@ class GatherOp(MovementOp):
         fits = all(a <= b for a, b in zip(with_size(wanted, self.dim, 0), shape, strict=True))
         require(fits, "the index may exceed the input only along `dim`")
         return wanted
+
+    def dimension_labels(self) -> Signature:
+        narrower = set(self.resized_dims(self.index)) - {self.dim}
+        index = labels_from_the_end(self.index, narrower)
+        return Signature([labels_from_the_end(self.input, {self.dim, *narrower}), index], index)
 
 
 class ScatterOp(MovementOp):
@@ -202,12 +300,23 @@ class ScatterOp(MovementOp):
         require(alike, "the index may differ from the input only along `dim`")
         return shape
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
 
 class EmbeddingOp(MovementOp):
-    """Rows of `table`. Only a bfloat16 kernel exists, and its reads are aligned for operands in DRAM."""
+    """Rows of `table`. Only a bfloat16 kernel exists, and its reads are aligned for operands in DRAM.
+
+        %y = tt.embedding(%index, %table) {images = #tt.literal<[1, 8]>} : !tt.tensor<9x64x3xbf16, tile, dram>
+
+    The attribute `images`, [outer, images], says that the op is a `WindowLookUp`, which a mesh can split by its images.
+    """
 
     name = "tt.embedding"
     fixed_arguments = {"layout": "ttnn.TILE_LAYOUT"}
+    attribute_types = MovementOp.attribute_types | {IMAGES: LiteralAttr}
+    splittable_weight = 1
+    gathers_columns = True  # They would spread to every residual sum, and be gathered for each norm.
 
     index = operand(
         role=Role.INDEX, dtypes=INDICES, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,), min_rank=2, max_rank=2
@@ -224,3 +333,30 @@ class EmbeddingOp(MovementOp):
 
     def result_spec(self) -> Spec:
         return super().result_spec()._replace(layout=Layout.TILE)
+
+    def verify_(self) -> None:
+        super().verify_()
+        match self.attributes.get(IMAGES):
+            case None:
+                return
+            case LiteralAttr(data=(int(outer), int(images))) if min(outer, images) > 0:
+                fits = shape_of(self.table)[0] % (outer * images) in (0, 1)
+                require(fits, "the table must have equally many rows for each image, and at most one more")
+            case _:
+                raise VerifyException(f"attribute '{IMAGES}' must be two positive numbers")
+
+    def dimension_labels(self) -> Signature:
+        index = labels_from_the_end(self.index)
+        return Signature([index, (None, "columns")], (*index, "columns"))
+
+    def as_window_look_up(self) -> WindowLookUp | None:
+        upload = producer(self.index, TtOp)
+        if IMAGES not in self.attributes or upload is None or upload.uploaded is None:
+            return None
+        outer, images = cast(Any, self.attributes[IMAGES]).data
+        if shape_of(self.table)[0] % (outer * images) == 0:
+            return WindowLookUp(upload.uploaded, self.table, outer, images, has_zero_row=False)
+        pad = producer(self.table, PadOp)
+        if pad is None or pad.padding != ((0, 1), (0, 0)):
+            return None
+        return WindowLookUp(upload.uploaded, pad.input, outer, images, has_zero_row=True)

@@ -7,14 +7,32 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute
 
-from ttc.dialects.call import Parameter
+from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
-from ttc.dialects.tt.base import BF16_ONLY, FLOATS, NUMBERS, Role, TtOp, operand, require, require_choice
-from ttc.dialects.tt.types import DType, Layout, Memory, Spec, TensorType
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.mesh import Signature, labels_from_the_end
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    FLOATS,
+    NUMBERS,
+    Role,
+    operand,
+    require_choice,
+)
+from ttc.dialects.tt.types import (
+    DType,
+    Layout,
+    Memory,
+    Spec,
+    TensorType,
+)
 
 
 class ReductionOp(TtOp):
-    """Reduce each of `dims` to size one. ttnn has exact int32 kernels, so integers never pass through a float."""
+    """Reduce each of `dims` to size one. ttnn has exact int32 kernels, so integers never pass through a float.
+
+    %y = tt.sum(%x, [-2]) : !tt.tensor<4x1x8xf32, tile, dram>
+    """
 
     may_pass_through = True
     takes_compute_config = True
@@ -29,8 +47,18 @@ class ReductionOp(TtOp):
         shape = shape_of(self.input)
         return tuple(1 if dim - len(shape) in self.dims else size for dim, size in enumerate(shape))
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(*(dim for dim in self.dims if shape_of(self.input)[dim] > 1))
 
-class SumOp(ReductionOp):
+
+class SummingOp(ReductionOp):
+    """A reduction that the chips of a mesh can do in parts."""
+
+    def dimension_labels(self) -> Signature:
+        return super().dimension_labels()._replace(operands=[labels_from_the_end(self.input)])
+
+
+class SumOp(SummingOp):
     name = "tt.sum"
 
 
@@ -42,13 +70,16 @@ class MinOp(ReductionOp):
     name = "tt.min"
 
 
-class MeanOp(ReductionOp):
+class MeanOp(SummingOp):
     name = "tt.mean"
+    averages = True
 
     input = operand(dtypes=FLOATS)
 
 
 class ArgmaxOp(TtOp):
+    """Where the largest element of each row stands: `%y = tt.argmax(%x, -1)`."""
+
     name = "tt.argmax"
     fixed_arguments = {"keepdim": "True"}
 
@@ -60,8 +91,13 @@ class ArgmaxOp(TtOp):
         self.check_dims(self.dim)
         return super().result_spec()._replace(shape=with_size(shape_of(self.input), -1, 1), dtype=DType.U32)
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
 
 class CumulativeOp(TtOp):
+    """Running totals along a dimension: `%y = tt.cumsum(%x, -1)`."""
+
     may_pass_through = True
 
     input = operand(dtypes=NUMBERS, min_rank=2, max_rank=5)
@@ -70,6 +106,9 @@ class CumulativeOp(TtOp):
     def result_shape(self) -> Shape:
         self.check_dims(self.dim)
         return shape_of(self.input)
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
 
 
 class CumsumOp(CumulativeOp):
@@ -94,11 +133,15 @@ class SortOp(TtOp):
         return 1
 
     def inferred_types(self) -> Sequence[Attribute]:
-        return [TensorType(spec := self.result_spec()), TensorType(spec._replace(dtype=DType.U32))]
+        spec = self.result_spec()
+        return [TensorType(spec), TensorType(spec._replace(dtype=DType.U32))]
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-1)
 
 
 class SoftmaxOp(TtOp):
-    """The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
+    """`%y = tt.softmax(%x, -1)`. The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
 
     name = "tt.softmax"
     takes_compute_config = True
@@ -111,9 +154,12 @@ class SoftmaxOp(TtOp):
         self.check_dims(self.dim)
         return shape_of(self.input)
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
 
 class SoftmaxGradientOp(TtOp):
-    """Along the last dimension, from the softmax's result. Only a bfloat16 kernel exists."""
+    """The gradient of a softmax along the last dimension, from its result. Only a bfloat16 kernel exists."""
 
     name = "tt.softmax_backward"
     ttnn = "moreh_softmax_backward"
@@ -126,9 +172,15 @@ class SoftmaxGradientOp(TtOp):
         require(shape_of(self.gradient) == shape_of(self.output), "the gradient must have the output's shape")
         return shape_of(self.output)
 
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-1)
+
 
 class NormOp(TtOp):
-    """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's."""
+    """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's.
+
+    %y = tt.layer_norm(%x, weight=%w, bias=%b, epsilon=1.0e-05) : !tt.tensor<8x64xbf16, tile, dram>
+    """
 
     takes_compute_config = True
 
@@ -145,6 +197,9 @@ class NormOp(TtOp):
         require(all(shape_of(value) == shape[-1:] for value in rows), "weight and bias must be one row")
         require(shape_of(self.residual_input_tensor or self.input) == shape, "the residual must have the input's shape")
         return shape
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-1)
 
 
 class LayerNormOp(NormOp):

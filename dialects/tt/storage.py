@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -11,8 +12,25 @@ from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.effects import CHECKS, Effects, fresh_results
 from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_host_value
-from ttc.dialects.tt.base import INTERLEAVED, ON_DEVICE, TtOp, operand, require_choice, reshaped
-from ttc.dialects.tt.types import DType, Layout, Memory, Spec, spec_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.declaration import reshaped
+from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
+from ttc.dialects.tt.parameters import (
+    Choice,
+    operand,
+    require_choice,
+)
+from ttc.dialects.tt.types import (
+    INTERLEAVED,
+    ON_DEVICE,
+    TTNN_DTYPES,
+    TTNN_LAYOUTS,
+    DType,
+    Layout,
+    Memory,
+    Spec,
+    spec_of,
+)
 
 
 def _spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
@@ -37,11 +55,14 @@ class _TakesHostValues(TtOp):
 class FromTorchOp(_TakesHostValues):
     """Upload a torch tensor or a Python number, reshaped and cast on the way. An int64 outside int32 is an error.
 
+        %t = tt.from_torch(%x, [2, 3], "bf16", "row_major") : !tt.tensor<2x3xbf16, row_major, dram>
+
     With `parts=[outer, units]` it is taken as [outer, units, -1], and each chip gets its share of the units. Where they
     do not divide, the last is repeated.
     """
 
     name = "tt.from_torch"
+    layout_setting = "layout"
     only_moves = True
 
     input = Parameter("Value")
@@ -63,9 +84,32 @@ class FromTorchOp(_TakesHostValues):
             return _spec(self.shape, self.dtype, self.layout, self.memory)._replace(split=True)
         return _spec(reshaped(self.input, self.shape), self.dtype, self.layout, self.memory)
 
+    @property
+    def gives_either_layout(self) -> bool:
+        """A constant needs no choice, since canonicalization gives each of its users an upload that suits it."""
+        return self.memory != Memory.HOST and not self.is_constant
+
+    def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
+        return [Memory.L1]
+
+    def place_results(self, memory: Memory) -> None:
+        self.set_literals(memory=memory)
+
+    @property
+    def uploaded(self) -> SSAValue:
+        return self.operands[0]
+
+    def arguments_for_share(self, plan: SplitPlan, chips: int) -> dict[str, Any]:
+        if (split := plan.result) is None:
+            return {}
+        return {"shape": split.local(self.shape, chips), "parts": (split.outer(self.shape), split.units)}
+
 
 class ToTorchOp(TtOp):
-    """Download a tensor, reshaped and cast on the way. `parts` joins a split one, as `tt.from_torch` would split it."""
+    """Download a tensor, reshaped and cast on the way. `parts` joins a split one, as `tt.from_torch` would split it.
+
+    %y = tt.to_torch(%t, [2, 3], "f32") : tensor<2x3xf32>
+    """
 
     name = "tt.to_torch"
     takes_memory_config = False
@@ -82,6 +126,14 @@ class ToTorchOp(TtOp):
             _require_parts(self.parts, self.shape, shape_of(self.input))
             return [torch_type(self.shape, self.dtype)]
         return [torch_type(reshaped(self.input, self.shape), self.dtype)]
+
+    def plan_split(self, position: int, split: Split, chips: int) -> SplitPlan:
+        return SplitPlan([split])
+
+    def arguments_for_share(self, plan: SplitPlan, chips: int) -> dict[str, Any]:
+        if (split := plan.operands[0]) is None:
+            return {}
+        return {"parts": (split.outer(shape_of(self.input)), split.units)}
 
 
 class CheckIndicesOp(_TakesHostValues):
@@ -113,7 +165,7 @@ class EmptyOp(TtOp):
     fixed_arguments = {"layout": "ttnn.TILE_LAYOUT", "device": "device"}
 
     shape = Parameter("int[]")
-    dtype = Parameter("str", keyword=True)
+    dtype = Choice("str", keyword=True, spellings=TTNN_DTYPES)
 
     def effects(self) -> Effects:
         return fresh_results(self)
@@ -136,28 +188,44 @@ class RandOp(_TakesHostValues):
 
 
 class TypecastOp(TtOp):
+    """`%y = tt.typecast(%x, "f32")`."""
+
     name = "tt.typecast"
+    keeps_layout = True
     may_pass_through = True
 
     input = operand(layout=None)
-    dtype = Parameter("str")
+    dtype = Choice("str", spellings=TTNN_DTYPES)
 
     def result_spec(self) -> Spec:
-        require_choice(self.dtype, list(DType))
         return super().result_spec()._replace(dtype=DType(self.dtype))
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except()
 
 
 class ToLayoutOp(TtOp):
+    """`%y = tt.to_layout(%x, "row_major")`."""
+
     name = "tt.to_layout"
     only_moves = True
     may_pass_through = True
 
     input = operand(layout=None)
-    layout = Parameter("str")
+    layout = Choice("str", spellings=TTNN_LAYOUTS)
 
     def result_spec(self) -> Spec:
-        require_choice(self.layout, list(Layout))
         return super().result_spec()._replace(layout=Layout(self.layout))
+
+    def preferred_layout(self, operand: SSAValue) -> Layout:
+        """In its own layout, the op has nothing to do."""
+        return Layout(self.layout)
+
+    def inverse_arguments(self) -> dict[str, Any]:
+        return {"layout": spec_of(self.input).layout}
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except()
 
 
 class ToMemoryOp(TtOp):
@@ -173,7 +241,15 @@ class ToMemoryOp(TtOp):
     memory = Parameter("str")
 
     def result_spec(self) -> Spec:
-        return _spec(*spec_of(self.input)[:3], self.memory)._replace(split=self.has_split_operand)
+        require_choice(self.memory, [Memory.HOST, *INTERLEAVED])
+        return spec_of(self.input)._replace(memory=Memory(self.memory))
+
+    def inverse_arguments(self) -> dict[str, Any]:
+        return {"memory": spec_of(self.input).memory}
+
+    def readable_memories(self, operand: SSAValue) -> set[Memory]:
+        """The move was put here for an operand in DRAM, and with one in L1 it might have nothing to do."""
+        return {Memory.DRAM}
 
 
 class FillPaddingOp(TtOp):

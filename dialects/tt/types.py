@@ -46,9 +46,23 @@ SHARDED = {
     "block": Memory.L1_BLOCK_SHARDED,
     "width": Memory.L1_WIDTH_SHARDED,
 }
+INTERLEAVED = (Memory.DRAM, Memory.L1)
+ON_DEVICE = tuple(memory for memory in Memory if memory != Memory.HOST)
+
+TTNN_DTYPES: dict[str, str] = {
+    DType.BF8: "ttnn.bfloat8_b",
+    DType.BF16: "ttnn.bfloat16",
+    DType.F32: "ttnn.float32",
+    DType.I32: "ttnn.int32",
+    DType.U32: "ttnn.uint32",
+}
+TTNN_LAYOUTS: dict[str, str] = {Layout.TILE: "ttnn.TILE_LAYOUT", Layout.ROW_MAJOR: "ttnn.ROW_MAJOR_LAYOUT"}
+TTNN_MEMORIES: dict[str, str] = {Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG", Memory.L1: "ttnn.L1_MEMORY_CONFIG"}
 
 
 class Spec(NamedTuple):
+    """Everything that the type of a ttnn tensor says."""
+
     shape: Shape
     dtype: DType
     layout: Layout = Layout.TILE
@@ -70,18 +84,18 @@ class Spec(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        sixteen = {DType.BF8: 17, DType.BF16: 32}.get(self.dtype, 64)
-        return math.prod(self.padded_shape) * sixteen // 16
+        bytes_per_16_elements = {DType.BF8: 17, DType.BF16: 32}.get(self.dtype, 64)
+        return math.prod(self.padded_shape) * bytes_per_16_elements // 16
 
 
 def whole_tiles(size: int) -> int:
     return -(-size // TILE_SIZE) * TILE_SIZE
 
 
-Choice = TypeVar("Choice", bound=StrEnum)
+Word = TypeVar("Word", bound=StrEnum)
 
 
-def _choose(parser: AttrParser, choices: type[Choice], text: str, position: int) -> Choice:
+def _choose(parser: AttrParser, choices: type[Word], text: str, position: int) -> Word:
     if text not in list(choices):
         parser.raise_error(f"expected one of {', '.join(choices)}, found '{text}'", position)
     return choices(text)
@@ -102,7 +116,7 @@ class TensorType(Data[Spec], TypeAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Spec:
-        def parse_choice(choices: type[Choice]) -> Choice:
+        def parse_choice(choices: type[Word]) -> Word:
             parser.parse_punctuation(",")
             position = parser.pos
             return _choose(parser, choices, parser.parse_identifier(), position)
@@ -120,7 +134,10 @@ class TensorType(Data[Spec], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         shape, dtype, layout, memory, split = self.data
-        printer.print_string(f"<{'x'.join([*map(str, shape), dtype])}, {layout}, {memory}{', split' * split}>")
+        parts = ["x".join([*map(str, shape), dtype]), layout, memory]
+        if split:
+            parts.append("split")
+        printer.print_string(f"<{', '.join(parts)}>")
 
 
 @irdl_attr_definition
@@ -132,6 +149,10 @@ class PreparedType(ParametrizedAttribute, TypeAttribute):
 
 def is_ttnn(value: Any) -> bool:
     return isinstance(value, SSAValue) and isinstance(value.type, TensorType)
+
+
+def is_prepared(value: SSAValue) -> bool:
+    return isinstance(value.type, PreparedType)
 
 
 def spec_of(value: SSAValue) -> Spec:

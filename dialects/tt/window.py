@@ -1,4 +1,4 @@
-"""Convolution and pooling. An image is [1, 1, batch * height * width, channels]: one row for each pixel.
+"""Ops that slide a window, and pooling among them. An image is [1, 1, pixels, channels]: one row for each pixel.
 
 Their kernels work on shards in L1. From DRAM and with no sharding asked for, ttnn cuts an image into slices that fit.
 Its lookup tables go to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
@@ -6,28 +6,26 @@ Its lookup tables go to DRAM, so that these ops also run on a device that was op
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Sequence, Set
 from typing import Any
 
-from xdsl.ir import Attribute, SSAValue
-
-from ttc.dialects.call import Parameter
-from ttc.dialects.tensors import Shape, shape_of
-from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS, require_activations
-from ttc.dialects.tt.base import (
+from ttc.dialects.call import Parameter, require
+from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
+from ttc.dialects.tt.parameters import (
     BF16_ONLY,
-    FLOATS,
-    ON_DEVICE,
-    WEIGHTS,
-    Operand,
-    TtOp,
-    is_prepared,
+    Choice,
     operand,
-    require,
-    require_choice,
 )
-from ttc.dialects.tt.types import SHARDED, TILE_SIZE, DType, Layout, Memory, PreparedType, Spec
+from ttc.dialects.tt.types import (
+    SHARDED,
+    TTNN_LAYOUTS,
+    Layout,
+    Memory,
+    Spec,
+)
 
 
 def padding_sides(padding: Sequence[int]) -> Sequence[Sequence[int]]:
@@ -42,124 +40,49 @@ def _window_count(size: int, kernel: int, stride: int, dilation: int, before: in
     return count - 1 if ceil_mode and (count - 1) * stride >= before + size else count
 
 
-def _result_rows(op: TtOp, height: int, width: int, channels: int) -> int:
-    given = {"dilation": (1, 1), "ceil_mode": False, **op.arguments}
-    kernel, stride, padding, dilation = (given[name] for name in ("kernel_size", "stride", "padding", "dilation"))
-    require(len(kernel) == len(stride) == len(dilation) == 2, "a window has two dimensions")
-    require(len(padding) in (2, 4), "the padding must be [height, width] or [top, bottom, left, right]")
-    sides = padding_sides(padding)
-    require(min(*kernel, *stride, *dilation) > 0 and min(padding) >= 0, "a window's sizes must be positive")
-    batch: int = given["batch_size"]
-    require(shape_of(op.operands[0]) == (1, 1, batch * height * width, channels), "needs one row for each pixel")
-    rows, columns = (
-        _window_count(size, kernel[i], stride[i], dilation[i], sides[i][0], sides[i][1], given["ceil_mode"])
-        for i, size in enumerate((height, width))
-    )
-    return batch * rows * columns
+class WindowOp(TtOp):
+    """An op that slides a window over the images in its first operand."""
 
+    batch_size: Any
+    kernel_size: Any
+    stride: Any
+    padding: Any
 
-class ConvGeometry(TtOp):
-    """What a convolution and the preparation of its weights must agree on."""
-
-    takes_compute_config = True
-
-    in_channels = Parameter("int", keyword=True)
-    out_channels = Parameter("int", keyword=True)
-    batch_size = Parameter("int", keyword=True)
-    input_height = Parameter("int", keyword=True)
-    input_width = Parameter("int", keyword=True)
-    kernel_size = Parameter("int[]", keyword=True)
-    stride = Parameter("int[]", keyword=True)
-    padding = Parameter("int[]", keyword=True)
-    dilation = Parameter("int[]", keyword=True)
-    groups = Parameter("int", keyword=True)
-    # With this, ttnn takes the whole image, and shards it in this way whatever it gets.
-    shard_layout = Parameter("str?", None, keyword=True)
-    block_rows = Parameter("int", 0, keyword=True)  # How many pixels a core unrolls at a time, if not all of its own.
-    weights_dtype = Parameter("str?", None, keyword=True)  # If not the image's.
-
-    @property
-    def is_pointwise(self) -> bool:
-        return bool(self.kernel_size == self.stride == (1, 1) and not any(self.padding))
-
-    def verify_(self) -> None:
-        require_choice(self.shard_layout or "height", list(SHARDED))
-        require_choice(self.weights_dtype or DType.BF16, WEIGHTS)
-        super().verify_()
-
-
-_RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
-
-
-class Conv2dOp(ConvGeometry):
-    """Weight and bias are either as PyTorch has them and on the host, or prepared."""
-
-    name = "tt.conv2d"
-
-    input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
-    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
-    bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
-    activation = Parameter("str?", None, keyword=True)
-
-    def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
-        """Tiles would pad a few channels to 32, and L1 has to hold that padding too."""
-        for needs, value in super().tensors():
-            if needs.name == "input_tensor":
-                layout = Layout.ROW_MAJOR if self.in_channels < TILE_SIZE else None
-                needs = replace(needs, layout=layout, memories=ON_DEVICE if self.shard_layout else needs.memories)
-            yield needs, value
-
-    def default_memory(self, needs: Operand, first: Spec) -> Memory:
-        return SHARDED.get(self.shard_layout, Memory.DRAM)
-
-    def verify_operand(self, value: SSAValue) -> None:
-        if value is self.input_tensor or not is_prepared(value):
-            super().verify_operand(value)
-
-    def result_spec(self) -> Spec:
-        require_activations([self.activation], PRODUCT_ACTIVATIONS)
-        divides = self.groups > 0 and self.in_channels % self.groups == self.out_channels % self.groups == 0
-        require(divides, "the groups must divide the channels")
-        raw_shapes = (
-            (self.out_channels, self.in_channels // self.groups, *self.kernel_size),
-            (1, 1, 1, self.out_channels),
+    def result_rows(self, size: Shape, channels: int, dilation: Sequence[int] = (1, 1), ceil_mode: bool = False) -> int:
+        """How many windows all the images have together. `size` is one image's height and width."""
+        kernel, stride, padding = self.kernel_size, self.stride, self.padding
+        require(len(kernel) == len(stride) == len(dilation) == 2, "a window has two dimensions")
+        require(len(padding) in (2, 4), "the padding must be [height, width] or [top, bottom, left, right]")
+        require(min(*kernel, *stride, *dilation) > 0 and min(padding) >= 0, "a window's sizes must be positive")
+        batch: int = self.batch_size
+        fits = shape_of(self.operands[0]) == (1, 1, batch * math.prod(size), channels)
+        require(fits, "needs one row for each pixel")
+        rows, columns = (
+            _window_count(size[dim], kernel[dim], stride[dim], dilation[dim], before, after, ceil_mode)
+            for dim, (before, after) in enumerate(padding_sides(padding))
         )
-        for value, shape in zip((self.weight_tensor, self.bias_tensor), raw_shapes, strict=True):
-            require(value is None or is_prepared(value) or shape_of(value) == shape, f"needs a tensor of {list(shape)}")
-        return super().result_spec()._replace(layout=Layout.TILE)
+        return batch * rows * columns
 
-    def result_shape(self) -> Shape:
-        return (1, 1, _result_rows(self, self.input_height, self.input_width, self.in_channels), self.out_channels)
+    def dimension_labels(self) -> Signature:
+        pixels = (None, None, "pixels", None)
+        return Signature([pixels, *((None,) * rank_of(value) for value in self.operands[1:])], pixels)
 
+    def plan_split(self, position: int, split: Split, chips: int) -> SplitPlan | None:
+        """Each chip must have whole images."""
+        if split.before > 1 or self.batch_size % split.units:
+            return None
+        return super().plan_split(position, split, chips)
 
-class PrepareConvOp(ConvGeometry):
-    takes_memory_config = False
-
-    input_layout = Parameter("str", keyword=True)
-
-    def inferred_types(self) -> Sequence[Attribute]:
-        require_choice(self.input_layout, list(Layout))
-        return [PreparedType()]
-
-
-class PrepareConvWeightsOp(PrepareConvOp):
-    name = "tt.prepare_conv_weights"
-    fixed_arguments = {"weights_format": '"OIHW"', "input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
-
-    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
-    has_bias = Parameter("bool", keyword=True)
+    def arguments_for_share(self, plan: SplitPlan, chips: int) -> dict[str, Any]:
+        if (split := plan.operands[0]) is None:
+            return {}
+        return {"batch_size": split.share(self.batch_size, chips)}
 
 
-class PrepareConvBiasOp(PrepareConvOp):
-    name = "tt.prepare_conv_bias"
-    fixed_arguments = {"input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
+class PoolOp(WindowOp):
+    """Pooling, for which only bfloat16 kernels exist. It keeps the shards of its image."""
 
-    bias_tensor = operand(keyword=True, **_RAW_WEIGHT)
-
-
-class PoolOp(TtOp):
-    """Only bfloat16 kernels exist."""
-
+    layout_setting = "output_layout"
     fixed_arguments = {"config_tensor_in_dram": "True", "reallocate_halo_output": "False"}
 
     input = operand(dtypes=BF16_ONLY, layout=None, memories=(Memory.DRAM, *SHARDED.values()))
@@ -171,14 +94,19 @@ class PoolOp(TtOp):
     stride = Parameter("int[]", keyword=True)
     padding = Parameter("int[]", keyword=True)
     ceil_mode = Parameter("bool", keyword=True)
-    output_layout = Parameter("str", Layout.ROW_MAJOR.value, keyword=True)
+    dilation: Any = (1, 1)
+    output_layout = Choice("str", Layout.ROW_MAJOR.value, keyword=True, spellings=TTNN_LAYOUTS)
 
     def result_spec(self) -> Spec:
-        require_choice(self.output_layout, list(Layout))
         return super().result_spec()._replace(layout=Layout(self.output_layout))
 
     def result_shape(self) -> Shape:
-        return (1, 1, _result_rows(self, self.input_h, self.input_w, self.channels), self.channels)
+        rows = self.result_rows((self.input_h, self.input_w), self.channels, self.dilation, self.ceil_mode)
+        return (1, 1, rows, self.channels)
+
+    def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
+        """From DRAM, ttnn may work in slices, which it joins in DRAM."""
+        return super().writable_l1(operand_shards) if operand_shards else []
 
 
 class MaxPool2dOp(PoolOp):

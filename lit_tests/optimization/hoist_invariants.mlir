@@ -68,3 +68,24 @@ func.func @forward(%xs: tensor<4xf64>) -> tensor<4x2xf32> {
   }
   func.return %0 : tensor<4x2xf32>
 }
+
+// -----
+
+// An op that runs in PyTorch may fail, as this one does on an index out of range. It stays in the branch that guards it.
+// CHECK-LABEL: @forward
+// CHECK-NEXT: tt.map
+// CHECK: tt.cond
+// CHECK-NEXT: aten.take
+func.func @forward(%p: i1, %xs: tensor<4x2x2xf32>, %m: tensor<2x2xf32>, %i: tensor<2x2xi64>) -> tensor<4x2x2xf32> {
+  %0 = tt.map([%xs]) : tensor<4x2x2xf32> body {
+  ^bb0(%row: tensor<2x2xf32>):
+    %y = tt.cond(%p) : tensor<2x2xf32> then {
+      %taken = aten.take(%m, %i) {fallback = "no lowering"} : tensor<2x2xf32>
+      tt.yield([%taken])
+    } else {
+      tt.yield([%row])
+    }
+    tt.yield([%y])
+  }
+  func.return %0 : tensor<4x2x2xf32>
+}

@@ -151,5 +151,5 @@ class ConvertAtenToTt(ModulePass):
         current = tt.target_of(op)
         tt.set_target(op, current if self.target in (None, current.name) else tt.TARGETS[str(self.target)])
         uploads = open_edges(op, self.precision)
-        rewrite(op, self.convert, repeat=False)
+        rewrite(ctx, op, self.convert, repeat=False)
         close_edges(op, uploads)

@@ -9,31 +9,32 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import control, tt
 from ttc.dialects.module import functions
+from ttc.passes.analysis.liveness import Liveness
 
 
-def _own_arguments(block: Block) -> tuple[SSAValue, ...]:
+def _owned_values(block: Block) -> list[SSAValue]:
     """A function's arguments are the caller's, and the arguments of a loop's test are also its body's."""
-    return block.args if isinstance(loop := block.parent_op(), control.LoopOp) and block is loop.body else ()
+    loop = block.parent_op()
+    arguments = block.args if isinstance(loop, control.LoopOp) and block is loop.body else ()
+    return [*arguments, *(result for op in block.ops for result in op.results)]
 
 
-def _insert(block: Block) -> None:
-    last_use: dict[SSAValue, Operation | None] = dict.fromkeys(_own_arguments(block))
-    for op in block.ops:
-        last_use |= {value: op for inner in op.walk() for value in inner.operands if value in last_use}
-        last_use |= dict.fromkeys(op.results, op)
-        for region in op.regions:
-            _insert(region.block)
-    for value, op in reversed(last_use.items()):
-        on_device = tt.is_ttnn(value) and tt.spec_of(value).memory != tt.Memory.HOST
-        if on_device and op and op is not block.last_op and not isinstance(op, tt.DeallocateOp):
+def _needs_deallocation(value: SSAValue) -> bool:
+    on_device = tt.is_ttnn(value) and tt.spec_of(value).memory != tt.Memory.HOST
+    return on_device and not any(isinstance(use.operation, tt.DeallocateOp) for use in value.uses)
+
+
+def _insert(block: Block, liveness: Liveness) -> None:
+    for value in reversed(list(filter(_needs_deallocation, _owned_values(block)))):
+        if (last := liveness.last_use(value)) and last is not block.last_op:
             deallocation = tt.DeallocateOp.call({"input": value}, ())
-            deallocation.location = op.location
-            block.insert_op_after(deallocation, op)
+            deallocation.location = last.location
+            block.insert_op_after(deallocation, last)
 
 
 @dataclass(frozen=True)
@@ -44,4 +45,6 @@ class InsertDeallocations(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op).values():
-            _insert(function.body.block)
+            liveness = Liveness(function)
+            for region in (region for parent in liveness.ops for region in parent.regions):
+                _insert(region.block, liveness)

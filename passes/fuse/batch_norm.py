@@ -15,8 +15,7 @@ from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules
 from ttc.passes.simplify import fold_constants
 
-rules = Rules()
-rules.on(tt.TtOp)(fold_constants.rules)  # So that the scaled weights count as constants when the shift is looked at.
+rules = Rules(fold_constants.rules)  # So that the scaled weights count as constants when the shift is looked at.
 
 
 def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:

@@ -16,12 +16,8 @@ from ttc.passes.analysis.constants import is_constant
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
 from ttc.passes.simplify import fold_constants
-from ttc.passes.simplify.canonicalize import drop_identity, skip_earlier_twin
 
-rules = Rules()
-rules.on(tt.TtOp)(fold_constants.rules)  # So that the joined weights count as constants in their turn.
-rules.on(tt.ReshapeOp)(drop_identity)
-rules.on(tt.ReshapeOp)(skip_earlier_twin)
+rules = Rules(fold_constants.rules)  # So that the joined weights count as constants in their turn.
 
 
 def _swapped_heads(value: SSAValue) -> SSAValue | None:

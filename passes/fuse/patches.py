@@ -11,12 +11,8 @@ from ttc.dialects.tensors import shape_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.images import from_rows
 from ttc.passes.rewrite.rules import RulePass, Rules
-from ttc.passes.simplify import canonicalize
 
 rules = Rules()
-rules.on(tt.ReshapeOp)(canonicalize.drop_identity)
-rules.on(tt.ReshapeOp)(canonicalize.skip_earlier_twin)
-rules.on(tt.PermuteOp)(canonicalize.merge_permutes)
 
 
 @rules.on(tt.Conv2dOp)

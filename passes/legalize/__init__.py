@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ttc.dialects import aten, tt
@@ -27,6 +28,23 @@ def obstacle(op: tt.TtOp, target: tt.Target) -> str | None:
     return next(filter(None, (legalizer.obstacle(op, target) for legalizer in LEGALIZERS)), None)
 
 
+def unconverted(op: Operation, target: tt.Target) -> str | None:
+    """Why `op` may not be left after conversion, if so."""
+    gives_no_reason = isinstance(op, aten.AtenOp) and aten.ONCE not in op.attributes and not op.fallback_reason
+    if gives_no_reason or isinstance(op, aten.YieldOp):
+        return "is not converted; run convert-aten-to-tt"
+    return obstacle(op, target) if isinstance(op, tt.TtOp) else None
+
+
+def illegal(op: Operation, target: tt.Target) -> str | None:
+    """The requirement that an operand of `op` does not meet, if there is one."""
+    if isinstance(op, tt.TtOp):
+        for legalizer in LEGALIZERS:
+            if rule := legalizer.broken_rule(op, target):
+                return f"{rule}; run {legalizer.name}"
+    return None
+
+
 @dataclass(frozen=True)
 class VerifyLegal(ModulePass):
     """Check that ttnn accepts every operand, and that each op left to PyTorch says why."""
@@ -36,15 +54,5 @@ class VerifyLegal(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = tt.target_of(op)
         for call in op.walk():
-            unexplained = (
-                isinstance(call, aten.AtenOp) and aten.ONCE not in call.attributes and not call.fallback_reason
-            )
-            if unexplained or isinstance(call, aten.YieldOp):
-                raise TtcError(f"{describe(call)}: is not converted; run convert-aten-to-tt")
-            if not isinstance(call, tt.TtOp):
-                continue
-            if reason := obstacle(call, target):
+            if reason := unconverted(call, target) or illegal(call, target):
                 raise TtcError(f"{describe(call)}: {reason}")
-            for legalizer in LEGALIZERS:
-                if rule := legalizer.broken_rule(call, target):
-                    raise TtcError(f"{describe(call)}: {rule}; run {legalizer.name}")

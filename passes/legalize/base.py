@@ -64,4 +64,4 @@ class Legalizer(ModulePass):
         ]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, self.legalize)
+        rewrite(ctx, op, self.legalize)

@@ -31,8 +31,10 @@ class Distribute(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = tt.target_of(op)
-        values = [x for call in op.walk() for x in call.operands if tt.is_ttnn(x)] if target.chips > 1 else []
-        if target.chips == 1 or any(tt.spec_of(x).split for x in values):
+        if target.chips == 1:
+            return
+        values = [x for call in op.walk() for x in call.operands if tt.is_ttnn(x)]
+        if any(tt.spec_of(x).split for x in values):  # The module has been distributed before.
             return
         weights = (tt.spec_of(x)._replace(layout=tt.Layout.ROW_MAJOR) for x in set(filter(is_constant, values)))
         too_large = sum(spec.nbytes for spec in weights) > _WEIGHT_SHARE * target.dram

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
@@ -12,13 +11,21 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of, with_size
-from ttc.passes.mesh.look_ups import LookUp
-from ttc.passes.mesh.propagation import Plan, Propagation, Split
+from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of
+from ttc.dialects.tt import Split, SplitPlan
+from ttc.passes.mesh.look_ups import look_up_share
+from ttc.passes.mesh.propagation import Propagation
 from ttc.passes.rewrite.builder import Builder
 
 
+def _signed(b: Builder, x: SSAValue) -> SSAValue:
+    """The collectives take no uint32."""
+    return b.cast(x, tt.DType.I32) if dtype_of(x) == tt.DType.U32 else x
+
+
 class Partition:
+    """Builds `function`, the copy of a function that one chip runs."""
+
     def __init__(self, function: FuncOp, found: Propagation, target: tt.Target) -> None:
         self._found, self._target, self._chips = found, target, target.chips
         self._new: dict[SSAValue, SSAValue] = {}
@@ -39,88 +46,83 @@ class Partition:
         return b.reshape(x, (outer, math.prod(shape_of(x)) // outer)), -1
 
     def _gather(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> SSAValue:
-        x, dim = self._by_units(b, b.cast(x, dtype_of(x).replace("ui32", "i32")), split, shape)
+        x, dim = self._by_units(b, _signed(b, x), split, shape)
         joined = b(tt.AllGatherOp, x, dim, chips=self._chips)
         size = shape_of(x)[dim] // split.share(split.units, self._chips) * split.units
         return b.reshape(b.slice(joined, dim, 0, size), shape)
 
     def _partition(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> SSAValue:
-        x, dim = self._by_units(b, b.cast(x, dtype_of(x).replace("ui32", "i32")), split, shape)
+        x, dim = self._by_units(b, _signed(b, x), split, shape)
         size = shape_of(x)[dim]
         spare = [b.slice(x, dim, size - size // split.units, size)] * (-split.units % self._chips)
         share = b(tt.MeshPartitionOp, b.concat([x, *spare], dim), dim, chips=self._chips)
         return b.reshape(share, split.local(shape, self._chips))
 
     def _add_up(self, b: Builder, x: SSAValue) -> SSAValue:
-        """Anything wider than bfloat16 is gathered, since only the local sum is known to keep all its bits."""
+        """The sum over the chips. What is wider than bfloat16 is gathered: only a local sum keeps all its bits."""
         if dtype_of(x) == tt.DType.BF16:
             return b(tt.AllReduceOp, x, chips=self._chips)
-        each = b(
-            tt.AllGatherOp, b.with_rank(x, max(rank_of(x) + 1, 3)), dim := -max(rank_of(x) + 1, 3), chips=self._chips
-        )
-        return b.reshape(b(tt.SumOp, each, [dim]), shape_of(x))
-
-    def _upload(self, b: Builder, op: tt.FromTorchOp, split: Split | None) -> SSAValue:
-        share = split and {"shape": split.local(op.shape, self._chips), "parts": (split.outer(op.shape), split.units)}
-        return b.copy(op, input=self._new[op.input], **share or {}).result
+        rank = max(rank_of(x) + 1, 3)
+        stacked = b(tt.AllGatherOp, b.with_rank(x, rank), -rank, chips=self._chips)
+        return b.reshape(b(tt.SumOp, stacked, [-rank]), shape_of(x))
 
     def _convert(self, b: Builder, value: SSAValue, x: SSAValue, has: Split | None, wanted: Split | None) -> SSAValue:
+        """`x`, which is one chip's form of `value`, split in another way."""
         if has == wanted:
             return x
-        if upload := producer(value, tt.FromTorchOp):
-            return self._upload(b, upload, wanted)
+        if (maker := producer(value, tt.TtOp)) and maker.uploaded:  # To upload it again needs no collective.
+            return b.copy(maker, **self._arguments(b, maker, SplitPlan([None], wanted))).result
         spec = tt.spec_of(value)
-        x = self._gather(b, x, has, spec.shape) if has else x
-        x = self._partition(b, x, wanted, spec.shape) if wanted else x
+        if has:
+            x = self._gather(b, x, has, spec.shape)
+        if wanted:
+            x = self._partition(b, x, wanted, spec.shape)
         return b.to_layout(b.cast(x, spec.dtype), spec.layout)
 
-    def _operands(self, b: Builder, op: Operation) -> Iterator[SSAValue]:
-        splits = self._found.splits
-        for value, wanted in zip(op.operands, self._found.plans[op].operands, strict=True):
-            repeat = producer(value, tt.RepeatOp) if isinstance(op, tt.TtOp) and not splits.get(value) else None
-            if wanted and repeat and shape_of(repeat.input)[wanted.dim] == 1:  # Every chip's share is the same.
-                whole = self._convert(b, repeat.input, self._new[repeat.input], splits.get(repeat.input), None)
-                yield b.expand(whole, wanted.local(shape_of(value), self._chips))
-            else:
-                yield self._convert(b, value, self._new[value], splits.get(value), wanted)
+    def _as_split(self, b: Builder, value: SSAValue, wanted: Split | None) -> SSAValue:
+        return self._convert(b, value, self._new[value], self._found.splits.get(value), wanted)
 
-    def _sizes(self, op: tt.TtOp, plan: Plan) -> dict[str, Any]:
-        """The arguments that differ for a share."""
-        if (split := plan.operands[0] if plan.operands else None) is None:
-            return {}
-        if isinstance(op, tt.ToTorchOp):
-            return {"parts": (split.outer(shape_of(op.input)), split.units)}
-        if isinstance(op, tt.ReshapeOp) and plan.result:
-            return {"shape": plan.result.local(op.shape, self._chips)}
-        if isinstance(op, tt.SliceOp):
-            return {"ends": with_size(op.ends, split.dim, split.share(shape_of(op.input)[split.dim], self._chips))}
-        return (
-            {"batch_size": split.share(op.argument("batch_size"), self._chips)} if "batch_size" in op.parameters else {}
-        )
+    def _operand(self, b: Builder, value: SSAValue, wanted: Split | None) -> SSAValue:
+        """A tt op's operand. If every chip's share of it is the same, each chip makes its own."""
+        maker = producer(value, tt.TtOp)
+        if maker and wanted and not self._found.splits.get(value) and (source := maker.broadcast_operand(wanted.dim)):
+            return b.expand(self._as_split(b, source, None), wanted.local(shape_of(value), self._chips))
+        return self._as_split(b, value, wanted)
+
+    def _arguments(self, b: Builder, op: tt.TtOp, plan: SplitPlan) -> dict[str, Any]:
+        """All the op's arguments, for one chip."""
+        operands = (self._operand(b, *pair) for pair in zip(op.operands, plan.operands, strict=True))
+
+        def for_one_chip(leaf: Any) -> Any:
+            return next(operands) if isinstance(leaf, SSAValue) else leaf
+
+        arguments = {name: map_leaves(for_one_chip, given) for name, given in op.arguments.items()}
+        return arguments | op.arguments_for_share(plan, self._chips)
+
+    def _in_parts(self, b: Builder, op: tt.TtOp, arguments: dict[str, Any]) -> SSAValue:
+        """The result of an op that sums over a dimension that is split."""
+        addend = None
+        if op.addend:
+            addend, arguments[op.addend] = arguments[op.addend], None
+        total = self._add_up(b, b.copy(op, **arguments).result)
+        if op.averages:
+            total = b(tt.MultiplyOp, total, 1 / self._chips)
+        return b(tt.AddOp, total, addend) if addend else total
 
     def _call(self, b: Builder, op: tt.TtOp) -> list[SSAValue]:
         plan = self._found.plans[op]
-        if isinstance(op, tt.FromTorchOp):
-            return [self._upload(b, op, plan.result)]
-        if not plan.operands and (look_up := LookUp.of(op)):
-            return [look_up.for_share(b, self._new[look_up.op.index.owner.input], self._new[look_up.rows])]
-        operands = self._operands(b, op)
-        arguments = {
-            name: map_leaves(lambda x: next(operands) if isinstance(x, SSAValue) else x, given)
-            for name, given in op.arguments.items()
-        }
-        arguments |= self._sizes(op, plan)
-        if not plan.is_partial:
-            results = zip(op.results, b.copy(op, **arguments).results, strict=True)
-            return [self._convert(b, old, new, plan.result, self._found.splits.get(old)) for old, new in results]
-        bias = arguments.get("bias")
-        total = self._add_up(b, b.copy(op, **arguments | ({"bias": None} if bias else {})).result)
-        total = b(tt.MultiplyOp, total, 1 / self._chips) if isinstance(op, tt.MeanOp) else total
-        return [b(tt.AddOp, total, bias) if bias else total]
+        if not plan.operands and (look_up := op.as_window_look_up()):
+            return [look_up_share(b, look_up, self._new[look_up.table], self._new[look_up.rows])]
+        arguments = self._arguments(b, op, plan)
+        if plan.is_partial:
+            return [self._in_parts(b, op, arguments)]
+        results = zip(op.results, b.copy(op, **arguments).results, strict=True)
+        return [self._convert(b, old, new, plan.result, self._found.splits.get(old)) for old, new in results]
 
     def _other(self, b: Builder, op: Operation) -> list[SSAValue]:
-        """A host op, a loop or a branch."""
-        operands, types = list(self._operands(b, op)), list(map(self._type, op.results))
+        """Copy a host op, a loop or a branch, with its operands and results split as planned."""
+        operands = [self._as_split(b, *pair) for pair in zip(op.operands, self._found.plans[op].operands, strict=True)]
+        types = list(map(self._type, op.results))
         regions = [Region(self._block(region.block)) for region in op.regions]
         settings: dict[str, Any] = {"properties": dict(op.properties), "attributes": dict(op.attributes)}
         return list(b.add(op.create(operands=operands, result_types=types, regions=regions, **settings)).results)

@@ -25,17 +25,11 @@ _OP_COST = 2**20  # To start a device op takes about as long as to move this man
 _NEVER = 2**60
 _LONGEST_ROW = 2**14  # In elements. The row-major kernels hold a few rows in L1.
 
-# These give the layout that they get.
-_FOLLOWERS = (tt.ReshapeOp, tt.PermuteOp, tt.SliceOp, tt.RepeatOp, tt.NarrowOp, tt.TypecastOp)
-
 Edges = dict[tuple[Hashable, Hashable], int]
 
 
-def _is_free(op: object) -> bool:
-    """Whether its result can have either layout."""
-    if isinstance(op, tt.FromTorchOp):  # `canonicalize` gives each user of a constant an upload that suits it.
-        return op.memory != tt.Memory.HOST and not is_constant(op.result)
-    return isinstance(op, (*_FOLLOWERS, tt.PoolOp))
+def _gives_either(op: object) -> bool:
+    return isinstance(op, tt.TtOp) and op.gives_either_layout
 
 
 def _cost(op: tt.TtOp, layout: tt.Layout) -> int:
@@ -43,30 +37,24 @@ def _cost(op: tt.TtOp, layout: tt.Layout) -> int:
     specs = [tt.spec_of(value)._replace(layout=layout) for value in values]
     if layout == ROWS and any(not spec.shape or spec.shape[-1] > _LONGEST_ROW for spec in specs):
         return _NEVER
-    if isinstance(op, tt.ReshapeOp) and specs[0].is_view_of(specs[1]):
-        return 0
-    return _OP_COST + sum(spec.nbytes for spec in specs)
+    return _OP_COST + sum(spec.nbytes for spec in specs) if op.moves_data_in(layout) else 0
 
 
 def _wanted(use: Use, value: SSAValue) -> Hashable | None:
-    """A layout, or the op whose layout it is, or None if either will do."""
+    """The node of the cut whose layout a user wants: a layout, or the user itself, or None if either will do."""
     user = use.operation
-    if isinstance(user, _FOLLOWERS):
-        return user
-    if isinstance(user, tt.ToLayoutOp):
-        return tt.Layout(user.layout)
     if not isinstance(user, tt.TtOp):
         return tt.spec_of(value).layout
-    return next(needs.layout for needs, operand in user.tensors() if operand is value)
+    return user if user.keeps_layout else user.preferred_layout(value)
 
 
 def _edges(free: list[tt.TtOp]) -> Edges:
-    """An edge is cut, at its cost, if it leads from tiles to rows."""
+    """The graph for the ops that are free to choose. An edge is cut, at its cost, if it leads from tiles to rows."""
     edges: Edges = defaultdict(int)
     for op in free:
         edges[TILE, op], edges[op, ROWS] = _cost(op, ROWS) + 1, _cost(op, TILE)
     for value in dict.fromkeys(x for op in free for x in (*op.operands, op.result) if tt.is_ttnn(x)):
-        made = value.owner if _is_free(value.owner) else tt.spec_of(value).layout
+        made = value.owner if _gives_either(value.owner) else tt.spec_of(value).layout
         # One conversion serves all the users that need it, so they share a node for each direction.
         moved = sum(tt.spec_of(value)._replace(layout=layout).nbytes for layout in tt.Layout)
         conversion = 0 if is_constant(value) else _OP_COST + moved
@@ -87,7 +75,8 @@ def _in_rows(edges: Edges) -> set[Hashable]:
     for part in networkx.connected_components(links):
         piece = networkx.DiGraph()
         piece.add_edges_from((*graph.in_edges(part, data=True), *graph.out_edges(part, data=True)))
-        chosen |= networkx.minimum_cut(piece, TILE, ROWS, flow_func=networkx.flow.edmonds_karp)[1][1]
+        _, (_, in_rows) = networkx.minimum_cut(piece, TILE, ROWS, flow_func=networkx.flow.edmonds_karp)
+        chosen |= in_rows
     return chosen
 
 
@@ -98,17 +87,17 @@ class ChooseLayouts(ModulePass):
     name = "tt-choose-layouts"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        free = [call for call in op.walk() if isinstance(call, tt.TtOp) and _is_free(call)]
+        free = [call for call in op.walk() if isinstance(call, tt.TtOp) and call.gives_either_layout]
         in_rows = _in_rows(_edges(free)) if free else set()
         layouts = {call: ROWS if call in in_rows else TILE for call in free}
 
         def convert(b: Builder, call: Operation) -> SSAValue | None:
             if not isinstance(call, tt.TtOp) or call not in layouts or layouts[call] == tt.spec_of(call.result).layout:
                 return None
-            if isinstance(call, _FOLLOWERS):
-                new = b.copy(call, input=b.to_layout(call.operands[0], layouts[call]))
+            if call.layout_setting:
+                new = b.copy(call, **{call.layout_setting: layouts[call]})
             else:
-                new = b.copy(call, **{"output_layout" if isinstance(call, tt.PoolOp) else "layout": layouts[call]})
+                new = b.copy(call, input=b.to_layout(call.operands[0], layouts[call]))
             return b.to_layout(new.result, tt.spec_of(call.result).layout)
 
-        rewrite(op, convert, repeat=False)
+        rewrite(ctx, op, convert, repeat=False)

@@ -6,116 +6,107 @@ them can share a device.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.control import block_of
-from ttc.dialects.module import FORWARD, functions, steps_down
-from ttc.dialects.tensors import shape_of
-from ttc.dialects.tt.l1 import ConvPlan, bytes_per_core, convolution_bytes
+from ttc.dialects.module import FORWARD, functions
+from ttc.passes.analysis.liveness import Liveness
 
-DRAM, L1 = tt.Memory.DRAM, tt.Memory.L1
 _SHARDED = frozenset(tt.SHARDED.values())
 
 _TENSOR_SHARE = 0.5  # Of L1. The rest is for the kernels' own buffers, and for the gaps between tensors.
 
-Group = list[SSAValue]  # Tensors that lie in one memory. The first one's op chooses it.
+Group = list[SSAValue]  # Tensors that have to lie in one memory. The op that makes the first one chooses it.
+Placement = dict[SSAValue, tt.Memory]  # Of the tensors that go to L1.
 
 
-def _groups(function: FuncOp) -> list[Group]:
-    """Those of the results in DRAM."""
+class _Life(NamedTuple):
+    size: int  # In each core.
+    end: int  # The position of the last op that needs it.
+
+
+def _groups(ops: list[Operation]) -> list[Group]:
+    """Group each DRAM result with the views that share its buffer. An argument's views have to stay."""
     groups: dict[SSAValue, Group] = {}
-    for op in (op for op in function.walk() if isinstance(op, tt.TtOp)):
-        for value in (x for x in op.results if tt.is_ttnn(x) and tt.spec_of(x).memory == DRAM):
-            followed = op.input if isinstance(op, tt.NarrowOp) else op.aliased_operand
-            groups[value] = groups.get(followed, [followed]) if followed else []
+    for op in (op for op in ops if isinstance(op, tt.TtOp)):
+        for value in (x for x in op.results if tt.is_ttnn(x) and tt.spec_of(x).memory == tt.Memory.DRAM):
+            source = op.memory_source
+            groups[value] = groups.get(source, [source]) if source else []
             groups[value].append(value)
     return [group for value, group in groups.items() if group[0] is value]
 
 
 def _readable(value: SSAValue) -> set[tt.Memory]:
-    """The memories from which all its users can read it."""
+    """The memories from which all its users can read a tensor."""
     memories = set[tt.Memory](tt.ON_DEVICE)
     for user in (use.operation for use in value.uses):
-        if not isinstance(user, tt.TtOp) or isinstance(user, tt.ToMemoryOp) or user.parent is not block_of(value):
-            return {DRAM}
-        memories.intersection_update(*(needs.memories for needs, operand in user.tensors() if operand is value))
-        if isinstance(user, tt.ElementwiseOp) and shape_of(user.result) != shape_of(value):
-            memories -= _SHARDED
+        if not isinstance(user, tt.TtOp) or user.parent is not block_of(value):
+            return {tt.Memory.DRAM}
+        memories &= user.readable_memories(value)
     return memories
 
 
-def _writable(op: object, chosen: dict[SSAValue, tt.Memory]) -> list[tt.Memory]:
-    """Where the op can put its result, the best place first."""
-    if not isinstance(op, tt.TtOp) or not (op.takes_memory_config or isinstance(op, tt.FromTorchOp)):
-        return []
-    if isinstance(op, tt.Conv2dOp):
-        return [tt.SHARDED[op.shard_layout], L1] if op.shard_layout else []
-    sharded = _SHARDED.intersection(map(chosen.get, op.operands))
-    if isinstance(op, tt.PoolOp) and not sharded:
-        return []
-    return [*sharded, L1] if len(sharded) == 1 else [L1]
-
-
-def _choose(groups: list[Group], spilled: set[SSAValue]) -> dict[SSAValue, tt.Memory]:
-    chosen: dict[SSAValue, tt.Memory] = {}
+def _place(groups: list[Group], spilled: set[SSAValue]) -> Placement:
+    """Give each group that is not spilled the best form of L1 that its op can write and its users can read."""
+    placement: Placement = {}
     for group in groups:
-        if group[0] not in spilled and (places := _writable(group[0].owner, chosen)):
+        if group[0] in spilled or (maker := producer(group[0], tt.TtOp)) is None:
+            continue
+        if writable := maker.writable_l1(_SHARDED.intersection(map(placement.get, maker.operands))):
             readable = set.intersection(*map(_readable, group))
-            if memory := next((place for place in places if place in readable), None):
-                chosen.update(dict.fromkeys(group, memory))
-    return chosen
+            if memory := next((memory for memory in writable if memory in readable), None):
+                placement.update(dict.fromkeys(group, memory))
+    return placement
 
 
-def _room(op: Operation, target: tt.Target) -> float:
+def _life(group: Group, memory: tt.Memory, liveness: Liveness, target: tt.Target) -> _Life:
+    first, *others = group
+    copies = [x for x in others if not (isinstance(x.owner, tt.TtOp) and x.owner.is_view)]
+    size = sum(tt.bytes_per_core(tt.spec_of(x)._replace(memory=memory), target) for x in (first, *copies))
+    return _Life(size, liveness.end(group))
+
+
+def _room(op: Operation, target: tt.Target, rejections: tt.Rejections) -> float:
     """How much of each core's L1 the tensors that are alive during the op may take."""
-    if not isinstance(op, tt.Conv2dOp):
+    if not isinstance(op, tt.TtOp):
         return _TENSOR_SHARE * target.l1
-    if not op.shard_layout:  # ttnn sizes its slices for all of L1.
+    if rejections and not rejections.config_for(op).shares_l1:
         return 0
-    own = convolution_bytes(op, ConvPlan(op.shard_layout, op.block_rows), target)
-    return min(_TENSOR_SHARE * target.l1, target.l1 - own)
+    return min(_TENSOR_SHARE * target.l1, target.l1 - op.own_l1_bytes(target))
 
 
-def _spill(function: FuncOp, groups: list[Group], target: tt.Target, steps: Counter[Attribute]) -> set[SSAValue]:
-    """One pass over the ops. Where too much is alive, what would hold most for longest goes to DRAM."""
-    chosen, ops = _choose(groups, set()), list(function.walk())
-    position = {op: index for index, op in enumerate(ops)}
-    born: dict[object, dict[SSAValue, tuple[int, int]]] = defaultdict(dict)  # With their sizes and their last uses.
-    for group in filter(lambda group: group[0] in chosen, groups):
-        own = [x for x in group if x is group[0] or not (isinstance(x.owner, tt.TtOp) and x.owner.is_view)]
-        size = sum(bytes_per_core(tt.spec_of(x)._replace(memory=chosen[x]), target) for x in own)
-        last = max((position[use.operation] for x in group for use in x.uses), default=0)
-        born[group[0].owner][group[0]] = size, last
+def _spill(groups: list[Group], liveness: Liveness, target: tt.Target, rejections: tt.Rejections) -> set[SSAValue]:
+    """The groups that stay in DRAM. Wherever too much is alive, that is what would hold most of L1 for longest."""
+    placement = _place(groups, set())
+    made_by: dict[object, dict[SSAValue, _Life]] = defaultdict(dict)
+    for group in groups:
+        if memory := placement.get(group[0]):
+            made_by[group[0].owner][group[0]] = _life(group, memory, liveness, target)
 
-    alive: dict[SSAValue, tuple[int, int]] = {}
+    alive: dict[SSAValue, _Life] = {}
     spilled: set[SSAValue] = set()
-    for index, op in enumerate(ops):
-        alive = {value: life for value, life in alive.items() if life[1] >= index} | born.get(op, {})
-        room = 0 if steps[op.location] else _room(op, target)
-        while alive and sum(size for size, _ in alive.values()) > room:
-            worst = max(alive, key=lambda value: alive[value][0] * (alive[value][1] - index + 1))
+    for position, op in enumerate(liveness.ops):
+        alive = {value: life for value, life in alive.items() if life.end >= position} | made_by.get(op, {})
+        room = _room(op, target, rejections)
+        while alive and sum(life.size for life in alive.values()) > room:
+            worst = max(alive, key=lambda value: alive[value].size * (alive[value].end - position + 1))
             spilled.add(worst)
             del alive[worst]
     return spilled
 
 
-def _place(op: tt.TtOp, memory: tt.Memory) -> None:
-    if isinstance(op, tt.FromTorchOp):
-        op.set_literals(memory=memory)
-    elif op.takes_memory_config:
-        # ttnn shards a result when it is told nothing. Otherwise, say only what differs from the default.
-        operands = {tt.spec_of(value).memory for _, value in op.tensors()} - {tt.Memory.HOST}
-        is_default = memory in _SHARDED or (operands == {memory} and not isinstance(op, tt.Conv2dOp))
-        op.set_literals(memory_config=None if is_default else memory)
+def _move(op: tt.TtOp, memory: tt.Memory) -> None:
+    op.place_results(memory)
     for result in op.results:
         if (spec := tt.spec_of(result)).memory != memory:
             Rewriter.replace_value_with_new_type(result, tt.TensorType(spec._replace(memory=memory)))
@@ -130,13 +121,15 @@ class PlanMemory(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (function := functions(op).get(FORWARD)) is None:
             return
-        groups = _groups(function)
-        spilled = _spill(function, groups, tt.target_of(op), steps_down(op))
-        chosen = _choose(groups, spilled)
-        for call in list(function.walk()):  # The results of one op lie together.
-            if len(call.results) > 1 and len(set(map(chosen.get, call.results))) > 1:
+        liveness = Liveness(function)
+        groups = _groups(liveness.ops)
+        spilled = _spill(groups, liveness, tt.target_of(op), tt.Rejections(op))
+        placement = _place(groups, spilled)
+        for call in liveness.ops:  # The results of one op lie together.
+            if len(set(map(placement.get, call.results))) > 1:
                 spilled.update(call.results)
-        chosen = dict.fromkeys((value for group in groups for value in group), DRAM) | _choose(groups, spilled)
-        for call in list(function.walk()):
-            if isinstance(call, tt.TtOp) and call.results and call.results[0] in chosen:
-                _place(call, chosen[call.results[0]])
+        in_dram = dict.fromkeys((value for group in groups for value in group), tt.Memory.DRAM)
+        memories = in_dram | _place(groups, spilled)
+        for call in liveness.ops:
+            if isinstance(call, tt.TtOp) and call.results and call.results[0] in memories:
+                _move(call, memories[call.results[0]])

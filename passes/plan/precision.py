@@ -20,16 +20,17 @@ def _constant_upload(value: SSAValue) -> tt.FromTorchOp | None:
     return upload if upload and upload.dtype == tt.DType.BF16 and is_host_constant(upload.input) else None
 
 
-@rules.on(tt.LinearOp, tt.MatmulOp)
-def product(b: Builder, op: tt.TtOp) -> SSAValue | None:
-    name = "weight" if isinstance(op, tt.LinearOp) else "rhs"
-    upload = _constant_upload(op.argument(name))
-    return b.copy(op, **{name: b.copy(upload, dtype=tt.DType.BF8).result}).result if upload else None
+@rules.on(tt.ProductOp)
+def product(b: Builder, op: tt.ProductOp) -> SSAValue | None:
+    _, (needs, weight), *_ = op.tensors()
+    if (upload := _constant_upload(weight)) is None:
+        return None
+    return b.copy(op, **{needs.name: b.copy(upload, dtype=tt.DType.BF8).result}).result
 
 
 @rules.on(tt.Conv2dOp)
 def convolution(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
-    """They are converted once they are prepared."""
+    """A convolution's weights are converted only once they are prepared."""
     if op.weights_dtype or not _constant_upload(op.weight_tensor):
         return None
     return b.copy(op, weights_dtype=tt.DType.BF8).result

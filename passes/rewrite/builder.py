@@ -11,7 +11,16 @@ from xdsl.ir import Operation, SSAValue
 from ttc.dialects import aten, tt
 from ttc.dialects.aten import AtenOp
 from ttc.dialects.literal import Symbol
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, rank_of, shape_of, torch_type, with_size
+from ttc.dialects.tensors import (
+    TORCH_DTYPES,
+    Shape,
+    dtype_of,
+    inverse_permutation,
+    rank_of,
+    shape_of,
+    torch_type,
+    with_size,
+)
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -24,9 +33,7 @@ def torch_dtype(dtype: str) -> Symbol:
     return Symbol(f"torch.{TORCH_DTYPES[dtype]}")
 
 
-def inverse(dims: Sequence[int]) -> list[int]:
-    """The permutation that undoes `dims`."""
-    return sorted(range(len(dims)), key=dims.__getitem__)
+inverse = inverse_permutation
 
 
 class Builder:
@@ -45,7 +52,7 @@ class Builder:
         return op
 
     def take(self) -> list[Operation]:
-        """The ops so far, for the caller to insert."""
+        """Hand over the ops built so far, for the caller to insert."""
         taken, self.ops = self.ops, []
         return taken
 
@@ -60,7 +67,7 @@ class Builder:
         return self.op(kind, *args, **kwargs).result
 
     def copy(self, op: tt.TtOp, **changes: Any) -> tt.TtOp:
-        """`op` again, with other arguments."""
+        """Add an op like `op`, with some arguments changed. It keeps the location and the identity of `op`."""
         new = self.op(type(op), **{**op.arguments, **changes})
         new.attributes, new.location = dict(op.attributes), op.location
         return new

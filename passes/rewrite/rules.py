@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, PatternRewriteWalker, RewritePattern
+from xdsl.traits import HasCanonicalizationPatternsTrait
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ttc.dialects import tt
 from ttc.dialects.call import CallOp, producer
-from ttc.dialects.text import describe
+from ttc.dialects.text import TtcContext, describe
 from ttc.errors import TtcError
 from ttc.passes.rewrite.builder import Builder
 
@@ -24,21 +26,41 @@ Op = TypeVar("Op", bound=Operation)
 # A rule gives the values that replace its op's results, or None if it does not apply.
 Replacement = SSAValue | Sequence[SSAValue | None] | None
 Rule = Callable[[Builder, Any], Replacement]
+PatternsOf = Callable[[type[Operation]], Sequence[RewritePattern]]
 
 REWRITES_PER_OP = 100  # More than this means that two rules undo each other.
 
 
+class ListeningContext(TtcContext):
+    """A context whose listener hears of each rewrite that a rule or a pattern makes."""
+
+    def __init__(self, listener: PatternRewriterListener) -> None:
+        super().__init__()
+        self.listener = listener
+
+
 def private_producer(value: Any, kind: type[Op], user: Operation) -> Op | None:
-    """The same, if only `user` needs the value, and merging the two takes no work into a loop."""
+    """The op of that kind that gives `value`, if only `user` needs it and merging the two takes no work into a loop."""
     op = producer(value, kind)
     return op if op and op.parent is user.parent and all(use.operation is user for use in value.uses) else None
 
 
-class Rules:
-    """A set of rules, looked up by the class of the op."""
+@cache
+def canonicalization_patterns(kind: type[Operation]) -> list[RewritePattern]:
+    traits = kind.get_traits_of_type(HasCanonicalizationPatternsTrait)  # type: ignore[type-abstract]
+    return [pattern for trait in traits for pattern in trait.get_patterns(kind)]
 
-    def __init__(self) -> None:
-        self._rules: list[tuple[tuple[type[Operation], ...], Rule]] = []
+
+@cache
+def folds(kind: type[Operation]) -> list[RewritePattern]:
+    return [pattern for pattern in canonicalization_patterns(kind) if isinstance(pattern, tt.Fold)]
+
+
+class Rules:
+    """A set of rules, looked up by the class of the op. It starts with the rules of the sets that it is given."""
+
+    def __init__(self, *included: Rules) -> None:
+        self._rules: list[tuple[tuple[type[Operation], ...], Rule]] = [x for rules in included for x in rules._rules]
         self._by_class: dict[type[Operation], list[Rule]] = {}
 
     def on(self, *kinds: type[Operation]) -> Callable[[Rule], Rule]:
@@ -59,38 +81,51 @@ class Rules:
 
 
 @dataclass
-class _Pattern(RewritePattern):
+class _Driver(RewritePattern):
+    """Erases an op if it is dead, and else tries the op's own patterns and then the rule."""
+
     rule: Rule
+    patterns_of: PatternsOf
     target: tt.Target
     budget: int
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not isinstance(op, CallOp):
-            return
-        if is_trivially_dead(op):
+        if not any(result.first_use for result in op.results) and is_trivially_dead(op):
             rewriter.erase(op)
             return
-        b = Builder(op, self.target)
         try:
-            replacement = self.rule(b, op)
+            self._rewrite(op, rewriter)
         except TtcError:
             raise
         except Exception as error:
             raise TtcError(f"{describe(op)}: cannot be compiled with these arguments: {error}") from error
-        if replacement is None:
-            b.discard()
+        if rewriter.has_done_action:
+            self.budget -= 1
+            if self.budget < 0:
+                raise TtcError(f"{describe(op)}: rewriting does not end. This is a fault in ttc; please report it.")
+
+    def _rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        for pattern in self.patterns_of(type(op)):
+            pattern.match_and_rewrite(op, rewriter)
+            if rewriter.has_done_action:
+                return
+        if not isinstance(op, CallOp):
             return
-        self.budget -= 1
-        if self.budget < 0:
-            raise TtcError(f"{describe(op)}: rewriting does not end. This is a fault in ttc; please report it.")
-        rewriter.replace(op, b.ops, [replacement] if isinstance(replacement, SSAValue) else replacement)
+        b = Builder(op, self.target)
+        if (replacement := self.rule(b, op)) is None:
+            b.discard()
+        else:
+            rewriter.replace(op, b.ops, [replacement] if isinstance(replacement, SSAValue) else replacement)
 
 
-def rewrite(module: ModuleOp, rule: Rule, *, repeat: bool = True) -> None:
+def rewrite(
+    ctx: Context, module: ModuleOp, rule: Rule, *, patterns_of: PatternsOf = lambda _: (), repeat: bool = True
+) -> None:
     """Apply `rule` to each op in order, erasing the dead ones. With `repeat`, go on until nothing changes."""
-    pattern = _Pattern(rule, tt.target_of(module), REWRITES_PER_OP * sum(1 for _ in module.walk()))
+    driver = _Driver(rule, patterns_of, tt.target_of(module), REWRITES_PER_OP * sum(1 for _ in module.walk()))
+    listener = ctx.listener if isinstance(ctx, ListeningContext) else PatternRewriterListener()
     try:
-        PatternRewriteWalker(pattern, apply_recursively=repeat).rewrite_module(module)
+        PatternRewriteWalker(driver, apply_recursively=repeat, listener=listener).rewrite_module(module)
     except TtcError as error:
         error.__notes__ = []  # xDSL attaches the whole module.
         raise
@@ -98,9 +133,9 @@ def rewrite(module: ModuleOp, rule: Rule, *, repeat: bool = True) -> None:
 
 @dataclass(frozen=True)
 class RulePass(ModulePass):
-    """A pass that applies its rules until none matches."""
+    """A pass that applies its rules, and the ops' own folds, until none matches."""
 
     rules: ClassVar[Rules]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, self.rules)
+        rewrite(ctx, op, self.rules, patterns_of=folds)

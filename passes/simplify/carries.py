@@ -18,24 +18,23 @@ from xdsl.rewriter import Rewriter
 
 from ttc.dialects import control, tt
 from ttc.dialects.control import Channel, ControlOp, terminator
-from ttc.passes.rewrite.builder import Builder, inverse
+from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.edges import feed, receive
 
-# A cast is missing, because the first value of the carry may not survive it.
-_REVERSIBLE = (tt.ReshapeOp, tt.PermuteOp, tt.ToLayoutOp, tt.ToMemoryOp)
+
+def _reversible(op: object) -> tt.TtOp | None:
+    """`op`, if it is a conversion that can be undone. A cast is none: a carry's first value may not survive it."""
+    return op if isinstance(op, tt.TtOp) and op.inverse_arguments() is not None else None
 
 
 def _undo(b: Builder, conversion: tt.TtOp, value: SSAValue) -> SSAValue:
-    if isinstance(conversion, tt.PermuteOp):
-        return b.permute(value, inverse(conversion.dims))
-    shape, _, layout, memory, _ = tt.spec_of(conversion.operands[0])
-    return b.to_memory(b.to_layout(b.reshape(value, shape), layout), memory)
+    return b.copy(conversion, input=value, **conversion.inverse_arguments() or {}).result
 
 
 def _converts_an_argument(value: SSAValue) -> bool:
-    """Such a conversion would go round the loop for ever."""
-    while isinstance(value.owner, _REVERSIBLE):
-        value = value.owner.operands[0]
+    """Whether only conversions lie between a block's argument and `value`. Those would go round the loop for ever."""
+    while conversion := _reversible(value.owner):
+        value = conversion.operands[0]
     return isinstance(value, BlockArgument)
 
 
@@ -46,19 +45,16 @@ def _last_conversion(op: ControlOp, channel: Channel) -> tt.TtOp | None:
         if yielder is op:
             continue
         value = yielder.operands[index]
-        if not isinstance(value.owner, _REVERSIBLE) or not value.has_one_use() or _converts_an_argument(value):
+        if not (conversion := _reversible(value.owner)) or not value.has_one_use() or _converts_an_argument(value):
             return None
-        found.append(value.owner)
-    first = found[0]
-    if any(
-        (x.name, x.properties, x.operand_types) != (first.name, first.properties, first.operand_types) for x in found
-    ):
+        found.append(conversion)
+    if len({(x.name, *x.properties.items(), x.operand_types) for x in found}) > 1:
         return None
     if isinstance(op, control.WhileOp):  # The test would need a conversion of its own.
         tested, carried, _ = channel.receivers
-        if tested.uses and not all(isinstance(use.operation, _REVERSIBLE) for use in carried.uses):
+        if tested.uses and not all(_reversible(use.operation) for use in carried.uses):
             return None
-    return first
+    return found[0]
 
 
 def _move_conversion(op: ControlOp, channel: Channel, target: tt.Target) -> bool:
@@ -70,14 +66,14 @@ def _move_conversion(op: ControlOp, channel: Channel, target: tt.Target) -> bool
     for yielder, index in channel.feeds:
         if yielder is op:
             feed(b, (op, index), partial(_undo, b, conversion))
-        elif isinstance(moved := yielder.operands[index].owner, tt.TtOp):
+        elif moved := _reversible(yielder.operands[index].owner):
             yielder.operands[index] = moved.operands[0]
             Rewriter.erase_op(moved)
     return True
 
 
 def _drop_idle_carries(loop: control.LoopOp) -> control.LoopOp:
-    """Those that never change, and those that nothing reads."""
+    """Drop the carries that never change, and those that nothing reads. Gives the loop that is left."""
     yielder, idle = terminator(loop.body), set()
     for index, (_, receivers) in enumerate(loop.channels()):
         if yielder.operands[index] in (loop.body.args[index], loop.carries[index]):

@@ -18,11 +18,8 @@ from ttc.dialects.tensors import rank_of, shape_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.images import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, from_rows, to_rows
 from ttc.passes.rewrite.rules import RulePass, Rules
-from ttc.passes.simplify.canonicalize import merge_permutes, skip_earlier_twin
 
 rules = Rules()
-rules.on(tt.PermuteOp)(merge_permutes)
-rules.on(tt.ReshapeOp)(skip_earlier_twin)
 
 
 def _is_channels_last(value: SSAValue) -> bool:

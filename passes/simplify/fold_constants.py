@@ -17,7 +17,7 @@ from ttc.passes.rewrite.rules import RulePass, Rules
 
 rules = Rules()
 
-_ATEN_TWINS: dict[type[tt.TtOp], str] = {
+_ATEN_OVERLOADS: dict[type[tt.TtOp], str] = {
     tt.ReshapeOp: "reshape",
     tt.PermuteOp: "permute",
     tt.ConcatOp: "cat",
@@ -40,17 +40,18 @@ def _on_host(b: Builder, value: Any) -> Any:
 
 
 def _upload(b: Builder, host: SSAValue, like: SSAValue) -> SSAValue:
-    return b(tt.FromTorchOp, host, *tt.spec_of(like)[:4])
+    spec = tt.spec_of(like)
+    return b(tt.FromTorchOp, host, spec.shape, spec.dtype, spec.layout, spec.memory)
 
 
-@rules.on(*_ATEN_TWINS)
+@rules.on(*_ATEN_OVERLOADS)
 def compute_on_host(b: Builder, op: tt.TtOp) -> SSAValue | None:
     if not all(map(is_constant, op.operands)) or (isinstance(op, tt.ArithmeticOp) and op.all_activations):
         return None
     positional = [op.argument(name) for name, parameter in op.parameters.items() if not parameter.keyword]
     args = map_leaves(lambda leaf: _on_host(b, leaf), positional)
     dtype = HOST_DTYPES[dtype_of(op.result)]
-    return _upload(b, b.once(_ATEN_TWINS[type(op)], shape_of(op.result), dtype, *args), op.result)
+    return _upload(b, b.once(_ATEN_OVERLOADS[type(op)], shape_of(op.result), dtype, *args), op.result)
 
 
 @rules.on(tt.TypecastOp)

@@ -19,11 +19,10 @@ from ttc.dialects import aten, control, tt
 from ttc.dialects.call import CallOp
 from ttc.dialects.control import ControlOp, LoopOp
 from ttc.dialects.effects import is_idempotent
-from ttc.dialects.literal import LiteralAttr
 
 
 def _is_repeatable(block: Block) -> bool:
-    """Whether running it again would change nothing."""
+    """Whether running the block once more would change nothing."""
     return all(is_side_effect_free(op) for op in block.walk() if isinstance(op, aten.AtenOp))
 
 
@@ -36,19 +35,19 @@ def _defined_in(op: Operation) -> set[SSAValue]:
     return {value for block in blocks for value in (*block.args, *(x for inner in block.ops for x in inner.results))}
 
 
-def _take_invariants(block: Block, varying: set[SSAValue], *, risky: bool) -> list[CallOp]:
-    """Detach the ops that use nothing `varying`. With `risky`, also those that may fail."""
+def _take_invariants(block: Block, varying: set[SSAValue], *, surely_runs: bool) -> list[CallOp]:
+    """Detach the ops that use nothing `varying`. Those that may fail are taken only if the block `surely_runs`."""
     taken: list[CallOp] = []
     for op in list(block.ops):
         if not isinstance(op, CallOp):
             continue
         used = {value for inner in op.walk() for value in inner.operands} - _defined_in(op)
-        if varying.isdisjoint(used) and _can_move(op) and (risky or is_speculatable(op)):
+        if varying.isdisjoint(used) and _can_move(op) and (surely_runs or is_speculatable(op)):
             op.detach()
             taken.append(op)
             varying.difference_update(op.results)
         elif isinstance(op, ControlOp):
-            taken += (found for inner in op.blocks for found in _take_invariants(inner, varying, risky=False))
+            taken += (found for inner in op.blocks for found in _take_invariants(inner, varying, surely_runs=False))
     return taken
 
 
@@ -63,7 +62,7 @@ def _guard(loop: control.WhileOp) -> None:
     for old, new in zip(loop.results, guard.results, strict=True):
         old.replace_all_uses_with(new)
     loop.detach()
-    loop.properties["entered"] = LiteralAttr(True)
+    loop.set_literals(entered=True)
     guard.add_region(Region(Block([loop, guard.yielding(loop.results)])))
     guard.add_region(Region(Block([guard.yielding(loop.carries)])))
 
@@ -71,10 +70,10 @@ def _guard(loop: control.WhileOp) -> None:
 def _hoist(loop: LoopOp) -> None:
     varying = _defined_in(loop)
     if not isinstance(loop, control.WhileOp):
-        Rewriter.insert_op(_take_invariants(loop.body, varying, risky=True), InsertPoint.before(loop))
+        Rewriter.insert_op(_take_invariants(loop.body, varying, surely_runs=True), InsertPoint.before(loop))
         return
-    Rewriter.insert_op(_take_invariants(loop.test, varying, risky=True), InsertPoint.before(loop))
-    invariants = _take_invariants(loop.body, varying, risky=loop.entered or _is_repeatable(loop.test))
+    Rewriter.insert_op(_take_invariants(loop.test, varying, surely_runs=True), InsertPoint.before(loop))
+    invariants = _take_invariants(loop.body, varying, surely_runs=loop.entered or _is_repeatable(loop.test))
     if not loop.entered and not all(map(is_speculatable, invariants)):
         _guard(loop)
     Rewriter.insert_op(invariants, InsertPoint.before(loop))
@@ -88,5 +87,5 @@ class HoistInvariants(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in list(op.walk(region_first=True)):
-            if isinstance(loop, tt.WhileOp | tt.ScanOp | tt.MapOp):
+            if isinstance(loop, LoopOp) and loop.terminator is tt.YieldOp:
                 _hoist(loop)

@@ -13,23 +13,18 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, inverse_permutation, rank_of, shape_of
 from ttc.passes.analysis.constants import is_constant
-from ttc.passes.rewrite.builder import Builder, inverse
+from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
-from ttc.passes.simplify import canonicalize
 
 rules = Rules()
-rules.on(tt.ReshapeOp)(canonicalize.drop_identity)
-rules.on(tt.ReshapeOp)(canonicalize.skip_earlier_twin)
-rules.on(tt.PermuteOp)(canonicalize.merge_permutes)
-rules.on(tt.PermuteOp)(canonicalize.permute_of_ones_is_reshape)
 
 _MORE_PADDING = 1.5  # How many more tiles an op may work on, to save a move.
 
 
 def _movable(value: SSAValue, user: tt.TtOp) -> tt.TtOp | None:
-    """The permute or reshape that only `user` needs. An upload reshapes for free."""
+    """The permute or reshape that gives `value`, if it can go behind `user`. One of an upload is free anyway."""
     move = private_producer(value, tt.PermuteOp, user) or private_producer(value, tt.ReshapeOp, user)
     if move is None or is_constant(move.input) or (move.may_view and producer(move.input, tt.FromTorchOp)):
         return None
@@ -43,21 +38,26 @@ def _keeps_rows(move: tt.TtOp) -> bool:
     return shape_of(move.operands[0])[-1:] == shape_of(move.result)[-1:]
 
 
-def _redo(b: Builder, move: tt.TtOp, value: SSAValue, shape: Shape) -> SSAValue:
+def _move_again(b: Builder, move: tt.TtOp, value: SSAValue, shape: Shape) -> SSAValue:
     return b.permute(value, move.dims) if isinstance(move, tt.PermuteOp) else b.reshape(value, shape)
+
+
+def _are_alike(first: tt.TtOp, second: tt.TtOp) -> bool:
+    same_source = shape_of(first.operands[0]) == shape_of(second.operands[0])
+    return same_source and (first.name, first.properties) == (second.name, second.properties)
 
 
 def _unmoved(b: Builder, value: SSAValue, move: tt.TtOp, user: tt.TtOp) -> SSAValue | None:
     """Another operand of an elementwise op as it would be before `move`, if that costs nothing."""
-    twin, shape, source = _movable(value, user), shape_of(value), shape_of(move.operands[0])
-    if twin and (twin.name, twin.properties, shape_of(twin.operands[0])) == (move.name, move.properties, source):
-        return twin.operands[0]
+    other, shape, source = _movable(value, user), shape_of(value), shape_of(move.operands[0])
+    if other and _are_alike(other, move):
+        return other.operands[0]
     if math.prod(shape[:-1]) == 1 and (math.prod(shape) == 1 or _keeps_rows(move)):
         return b.reshape(value, shape[-1:] if source else ())
     if not is_constant(value):
         return None
     if isinstance(move, tt.PermuteOp):
-        return b.permute(b.with_rank(value, len(source)), inverse(move.dims))
+        return b.permute(b.with_rank(value, len(source)), inverse_permutation(move.dims))
     return b.reshape(value, source) if shape == shape_of(move.result) else None
 
 
@@ -74,15 +74,16 @@ def past_elementwise(b: Builder, op: tt.TtOp) -> SSAValue | None:
     def unmoved(leaf: Any) -> Any:
         return before[leaf] if isinstance(leaf, SSAValue) else leaf
 
-    return _redo(b, move, b.copy(op, **{k: map_leaves(unmoved, v) for k, v in op.arguments.items()}).result, shape)
+    arguments = {name: map_leaves(unmoved, given) for name, given in op.arguments.items()}
+    return _move_again(b, move, b.copy(op, **arguments).result, shape)
 
 
 @rules.on(tt.LinearOp, tt.NormOp)
-def past_work_on_rows(b: Builder, op: tt.TtOp) -> SSAValue | None:
+def past_work_on_rows(b: Builder, op: tt.LinearOp | tt.NormOp) -> SSAValue | None:
     move = _movable(op.operands[0], op)
-    if move is None or not _keeps_rows(move) or op.arguments.get("residual_input_tensor"):
+    if move is None or not _keeps_rows(move) or (isinstance(op, tt.NormOp) and op.residual_input_tensor):
         return None
-    return _redo(b, move, b.copy(op, input=move.operands[0]).result, shape_of(op.result))
+    return _move_again(b, move, b.copy(op, input=move.operands[0]).result, shape_of(op.result))
 
 
 @rules.on(tt.LinearOp)
@@ -96,7 +97,7 @@ def into_the_weight(b: Builder, op: tt.LinearOp) -> SSAValue | None:
     first = next((dim for dim in range(len(shape)) if math.prod(shape[dim:]) == size), None)
     if first is None or permute.dims[:first] != tuple(range(first)):
         return None
-    order = (*inverse([dim - first for dim in permute.dims[first:]]), len(shape) - first)
+    order = (*inverse_permutation([dim - first for dim in permute.dims[first:]]), len(shape) - first)
     weight = b.reshape(b.permute(b.reshape(op.weight, (*shape[first:], columns)), order), (size, columns))
     return b.copy(op, input=b.reshape(permute.input, shape_of(op.input)), weight=weight).result
 
@@ -107,7 +108,8 @@ def _runs(shape: Shape, cuts: set[int]) -> list[list[int]]:
     for dim, product in enumerate(accumulate(shape, mul)):
         if shape[dim] > 1:
             runs[-1].append(dim)
-            runs += [[]] if product in cuts else []
+            if product in cuts:
+                runs.append([])
     return runs[:-1]
 
 

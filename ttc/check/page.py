@@ -16,8 +16,9 @@ from ttc.check.findings import Findings
 from ttc.check.summary import rows, short_path
 from ttc.dialects.origin import Origin
 from ttc.dialects.text import parse
-from ttc.driver.report import in_units, memory_use
+from ttc.driver.report import in_units
 from ttc.errors import printable
+from ttc.passes.analysis.memory_use import memory_use
 
 _FREES = re.compile(r"del |tt\.deallocate")
 

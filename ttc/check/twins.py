@@ -6,17 +6,18 @@ the ops that only rearrange or convert. What is left without one is a step insid
 
 from __future__ import annotations
 
-import unittest.mock
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriterListener
 
 from ttc.dialects import aten, tt
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
-from ttc.dialects.text import TtcContext
 from ttc.passes.pipeline import AtenToTtnn
+from ttc.passes.rewrite.rules import ListeningContext
 
 _KEEP_THE_ORDER = (tt.ReshapeOp, tt.ToLayoutOp, tt.ToMemoryOp, tt.ToTorchOp, tt.TypecastOp)
 
@@ -39,18 +40,21 @@ def _of_operand(op: Operation, twin: Twin) -> Twin | None:
 
 
 def lower_with_twins(module: ModuleOp, pipeline: AtenToTtnn) -> tuple[ModuleOp, dict[SSAValue, Twin]]:
-    legal, replace = module.clone(), SSAValue.replace_all_uses_with
-    pairs = (pair for pair in zip(legal.walk(), module.walk(), strict=True) if isinstance(pair[0], aten.AtenOp))
-    twins: dict[SSAValue, Twin] = {x: Twin(y) for a, b in pairs for x, y in zip(a.results, b.results, strict=True)}
+    legal = module.clone()
+    # By op and index, since a result is made anew when the memory plan changes its type.
+    found: dict[tuple[Operation, int], Twin] = {}
+    for copy, original in zip(legal.walk(), module.walk(), strict=True):
+        if isinstance(original, aten.AtenOp):
+            found |= {(copy, result.index): Twin(result) for result in original.results}
 
-    def hand_on(old: SSAValue, new: SSAValue) -> None:
-        replace(old, new)
-        twin = twins.get(old)
-        while twin and new not in twins and isinstance(new, OpResult):
-            twins[new] = twin
-            if twin := _of_operand(new.op, twin):
-                new = new.op.operands[0]
+    def hand_on(op: Operation, replacements: Sequence[SSAValue | None]) -> None:
+        for index, new in enumerate(replacements):
+            twin = found.get((op, index))
+            # The results of a loop or a branch are left out, since a pass may rearrange them in place.
+            while twin and isinstance(new, OpResult) and not new.op.regions and (new.op, new.index) not in found:
+                found[new.op, new.index] = twin
+                if twin := _of_operand(new.op, twin):
+                    new = new.op.operands[0]
 
-    with unittest.mock.patch.object(SSAValue, "replace_all_uses_with", hand_on):
-        pipeline.apply(TtcContext(), legal)
-    return legal, twins
+    pipeline.apply(ListeningContext(PatternRewriterListener(operation_replacement_handler=[hand_on])), legal)
+    return legal, {op.results[index]: twin for (op, index), twin in found.items()}

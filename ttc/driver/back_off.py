@@ -1,4 +1,4 @@
-"""Finds a plan that ttnn accepts: runs the passes, tries the result, and is more modest wherever it fails."""
+"""Finds a plan that ttnn accepts: runs the passes, tries the result, and backs off wherever it fails."""
 
 from __future__ import annotations
 
@@ -10,34 +10,35 @@ from itertools import count
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation
 
 from ttc.dialects import aten, tt
-from ttc.dialects.module import step_down, steps_down
-from ttc.dialects.origin import Origin
+from ttc.dialects.origin import Origin, identity_of
 from ttc.dialects.text import TtcContext, to_text
 from ttc.driver.options import Options
 from ttc.driver.report import in_units, make_report
 from ttc.driver.trial import try_out
 from ttc.errors import TtcError, printable
-from ttc.passes.plan.convolutions import MOST_PLANS
+from ttc.passes.aten.identify import IdentifyOps
 from ttc.progress import stage
 from ttc.runtime.devices import Device
 
 log = logging.getLogger("ttc")
 
 
-def _relent(module: ModuleOp, failed: Operation, reason: str) -> None:
-    """After the most modest plan comes PyTorch."""
-    log.info("ttc: %s: %s; trying another plan", Origin.of(failed), reason)
-    if steps_down(module)[failed.location] < (MOST_PLANS if isinstance(failed, tt.ConvGeometry) else 1):
-        step_down(module, failed.location)
-        return
-    sources = [op for op in module.walk() if isinstance(op, aten.AtenOp) and op.location == failed.location]
-    if all(op.fallback_reason for op in sources):
-        raise TtcError(f"{Origin.of(failed)}: {reason}")
-    for op in sources:
-        op.attributes[aten.FALLBACK] = StringAttr(reason)
+def _back_off(module: ModuleOp, failures: dict[tt.TtOp, str]) -> None:
+    """Note in the aten module the config with which each op failed. With none left, its aten op falls back."""
+    rejections = tt.Rejections(module)
+    tried = {op: rejections.config_for(op) for op in failures}
+    for op, config in tried.items():
+        log.info("ttc: %s: %s; trying another plan", Origin.of(op), failures[op])
+        rejections.add(op, config)
+    lowered = {identity_of(op): op for op in module.walk() if isinstance(op, aten.AtenOp) and not op.fallback_reason}
+    for op, reason in failures.items():
+        if rejections.remaining(op):
+            continue
+        if (source := lowered.get(identity_of(op))) is None:
+            raise TtcError(f"{Origin.of(op)}: {reason}")
+        source.attributes.setdefault(aten.FALLBACK, StringAttr(reason))
 
 
 def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
@@ -53,7 +54,7 @@ def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
 
 
 def _dumper(parent: str | os.PathLike[str], module: ModuleOp) -> Callable[[str, ModuleOp], None]:
-    """Each run of the pipeline gets the next free number as its folder."""
+    """A function that writes the IR after a pass. Each run of the pipeline gets the next free number as its folder."""
     steps = count()
 
     def dump(name: str, module: ModuleOp) -> None:
@@ -71,16 +72,18 @@ def _dumper(parent: str | os.PathLike[str], module: ModuleOp) -> Callable[[str, 
     return dump
 
 
-def fit(module: ModuleOp, options: Options, device: Device) -> ModuleOp:
+def lower_until_accepted(module: ModuleOp, options: Options, device: Device) -> ModuleOp:
     """The legal form of an aten module. What the trials teach is noted in `module`, for the passes to repeat."""
+    IdentifyOps().apply(TtcContext(), module)
     while True:
         legal = module.clone()
-        dump = [] if options.dump_ir is None else [_dumper(options.dump_ir, module)]
-        options.pipeline.apply(TtcContext(), legal, *dump)
+        if options.dump_ir is None:
+            options.pipeline.apply(TtcContext(), legal)
+        else:
+            options.pipeline.apply(TtcContext(), legal, _dumper(options.dump_ir, module))
         _require_room(legal, options, device)
         with stage("trying the plan on the device"):
             failures = try_out(legal, device)
         if not failures:
             return legal
-        for op in {op.location: op for op in reversed(failures)}.values():
-            _relent(module, op, failures[op])
+        _back_off(module, failures)

@@ -17,7 +17,7 @@ from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import tt
 from ttc.dialects.module import FORWARD, functions
 from ttc.dialects.text import to_text
-from ttc.driver.back_off import fit
+from ttc.driver.back_off import lower_until_accepted
 from ttc.driver.cache import Compiled, cached, key_of
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -36,7 +36,7 @@ def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
     with stage("compiling"):
         module = imported.clone()
         keep_on_host(module, options.keep_on_host)
-        legal = fit(module, options, device)
+        legal = lower_until_accepted(module, options, device)
         forward = functions(legal)[FORWARD]
         inputs = [str(x.type) if tt.is_ttnn(x) else None for x in forward.args]
         results = list(map(str, forward.function_type.outputs))
@@ -57,7 +57,7 @@ _builds: WeakValueDictionary[tuple[str, Device, object], _Build] = WeakValueDict
 def build(imported: Imported, options: Options, device: Device) -> _Build:
     module, l1_in_use = imported.module, device.l1_in_use()
     tt.set_target(module, replace(device.target, dram=min(device.target.dram, options.dram or device.target.dram)))
-    key = key_of(to_text(module), options.pipeline.passes(), options.keep_on_host, device.kind, l1_in_use)
+    key = key_of(to_text(module), options.pipeline, options.keep_on_host, device.kind, l1_in_use)
     if (found := _builds.get((key, device, options.dump_ir))) is None:
         compile = partial(_compile, module, options, device)
         compiled = cached(key, compile) if options.dump_ir is None else compile()

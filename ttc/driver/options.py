@@ -18,6 +18,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "fallback": ("warn", "error"),
     "opt_level": OPT_LEVELS,
     "trace": (False, True),
+    "check_stages": (False, True),
 }
 
 
@@ -33,10 +34,11 @@ class Options:
     dram: int | None = None
     keep_on_host: tuple[str, ...] = ()
     dump_ir: str | os.PathLike[str] | None = None
+    check_stages: bool = False
 
     @property
     def pipeline(self) -> AtenToTtnn:
-        return AtenToTtnn(None, self.precision, self.opt_level, self.trace)
+        return AtenToTtnn(None, self.precision, self.opt_level, self.trace, self.check_stages)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -48,12 +50,11 @@ class Options:
             if choices and not any(type(value) is type(choice) and value == choice for choice in choices):
                 valid = ", ".join(repr(choice) for choice in choices if choice is not None)
                 raise OptionError(f"ttc does not support {name}={value!r}; the valid values are {valid}")
-        for name in ("chips", "dram"):
-            if (
-                name in given
-                and not (type(count := given[name]) is int and count > 0)
-                and (name, count) != ("dram", None)
-            ):
+        counts = {"chips": given.get("chips", 1)}
+        if given.get("dram") is not None:
+            counts["dram"] = given["dram"]
+        for name, count in counts.items():
+            if type(count) is not int or count <= 0:
                 raise OptionError(f"{name} must be a whole number above zero, not {count!r}")
         if not isinstance(folder := given.get("dump_ir"), str | os.PathLike | None):
             raise OptionError(f"dump_ir must be the path of a folder, not {folder!r}")

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
-from ttc.dialects.module import FORWARD, PREPARE, functions, is_resident
+from ttc.dialects.module import FORWARD, PREPARE, functions
 from ttc.dialects.origin import Origin
 from ttc.dialects.tensors import shape_of
-from ttc.dialects.tt.l1 import bytes_per_core
 from ttc.errors import printable
+from ttc.passes.analysis.memory_use import memory_use
 
 
 def in_units(size: float) -> str:
@@ -53,14 +52,15 @@ class Report:
 
     def __str__(self) -> str:
         calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
+        mesh = f", {self.chips} chips, each with" if self.chips > 1 else ""
         lines = [
-            f"device       {self.device} {self.target}" + f", {self.chips} chips, each with" * (self.chips > 1),
+            f"device       {self.device} {self.target}{mesh}",
             f"ttnn calls   {sum(self.ops.values())}: {calls}",
             f"memory       {in_units(self.weight_bytes)} of weights, {in_units(self.activation_bytes)} of activations",
         ]
-        lists = {"fallbacks": self.fallbacks, "to bfloat16": self.rounded} | (
-            {"split": self.split} if self.chips > 1 else {}
-        )
+        lists: dict[str, Sequence[object]] = {"fallbacks": self.fallbacks, "to bfloat16": self.rounded}
+        if self.chips > 1:
+            lists["split"] = self.split
         for title, entries in lists.items():
             lines += [f"{title:12} {len(entries) or 'none'}", *(f"  {entry}" for entry in entries)]
         return "\n".join(lines)
@@ -73,52 +73,7 @@ def _resident_bytes(value: SSAValue) -> int:
     return tt.spec_of(value).nbytes if tt.is_ttnn(value) else 0
 
 
-class Usage(NamedTuple):
-    """What the activations take while one op runs."""
-
-    op: Operation
-    total: int
-    dram: int
-    l1: int  # Of each core.
-
-
-def _own_bytes(value: SSAValue, target: tt.Target) -> Counter[str]:
-    spec, op = tt.spec_of(value), value.owner
-    if (isinstance(op, tt.TtOp) and op.is_view) or spec.memory == tt.Memory.HOST:
-        return Counter()
-    if spec.memory == tt.Memory.DRAM:
-        return Counter(total=spec.nbytes, dram=spec.nbytes)
-    return Counter(total=spec.nbytes, l1=bytes_per_core(spec, target))
-
-
-def _usage(block: Block, around: Counter[str], target: tt.Target) -> Iterator[Usage]:
-    """A loop's results are alive while it runs, as its carries. A view keeps its buffer alive."""
-    held, buffers = around.copy(), dict[SSAValue, SSAValue]()
-    names: Counter[SSAValue] = Counter()
-    for op in block.ops:
-        if isinstance(op, tt.DeallocateOp):
-            if buffer := buffers.pop(op.input, None):
-                names[buffer] -= 1
-                held.subtract({} if names[buffer] else _own_bytes(buffer, target))
-            continue
-        for result in filter(tt.is_ttnn, op.results):
-            is_view = isinstance(op, tt.TtOp) and op.is_view
-            buffers[result] = buffers.get(op.operands[0], result) if is_view else result
-            names[buffers[result]] += 1
-            held.update(_own_bytes(result, target))
-        yield Usage(op, held["total"], held["dram"], held["l1"])
-        for region in op.regions:
-            yield from _usage(region.block, held, target)
-
-
-def memory_use(module: ModuleOp) -> list[Usage]:
-    """For each op of @forward, by the plan: without ttnn's own scratch buffers."""
-    forward, target = functions(module)[FORWARD], tt.target_of(module)
-    given = (_own_bytes(x, target) for x in forward.args if tt.is_ttnn(x) and not is_resident(x))
-    return list(_usage(forward.body.block, sum(given, Counter()), target))
-
-
-def _split(upload: tt.FromTorchOp) -> str:
+def _describe_split(upload: tt.FromTorchOp) -> str:
     return f"{list(shape_of(upload.input))} into {list(upload.shape)}, for {Origin.of(upload)}"
 
 
@@ -134,6 +89,7 @@ def make_report(module: ModuleOp, device: str) -> Report:
     rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
     returned = found[PREPARE].body.block.last_op
     weight_bytes, usage = sum(map(_resident_bytes, returned.operands if returned else ())), memory_use(module)
+    split = (_describe_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)
     return Report(
         device=device,
         target=tt.target_of(module).name,
@@ -145,5 +101,5 @@ def make_report(module: ModuleOp, device: str) -> Report:
         dram_bytes=weight_bytes + max(x.dram for x in usage),
         l1_bytes=max(x.l1 for x in usage),
         chips=tt.target_of(module).chips,
-        split=tuple(dict.fromkeys(_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)),
+        split=tuple(dict.fromkeys(split)),
     )

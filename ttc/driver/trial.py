@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.control import terminator
@@ -36,7 +36,7 @@ class _Trial:
         exec(HELPERS["narrow"], self._names)
         self._values: dict[SSAValue, Any] = {}
         self._scratch: dict[Hashable, Any] = {}
-        self.failures: dict[Operation, str] = {}
+        self.failures: dict[tt.TtOp, str] = {}
         found = functions(module)
         residents = filter(is_resident, found[FORWARD].args)
         self._origins = dict[SSAValue, SSAValue](
@@ -102,6 +102,6 @@ class _Trial:
                     self.failures[op] = f"ttnn.{op.ttnn} fails: {gist(error)}"
 
 
-def try_out(module: ModuleOp, device: Device) -> dict[Operation, str]:
+def try_out(module: ModuleOp, device: Device) -> dict[tt.TtOp, str]:
     """The ops that fail, with ttnn's reasons."""
     return _Trial(module, device).failures if device.real else {}

@@ -14,22 +14,11 @@ from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.aten.numbers import FUNCTIONS
-from ttc.dialects.call import CallOp
+from ttc.dialects.call import CallOp, Parameter
 from ttc.dialects.literal import Symbol, map_leaves
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 
-TTNN_CONSTANTS: dict[str, str] = {
-    tt.DType.BF8: "ttnn.bfloat8_b",
-    tt.DType.BF16: "ttnn.bfloat16",
-    tt.DType.F32: "ttnn.float32",
-    tt.DType.I32: "ttnn.int32",
-    tt.DType.U32: "ttnn.uint32",
-    tt.Layout.TILE: "ttnn.TILE_LAYOUT",
-    tt.Layout.ROW_MAJOR: "ttnn.ROW_MAJOR_LAYOUT",
-    tt.Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG",
-    tt.Memory.L1: "ttnn.L1_MEMORY_CONFIG",
-}
-_NAMES_A_CONSTANT = ("dtype", "layout", "input_layout", "output_layout")
+TTNN_CONSTANTS = tt.TTNN_DTYPES | tt.TTNN_LAYOUTS | tt.TTNN_MEMORIES
 
 
 class Code(str):
@@ -79,10 +68,6 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
     return Code(f"{function}({', '.join(spell(*argument) for argument in arguments)})")
 
 
-def activation_config(name: str) -> Constant:
-    return Constant(name.upper(), f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{tt.ACTIVATIONS[name]})")
-
-
 def compute_config(op: tt.TtOp) -> Constant:
     """At ttnn's default settings, long sums drift."""
     fidelity, wide = op.argument("fidelity"), _target_of(op).accumulates_in_float32
@@ -99,23 +84,27 @@ def _target_of(op: Operation) -> tt.Target:
 def _memory_config(op: tt.TtOp) -> Code | None:
     """Some of ttnn's ops follow their operands and some default to DRAM, so it is said unless all is in DRAM."""
     *given, wanted = (tt.spec_of(x).memory for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
-    is_plain = {*given, wanted} == {tt.Memory.DRAM} and not isinstance(op, tt.Conv2dOp | tt.PoolOp)
+    is_plain = {*given, wanted} == {tt.Memory.DRAM} and not isinstance(op, tt.WindowOp)
     return None if is_plain or wanted not in tt.INTERLEAVED else Code(TTNN_CONSTANTS[wanted])
 
 
-def _ttnn_value(key: str, value: Any) -> Any:
-    if value is None or (value == () and key.endswith("activations")):
+def _ttnn_value(parameter: Parameter, value: Any) -> Any:
+    """An argument as ttnn takes it, or None to leave it out."""
+    if value is None:
         return None
-    if key in _NAMES_A_CONSTANT:
-        return Code(TTNN_CONSTANTS[value])
-    if key == "core_grid":
-        return Constant("GRID", "ttnn.CoreGrid(x={}, y={})".format(*value))
-    return map_leaves(activation_config, value) if "activation" in key else value
+    match parameter:
+        case tt.Activation():
+            return map_leaves(lambda word: Constant(word.upper(), parameter.spellings[word]), value) or None
+        case tt.Choice():
+            return map_leaves(lambda word: Code(parameter.spellings[word]), value)
+        case tt.Grid():
+            return Constant("GRID", "ttnn.CoreGrid(x={}, y={})".format(*value))
+    return value
 
 
 def ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code:
     """The declared arguments, with `changes` in place of some or after them. None leaves an argument out."""
-    arguments = {key: _ttnn_value(key, value) for key, value in op.arguments.items()}
+    arguments = {key: _ttnn_value(op.parameters[key], value) for key, value in op.arguments.items()}
     arguments |= {key: Code(text) for key, text in op.fixed_arguments.items()}
     if op.takes_memory_config:
         arguments["memory_config"] = _memory_config(op)
@@ -251,14 +240,8 @@ def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
 
 
 @call.register
-def _gelu(op: tt.GeluOp, name: Namer) -> str:
-    return ttnn_call(op, name, {"variant": Code(f"ttnn.GeluVariant.{op.variant}")})
-
-
-@call.register
 def _activation_gradient(op: tt.ActivationGradientOp, name: Namer) -> str:
-    variant = {"variant": Code(f"ttnn.GeluVariant.{op.variant}")} if isinstance(op, tt.GeluGradientOp) else {}
-    return f"{ttnn_call(op, name, variant)}[0]"
+    return f"{ttnn_call(op, name)}[0]"
 
 
 @call.register

@@ -6,14 +6,14 @@ from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, shape_of
-from ttc.emit.calls import TTNN_CONSTANTS, Code, Constant, Namer, activation_config, call, compute_config, ttnn_call
+from ttc.emit.calls import TTNN_CONSTANTS, Code, Constant, Namer, call, compute_config, ttnn_call
 
 
 def _conv_config(op: tt.ConvGeometry) -> Constant:
     dtype = op.weights_dtype if isinstance(op, tt.Conv2dOp) else None
     settings = [f"weights_dtype={TTNN_CONSTANTS[dtype or dtype_of(op.operands[0])]}"]
-    if activation := op.arguments.get("activation"):
-        settings.append(f"activation={activation_config(activation)}")
+    if isinstance(op, tt.Conv2dOp) and op.activation:
+        settings.append(f"activation={tt.PRODUCT_ACTIVATIONS[op.activation]}")
     if op.shard_layout:
         settings.append(f"shard_layout=ttnn.TensorMemoryLayout.{op.shard_layout.upper()}_SHARDED")
         # The arrangement of the weights depends on how the channels are spread, and height shards have them all.

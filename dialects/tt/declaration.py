@@ -1,0 +1,155 @@
+"""How a tt op declares its call. The verifier, the legalisers and the emitter all read these declarations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from ttc.dialects.call import CallOp, Parameter, require
+from ttc.dialects.effects import NO_EFFECTS, Effects
+from ttc.dialects.literal import leaves
+from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
+from ttc.dialects.tt.parameters import Choice, Operand, Role, require_choice
+from ttc.dialects.tt.types import INTERLEAVED, DType, Memory, Spec, TensorType, is_ttnn, spec_of
+
+ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
+FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # In how many passes the matrix unit multiplies.
+
+_FIDELITY = Parameter("str", "HiFi4", keyword=True, name="fidelity")
+_MEMORY_CONFIG = Parameter("str?", None, keyword=True, name="memory_config")
+
+
+def reshaped(value: SSAValue, shape: Shape) -> Shape:
+    """`shape`, once it is checked that `value` can take it."""
+    fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
+    require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
+    return shape
+
+
+class TtnnCall(CallOp):
+    """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
+
+    ttnn: ClassVar[str]  # The function's name under `ttnn`; by default the op's own.
+    missing_on: ClassVar[tuple[str, ...]] = ()  # Targets that have no kernel for it.
+    may_view: ClassVar[bool] = False  # The result can be a view of the first operand.
+    may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.
+    only_moves: ClassVar[bool] = False  # Each element of the result is one of an operand's, or zero.
+    copies_tiles: ClassVar[bool] = False  # The results' rows keep the tile padding that the operand's have.
+    takes_compute_config: ClassVar[bool] = False
+    takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
+    fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
+    attribute_types = {ROUNDED: UnitAttr}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for parameter, is_taken in ((_FIDELITY, cls.takes_compute_config), (_MEMORY_CONFIG, cls.takes_memory_config)):
+            cls.parameters.pop(parameter.name, None)
+            if is_taken:
+                cls.parameters[parameter.name] = parameter
+        # Among the keywords, tensors read best first.
+        order = sorted(cls.parameters.values(), key=lambda p: (p.keyword, p.keyword and not isinstance(p, Operand)))
+        cls.parameters = {parameter.name: parameter for parameter in order}
+        if "name" in vars(cls):
+            cls.ttnn = vars(cls).get("ttnn", cls.name.partition(".")[2])
+
+    @classmethod
+    def infer(cls, arguments: Mapping[str, Any]) -> Self:
+        """Build the op, with the result types that its arguments imply."""
+        untyped = cls.call(arguments, ())
+        try:
+            return cls.call(arguments, untyped.inferred_types())
+        finally:
+            untyped.drop_all_references()
+
+    def with_arguments(self, **changes: Any) -> Self:
+        """A new op like this one, with some arguments changed. It keeps the location, and so the identity."""
+        new = self.infer(self.arguments | changes)
+        new.attributes, new.location = dict(self.attributes), self.location
+        return new
+
+    def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
+        """Each ttnn tensor among the operands, with what is needed of it."""
+        for name, parameter in self.parameters.items():
+            if name in self.properties and isinstance(parameter, Operand):
+                yield from ((parameter, leaf) for leaf in leaves(self.argument(name)) if is_ttnn(leaf))
+
+    def effects(self) -> Effects:
+        return NO_EFFECTS if self.results else None
+
+    def is_speculatable(self) -> bool:
+        """An index can be out of range, and integer arithmetic can overflow."""
+        integers = any(is_ttnn(value) and spec_of(value).dtype == DType.I32 for value in self.results)
+        return (self.only_moves or not integers) and all(needs.role != Role.INDEX for needs, _ in self.tensors())
+
+    @property
+    def inner_rank(self) -> int | None:
+        """How many trailing dimensions the op looks at, if it treats those before them as a batch."""
+        return None
+
+    @property
+    def buffered_row(self) -> int:
+        """How long the rows are that the kernel holds whole in one core's L1, or zero if it holds none."""
+        return 0
+
+    def result_shape(self) -> Shape:
+        """The shape of the result. Raises `VerifyException` if the arguments do not fit together."""
+        return shape_of(self.operands[0])
+
+    def result_spec(self) -> Spec:
+        """The result as it will be once the op is legal, except that it keeps the dtype that the data has now."""
+        tensors = [(needs, spec_of(value)) for needs, value in self.tensors()]
+        data = [(needs, spec) for needs, spec in tensors if needs.role == Role.DATA]
+        needs, first = (data or tensors)[0]
+        dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
+        memory = self.chosen_memory or self.default_memory(needs, first)
+        return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory, self.has_split_operand)
+
+    @property
+    def has_split_operand(self) -> bool:
+        return any(spec_of(value).split for value in self.operands if is_ttnn(value))
+
+    @property
+    def chosen_memory(self) -> Memory | None:
+        """The memory that the argument `memory_config` asks for, if there is one."""
+        if not self.takes_memory_config or (name := self.argument("memory_config")) is None:
+            return None
+        require_choice(name, INTERLEAVED)
+        return Memory(name)
+
+    def default_memory(self, needs: Operand, first: Spec) -> Memory:
+        """Where ttnn puts the result when it is told nothing. `first` is the first operand that holds data."""
+        return first.memory if first.memory in needs.memories else needs.memories[0]
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return [TensorType(self.result_spec())]
+
+    def verify_operand(self, value: SSAValue) -> None:
+        require(not is_torch(value), "ttnn needs its own tensor here, not a torch tensor; use tt.from_torch")
+        if not is_ttnn(value):
+            raise VerifyException(f"needs a !tt.tensor, not {value.type}")
+
+    def verify_(self) -> None:
+        super().verify_()
+        for value in self.operands:
+            self.verify_operand(value)
+        for name in self.properties:
+            if isinstance(parameter := self.parameters[name], Choice):
+                for word in leaves(self.argument(name)):
+                    if word is not None:
+                        require_choice(word, list(parameter.spellings))
+        if self.takes_compute_config:
+            require_choice(self.argument("fidelity"), FIDELITIES)
+        inferred = tuple(self.inferred_types())
+        if self.result_types != inferred:
+            raise VerifyException(f"the result must be ({', '.join(map(str, inferred))})")
+
+    def check_dims(self, *dims: int) -> None:
+        """Dimensions count from the end, so that they survive a change of rank."""
+        rank = rank_of(self.operands[0])
+        require(all(-rank <= dim < 0 for dim in dims), f"a dimension must be between {-rank} and -1")
+        require(len(set(dims)) == len(dims), "a dimension is repeated")

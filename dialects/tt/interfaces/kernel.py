@@ -1,0 +1,47 @@
+"""What `tt-configure-kernels` asks an op: the ways in which it can run, and how exactly it has to multiply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ttc.dialects.tensors import dtype_of
+from ttc.dialects.tt.declaration import TtnnCall
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.types import DType
+
+
+@dataclass(frozen=True)
+class Config:
+    """One way to run an op, which ttnn may reject."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)  # Values for some of the op's arguments.
+    shares_l1: bool = True  # Whether tensors may lie in L1 while the op runs.
+
+
+class KernelInterface(TtnnCall):
+    """By default, an op has no settings. If ttnn rejects it, it is tried once more with L1 to itself."""
+
+    def configs(self, target: Target) -> list[Config]:
+        """The candidates, from the fastest to the one that asks least of the device."""
+        return [Config(), Config(shares_l1=False)]
+
+    def configure(self, config: Config) -> None:
+        self.set_literals(**config.settings)
+
+    def factor_dtypes(self) -> set[str]:
+        """The dtypes in which the matrix unit gets the op's tensors."""
+        return {dtype_of(value) for _, value in self.tensors()}
+
+    def needed_fidelity(self, target: Target) -> str:
+        """The fewest passes of the matrix unit that lose nothing of the operands' precision.
+
+        It multiplies their high and low bits in up to four passes. Two cover all of a bfloat8 weight, and as many bits
+        of the other operand. The fourth adds about 2**-12 of the product, which only float32 can show, and on Wormhole
+        it has a fault when the sums are kept in float32.
+        """
+        dtypes = self.factor_dtypes()
+        if DType.BF8 in dtypes:
+            return "HiFi2"
+        return "HiFi4" if DType.F32 in dtypes and target.name != "wormhole" else "HiFi3"

@@ -1,0 +1,50 @@
+"""What `tt-plan-memory` and the liveness analysis ask an op about buffers, and where they can lie."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects.tt.declaration import TtnnCall
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.types import ON_DEVICE, SHARDED, Memory, spec_of
+
+
+class MemoryInterface(TtnnCall):
+    """By default, an op reads the memories that its operands declare, and writes where `memory_config` says."""
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result surely shares the first operand's buffer, and so takes no memory of its own."""
+        return self.may_view
+
+    @property
+    def memory_source(self) -> SSAValue | None:
+        """The operand in whose memory the result has to lie, as it does wherever the two may share a buffer."""
+        shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
+        return self.operands[0] if shares else None
+
+    def readable_memories(self, operand: SSAValue) -> set[Memory]:
+        """The memories of the device from which the op can read `operand`."""
+        declared = (needs.memories for needs, value in self.tensors() if value is operand)
+        return set[Memory](ON_DEVICE).intersection(*declared)
+
+    def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
+        """The forms of L1 in which the op can put its results, best first, given its operands' kinds of shard."""
+        if not self.takes_memory_config:
+            return []
+        return [*operand_shards, Memory.L1] if len(operand_shards) == 1 else [Memory.L1]
+
+    def own_l1_bytes(self, target: Target) -> int:
+        """An estimate of the buffers that the kernel makes in each core's L1, or zero if they are small."""
+        return 0
+
+    def place_results(self, memory: Memory) -> None:
+        """Set the arguments so that the results lie in `memory`. The caller changes their types."""
+        if not self.takes_memory_config:
+            return
+        # ttnn shards a result when it is told nothing. Otherwise, say only what differs from the default.
+        operands = {spec_of(value).memory for _, value in self.tensors()} - {Memory.HOST}
+        is_default = memory in SHARDED.values() or operands == {memory}
+        self.set_literals(memory_config=None if is_default else memory)

@@ -1,0 +1,91 @@
+"""The configs that ttnn has rejected, kept in a module's attribute `tt.rejected` so that the passes avoid them.
+
+    tt.rejected = [#tt.rejection<"#4", "tt.conv2d", shard_layout="height", block_rows=0, shares_l1=true>]
+
+An entry names the identity of an aten op, the kind of tt op made from it that failed, and the config that it had.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ttc.dialects.literal import format_literal, parse_literal
+from ttc.dialects.origin import identity_of, source_location
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.kernel import Config
+from ttc.dialects.tt.target import target_of
+from ttc.errors import TtcError
+
+REJECTED = "tt.rejected"
+# The first release's form: an op's source location, once for each of its configs that was rejected, in their order.
+_REJECTED_BY_LOCATION = "tt.modest"
+
+
+class Rejection(NamedTuple):
+    identity: str | None
+    kind: str
+    config: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, op: TtOp, config: Config) -> Rejection:
+        return cls(identity_of(op), op.name, (*config.settings.items(), ("shares_l1", config.shares_l1)))
+
+
+@irdl_attr_definition
+class RejectionAttr(Data[Rejection]):
+    name = "tt.rejection"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Rejection:
+        with parser.in_angle_brackets():
+            identity = None if parser.parse_optional_keyword("none") else parser.parse_str_literal()
+            parser.parse_punctuation(",")
+            kind, config = parser.parse_str_literal(), []
+            while parser.parse_optional_punctuation(","):
+                key = parser.parse_identifier()
+                parser.parse_punctuation("=")
+                config.append((key, parse_literal(parser)))
+        return Rejection(identity, kind, tuple(config))
+
+    def print_parameter(self, printer: Printer) -> None:
+        identity, kind, config = self.data
+        settings = (f"{key}={format_literal(value)}" for key, value in config)
+        printer.print_string(f"<{', '.join([format_literal(identity), format_literal(kind), *settings])}>")
+
+
+class Rejections:
+    """Those of one module."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module, self._target = module, target_of(module)
+        listed = module.attributes.get(REJECTED, ArrayAttr(()))
+        if not isinstance(listed, ArrayAttr) or not all(isinstance(entry, RejectionAttr) for entry in listed):
+            raise TtcError(f"the module's attribute {REJECTED} must be a list of #{RejectionAttr.name}")
+        self._rejected = dict.fromkeys(entry.data for entry in listed)
+        old = module.attributes.get(_REJECTED_BY_LOCATION)
+        self._by_location = Counter(old.data if isinstance(old, ArrayAttr) else ())
+
+    def __bool__(self) -> bool:
+        return bool(self._rejected or self._by_location)
+
+    def remaining(self, op: TtOp) -> list[Config]:
+        """The op's configs that have not been rejected, best first."""
+        configs = op.configs(self._target)
+        if self._by_location:
+            configs = configs[self._by_location[source_location(op)] :]
+        return [config for config in configs if not self._rejected or Rejection.of(op, config) not in self._rejected]
+
+    def config_for(self, op: TtOp) -> Config:
+        """The best config that remains, or the last resort if none does."""
+        return (self.remaining(op) or op.configs(self._target)[-1:])[0]
+
+    def add(self, op: TtOp, config: Config) -> None:
+        self._rejected[Rejection.of(op, config)] = None
+        self._module.attributes[REJECTED] = ArrayAttr(map(RejectionAttr, self._rejected))

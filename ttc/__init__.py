@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
+    from ttc.capture.formulas import decomposes
     from ttc.frontend.huggingface import static_cache
     from ttc.frontend.loops import while_loop
     from ttc.frontend.program import Program, compile, load
@@ -19,6 +20,7 @@ __all__ = [
     "RecompileWarning",
     "TtcError",
     "compile",
+    "decomposes",
     "load",
     "refresh_weights",
     "static_cache",
@@ -29,6 +31,7 @@ __all__ = [
 _NEEDS_TORCH = {
     "Program": "ttc.frontend.program",
     "compile": "ttc.frontend.program",
+    "decomposes": "ttc.capture.formulas",
     "load": "ttc.frontend.program",
     "refresh_weights": "ttc.runtime.weights",
     "static_cache": "ttc.frontend.huggingface",

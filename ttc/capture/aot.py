@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest.mock import patch
 
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
-from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule
 
-from ttc.capture.decompositions import decompositions
-from ttc.capture.early_kernels import early_kernels
+from ttc.capture.decompositions import current_decompositions
 from ttc.capture.mutations import make_regions_functional
 from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
-from ttc.capture.whole_ops import keep_ops_whole
+from ttc.capture.patches import aot_patches
+from ttc.capture.private import InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -65,12 +62,7 @@ def capture(
 
     def boxed(functional: GraphModule, weights: Mapping[int, str]) -> Runner:
         run = compile(functional, weights)
-
-        def call(args: Sequence[Any]) -> Sequence[Any]:
-            return run(args)
-
-        call._boxed_call = True  # type: ignore[attr-defined]
-        return call
+        return mark_boxed(lambda args: run(args))
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
         _metadata().bw_donated_idxs = []  # Donating would rule out `retain_graph`.
@@ -88,11 +80,15 @@ def capture(
     compiler = aot_autograd(
         fw_compiler=compile_forward,
         bw_compiler=compile_backward,
-        decompositions=decompositions(),
+        decompositions=current_decompositions(),
         partition_fn=split,
         **options,
     )
     make_regions_functional(graph, caller)
-    # A loop's gradient pops Python integers.
-    with keep_ops_whole(), early_kernels(), patch.object(TracingContext.get().fake_mode, "allow_scalar_outputs", True):
-        return compiler(graph, examples)
+    try:
+        with aot_patches():
+            return compiler(graph, examples)
+    except TtcError as error:
+        # FX's interpreter appends the node and a stack trace to the message of any error that passes through it.
+        error.args = (str(error).partition("\n\nWhile executing")[0],)
+        raise

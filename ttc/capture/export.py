@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 import traceback
-import unittest.mock
 from collections.abc import Callable
 from operator import attrgetter, is_
 from typing import Any
 
 import torch
-from torch._dynamo.exc import UncapturedHigherOrderOpError
-from torch._guards import detect_fake_mode
 from torch.export.graph_signature import InputKind
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils import _pytree as pytree
 
-from ttc.capture.origins import calling_line, record_users_frames, users_line
+from ttc.capture.origins import calling_line, users_line
+from ttc.capture.patches import export_patches
+from ttc.capture.private import (
+    MODULE_TABLES,
+    UncapturedHigherOrderOpError,
+    detect_fake_mode,
+    make_buffers_plain_attributes,
+    pytree,
+)
 from ttc.errors import TtcError
 
 
@@ -36,10 +40,8 @@ def _gist(error: Exception) -> str:
 
 
 def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.ExportedProgram:
-    # Export replaces these builtins. Dynamo, which traces loops and branches for it, would then take max for min.
-    builtins = unittest.mock.patch.multiple(torch._dynamo.variables.builtin, create=True, min=min, max=max)
     try:
-        with torch.no_grad(), record_users_frames(), torch.fx.traceback.preserve_node_meta(), builtins:
+        with torch.no_grad(), export_patches(), torch.fx.traceback.preserve_node_meta():
             return torch.export.export(module, inputs, strict=False)
     except Exception as error:
         file, line = users_line(traceback.extract_tb(error.__traceback__)) or calling_line()
@@ -65,7 +67,7 @@ class Weights:
             try:
                 for name in path.split("."):
                     own = vars(value)
-                    tables = (own, *(own.get(kind, {}) for kind in ("_modules", "_parameters", "_buffers")))
+                    tables = (own, *(own.get(kind, {}) for kind in MODULE_TABLES))
                     table: dict[str, Any] = next((x for x in tables if name in x), {})
                     value = getattr(value, name)
                     passed[id(table), name] = table, name, value
@@ -91,8 +93,7 @@ class Exported:
         exported = _export(module, copies)
         self.graph, self.output_structure = exported.graph_module, exported.call_spec.out_spec
         for region in self.graph.modules():  # AOTAutograd would take a region's constants for the model's buffers.
-            vars(region).update(region._buffers)
-            region._buffers.clear()
+            make_buffers_plain_attributes(region)
         mode = detect_fake_mode([node.meta.get("val") for node in self.graph.graph.nodes])
         self.shape_env = mode.shape_env if mode else ShapeEnv()  # It knows the numbers that depend on the data.
         self.inputs, self.input_structure = pytree.tree_flatten(copies)

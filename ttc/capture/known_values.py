@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +11,10 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from ttc.capture.private import OpOverload
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.capture.storage import is_random
+from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS
 
 aten = torch.ops.aten
 
@@ -32,7 +35,7 @@ class KnownValues:
             return self._sizes(example)
         if node not in self._values:
             target = node.target
-            is_aten = isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
+            is_aten = isinstance(target, OpOverload) and target.namespace == "aten"
             if not depth or not is_aten or is_random(target):
                 raise DataDependent
             args, kwargs = map_arg((node.args, node.kwargs), lambda arg: self._value(arg, depth - 1))
@@ -64,8 +67,10 @@ class KnownValues:
         return None
 
     def simplify(self, node: Node) -> Call:
-        rules: dict[Any, Any] = {_ATTENTION: self._attention, aten.index.Tensor: self._index}
-        rule = rules.get(node.target)
-        with suppress(DataDependent):
-            return (rule and rule(*node.args)) or (node.target, node.args)
+        """The op and the positional arguments to import for a node: simpler ones, or else its own."""
+        rules: dict[Any, Callable[..., Call | None]] = {_ATTENTION: self._attention, aten.index.Tensor: self._index}
+        if node.target in rules and str(node.target) not in PLUGIN_LOWERINGS:
+            with suppress(DataDependent):
+                if simpler := rules[node.target](*node.args):
+                    return simpler
         return node.target, node.args

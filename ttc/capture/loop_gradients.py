@@ -10,17 +10,24 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
-from torch._higher_order_ops.utils import materialize_as_graph
 from torch.fx import GraphModule, Interpreter
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ttc.capture import stacks
+from ttc.capture.private import (
+    COMPOSITE,
+    OpOverload,
+    TorchDispatchMode,
+    excluded_dispatch_keys,
+    included_dispatch_keys,
+    materialize_as_graph,
+    schema_of,
+    tree_leaves,
+    tree_map_only,
+)
 from ttc.capture.storage import is_random, named_arguments
 from ttc.errors import TtcError
 
 _WHILE = torch.ops.higher_order.while_loop
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 Values = Sequence[Any]
 Region = Callable[..., Any]
@@ -36,13 +43,13 @@ class _Draws(TorchDispatchMode):
         self._replace = replace
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = named_arguments(op, args, {}) if isinstance(op, torch._ops.OpOverload) else {}
-        if (is_random(op) or given.get("dropout_p")) and op.has_kernel_for_dispatch_key(_COMPOSITE):
+        given = named_arguments(op, args, {}) if isinstance(op, OpOverload) else {}
+        if (is_random(op) or given.get("dropout_p")) and op.has_kernel_for_dispatch_key(COMPOSITE):
             with self:  # Autograd takes it apart, so the forward loop has to as well.
                 return op.decompose(*args, **kwargs or {})
         if not is_random(op):
             return op(*args, **kwargs or {})
-        if op._schema.is_mutable:
+        if schema_of(op).is_mutable:
             return args[0].copy_(self._replace(op(args[0].clone(), *args[1:], **kwargs or {})))
         return tree_map_only(torch.Tensor, self._replace, op(*args, **kwargs or {}))
 
@@ -69,7 +76,7 @@ class _Body:
 
     def __init__(self, region: Region, count: int, operands: Values) -> None:
         self.region, self.count = region, count
-        self._keys = torch._C._dispatch_tls_local_include_set(), torch._C._dispatch_tls_local_exclude_set()
+        self._keys = included_dispatch_keys(), excluded_dispatch_keys()
         self._pushed: list[tuple[int, torch.dtype]] = []
         floats = {index for index, x in enumerate(operands[:count]) if torch.is_tensor(x) and x.is_floating_point()}
         reached, known = _needing_gradients(operands), set[int]()

@@ -6,38 +6,20 @@ PyTorch's own way goes by version counters, and so silently loses the updates of
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import tracing
-from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Interpreter, Node
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ttc.capture import loop_gradients
 from ttc.capture.origins import Place, origin_of
-from ttc.capture.storage import storage_id, written_arguments
+from ttc.capture.private import FakeTensor, enable_python_dispatcher, storage_id, tracing, tree_leaves, tree_map_only
+from ttc.capture.storage import WriteRecorder, dry_run
 from ttc.errors import TtcError
 
 ops = torch.ops.higher_order
 Values = Sequence[Any]
-
-
-class _Writes(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.storages: set[int] = set()
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(op, torch._ops.OpOverload):
-            self.storages.update(map(storage_id, written_arguments(op, args, kwargs or {})))
-        return op(*args, **kwargs or {})
 
 
 def _example(node: Node) -> Any:
@@ -50,10 +32,9 @@ def _written(region: GraphModule) -> set[int]:
     examples = list(map(_example, region.graph.find_nodes(op="placeholder")))
     if (mode := next((x.fake_mode for x in examples if isinstance(x, FakeTensor)), None)) is None:
         return set()
-    unbacked = mode.shape_env.ignore_fresh_unbacked_symbols() if mode.shape_env else nullcontext()
-    with tracing(None), mode, unbacked, enable_python_dispatcher(), torch.no_grad():
+    with tracing(None), dry_run(mode), enable_python_dispatcher():
         args = tree_map_only(torch.Tensor, torch.clone, examples)
-        with _Writes() as writes:
+        with WriteRecorder() as writes:
             region(*args)
     return {index for index, x in enumerate(args) if isinstance(x, torch.Tensor) and storage_id(x) in writes.storages}
 

@@ -5,36 +5,40 @@ from __future__ import annotations
 import contextlib
 import re
 import traceback
-import unittest.mock
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from ttc.capture.private import MODULE_TABLES, OpOverload
 from ttc.dialects.origin import Origin
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
 _TRACERS_WRAPPER = ("<string>", 1)
-_CONTAINERS = ("_modules", "_parameters", "_buffers", "cell_contents")
+_CONTAINERS = (*MODULE_TABLES, "cell_contents")
 
 Place = tuple[str, int]
 
 
-def _is_users(file: str) -> bool:
+def is_users_file(file: str) -> bool:
     return not file.startswith((*_LIBRARIES, "<eval", "<frozen")) and file != contextlib.__file__
 
 
 def _innermost(frames: list[Place]) -> Place | None:
-    return next((frame for frame in reversed(frames) if _is_users(frame[0])), None)
+    return next((frame for frame in reversed(frames) if is_users_file(frame[0])), None)
 
 
-def record_users_frames() -> contextlib.AbstractContextManager[object]:
-    """On its own, torch.export records only the frames of functions named `forward`."""
+def _recorded_line(meta: Mapping[str, Any]) -> Place | None:
+    """The user's innermost line in the stack trace that a node's metadata holds."""
+    frames = [(file, int(line)) for file, line in _FRAME.findall(meta.get("stack_trace") or "")]
+    return _innermost([frame for frame in frames if frame != _TRACERS_WRAPPER])
 
-    def keep(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
-        return traceback.StackSummary.from_list([frame for frame in frames if _is_users(frame.filename)][-1:])
 
-    return unittest.mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep)
+def traced_line() -> Place | None:
+    """The user's line of the node that AOTAutograd is tracing now."""
+    return _recorded_line(torch.fx.traceback.get_current_meta())
 
 
 def users_line(frames: traceback.StackSummary) -> Place | None:
@@ -57,9 +61,8 @@ def attribute_path(source: str) -> str:
 
 def origin_of(node: torch.fx.Node, caller: Place) -> Origin:
     op = node.meta.get("original_aten") or node.target
-    name = str(op) if isinstance(op, torch._ops.OpOverload) else getattr(op, "__name__", str(op))
+    name = str(op) if isinstance(op, OpOverload) else getattr(op, "__name__", str(op))
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    frames = [(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
-    frames = [frame for frame in frames if frame != _TRACERS_WRAPPER]
     module = attribute_path(modules[-1]) if modules else ""
-    return Origin(name.removesuffix(".default"), "" if module == "self" else module, *(_innermost(frames) or caller))
+    file, line = _recorded_line(node.meta) or caller
+    return Origin(name.removesuffix(".default"), "" if module == "self" else module, file, line)

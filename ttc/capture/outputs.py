@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import torch
 
-from ttc.capture.storage import span, storage_id
+from ttc.capture.private import storage_id
+from ttc.capture.storage import span
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
-from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ttc.capture.origins import Place, origin_of
+from ttc.capture.private import InputMutationAOTOutput, default_partition
 from ttc.capture.storage import is_random
 from ttc.errors import TtcError
 

@@ -1,23 +1,24 @@
-"""Keeps PyTorch from splitting the ops that ttnn has fused kernels for."""
+"""Kernels that keep a composite op whole, for the ops that ttnn has fused kernels for. patches.py installs them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
-from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils import _pytree as pytree
 
-from ttc.capture.storage import named_arguments
+from ttc.capture.private import (
+    COMPOSITE,
+    are_functorch_transforms_active,
+    below_autograd,
+    call_kernel,
+    pytree,
+    schema_of,
+    tree_leaves,
+)
+from ttc.capture.storage import is_random, named_arguments, tensors_in, written_arguments
 
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-
-# Autograd would split these before any backend saw them.
-_KEPT_WHOLE = (
+KEPT_WHOLE = (
     *("linear", "matmul", "scaled_dot_product_attention", "max_pool2d"),
     *("layer_norm", "rms_norm", "group_norm", "nll_loss_nd"),
 )
@@ -32,37 +33,46 @@ class _Whole(torch.autograd.Function):
         ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         ctx.save_for_backward(*(leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves))
         args, kwargs = pytree.tree_unflatten(leaves, structure)
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*args, **kwargs)
+        with below_autograd():
+            result = op(*args, **kwargs)
+        return tuple(result) if isinstance(result, list) else result  # Autograd does not look into a list.
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
-        needed = ctx.needs_input_grad[2:]
+        _, _, *needed = ctx.needs_input_grad
         leaves = [
             other if tensor is None else tensor.detach().requires_grad_(needs)
             for tensor, other, needs in zip(ctx.saved_tensors, ctx.others, needed, strict=True)
         ]
         args, kwargs = pytree.tree_unflatten(leaves, ctx.structure)
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # ttnn has no gradient of fused attention.
-            result = ctx.op._op_dk(_COMPOSITE, *args, **kwargs)
+            results = tree_leaves(call_kernel(ctx.op, COMPOSITE, *args, **kwargs))
+        live = [index for index, result in enumerate(results) if torch.is_tensor(result) and result.requires_grad]
         wanted = [leaf for leaf, needs in zip(leaves, needed, strict=True) if needs]
-        found = iter(torch.autograd.grad(result, wanted, gradients, allow_unused=True))
+        found = iter(
+            torch.autograd.grad([results[i] for i in live], wanted, [gradients[i] for i in live], allow_unused=True)
+        )
         return None, None, *(next(found) if needs else None for needs in needed)
 
 
-def _autograd_kernel(op: Any, *args: Any, **kwargs: Any) -> Any:
-    # Computing dropout again would draw another mask, and torch.func takes no such autograd function.
-    if named_arguments(op, args, kwargs).get("dropout_p") or torch._C._are_functorch_transforms_active():
-        return op._op_dk(_COMPOSITE, *args, **kwargs)
+def can_stay_whole(op: Any) -> bool:
+    """Functionalisation has to see the parts of a composite op that updates an argument, or gives a view of one."""
+    return not any(parameter.alias_info for parameter in schema_of(op).arguments)
+
+
+def composite_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Decline to split the op, unless this call updates an argument that its schema does not declare."""
+    if written_arguments(op, args, kwargs):
+        return call_kernel(op, COMPOSITE, *args, **kwargs)
+    return NotImplemented
+
+
+def autograd_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in((args, kwargs)))
+    # The backward graph computes the op again, and would draw other random numbers.
+    draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and needs_gradient)
+    # torch.func takes no autograd function of this kind.
+    if draws or written_arguments(op, args, kwargs) or are_functorch_transforms_active():
+        return call_kernel(op, COMPOSITE, *args, **kwargs)
     leaves, structure = pytree.tree_flatten((args, kwargs))
     return _Whole.apply(op, structure, *leaves)
-
-
-@contextmanager
-def keep_ops_whole() -> Iterator[None]:
-    ops = [getattr(torch.ops.aten, name).default for name in _KEPT_WHOLE]
-    with _override_composite_implicit_decomp(dict.fromkeys(ops, lambda *args, **kwargs: NotImplemented)):
-        for op in ops:  # The override restores each op's kernels when it ends.
-            op.py_kernels[torch._C.DispatchKey.AutogradCPU] = partial(_autograd_kernel, op)
-            op._dispatch_cache.clear()
-        yield

@@ -8,15 +8,15 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import SyntheticBaseAOTInput
 from torch.fx import GraphModule, Node
 
 from ttc.capture.aot import Runner, updates
 from ttc.capture.decompositions.views import assumes_offset
-from ttc.capture.importer import Imported, NotImportable, import_graph
+from ttc.capture.imported import Imported, NotImportable
+from ttc.capture.importer import import_graph
 from ttc.capture.origins import Place, origin_of
+from ttc.capture.private import SyntheticBaseAOTInput, storage_id
 from ttc.capture.shapes import DataDependent, Sizes, Symbols
-from ttc.capture.storage import storage_id
 from ttc.errors import RecompileWarning, TtcError
 from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
 

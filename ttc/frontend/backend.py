@@ -13,8 +13,10 @@ import torch
 from torch.fx import GraphModule
 
 from ttc.capture.aot import Runner, capture
-from ttc.capture.importer import NotImportable
+from ttc.capture.imported import NotImportable
 from ttc.capture.origins import attribute_path, calling_line, origin_of
+from ttc.capture.private import dynamo_source
+from ttc.capture.registry import note_torch_compile
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -75,8 +77,9 @@ def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
 def backend(
     graph: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    sources = [getattr(node, "_dynamo_source", None) for node in graph.graph.find_nodes(op="placeholder")]
-    names = {index: attribute_path(source.name) for index, source in enumerate(sources) if source}
+    note_torch_compile()
+    sources = map(dynamo_source, graph.graph.find_nodes(op="placeholder"))
+    names = {index: attribute_path(source) for index, source in enumerate(sources) if source}
 
     def weight_names(static: Sequence[int]) -> dict[int, str]:
         return {index: names.get(index) or "weight" for index in static}

@@ -11,18 +11,14 @@ from operator import attrgetter
 from typing import Any, cast
 
 import torch
-from torch._dynamo.convert_frame import compile_lock
-from torch._guards import TracingContext, tracing
-from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
-from torch.utils import _pytree as pytree
 
 from ttc.capture.aot import Runner, capture, mutated_arguments
 from ttc.capture.export import Exported
-from ttc.capture.importer import NotImportable
+from ttc.capture.imported import NotImportable
 from ttc.capture.origins import calling_line, origin_of
+from ttc.capture.private import FakeTensorMode, TracingContext, compile_lock, pytree, storage_id, tracing
 from ttc.capture.shapes import Sizes
-from ttc.capture.storage import storage_id
 from ttc.driver.compiler import CompiledGraph, build
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options

@@ -8,10 +8,16 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import torch
-from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ttc.capture.storage import storage_id, written_arguments
+from ttc.capture.private import (
+    WrapperTensor,
+    return_and_correct_aliasing,
+    set_storage_access_error,
+    storage_id,
+    tree_leaves,
+    tree_map_only,
+)
+from ttc.capture.storage import written_arguments
 from ttc.errors import TtcError
 
 aten = torch.ops.aten
@@ -58,20 +64,18 @@ def drop_device_tensors() -> None:
         state.device = None
 
 
-class DeviceTensor(torch.Tensor):
+class DeviceTensor(WrapperTensor):
     """No program changes a ttnn tensor that it is given: an update takes its place."""
 
     _host: torch.Tensor  # A view of the state's.
     _state: _State
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-
     def __new__(cls, host: torch.Tensor, state: _State | None = None) -> Self:
         with torch.inference_mode(host.is_inference()):
-            self = cls._make_wrapper_subclass(cls, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype)
+            self = cls.shaped_like(host)
         self._host, self._state = host, state or _State(host)
-        if state is None:
-            _guard_storage(self, True)
+        if state is None:  # The storage is empty, and whatever bypasses the dispatcher would read a null pointer.
+            set_storage_access_error(self, _NO_MEMORY)
         return self
 
     @classmethod
@@ -103,10 +107,6 @@ class DeviceTensor(torch.Tensor):
         """PyTorch's tracers thus see a plain tensor, and leave it to the backend where that lies."""
         return inner["_host"]
 
-    def _is_view(self) -> bool:
-        """The tracers would take the base for a subclass. They find that it is a view from `_host`."""
-        return False
-
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
@@ -124,9 +124,9 @@ class DeviceTensor(torch.Tensor):
             views = op(*stale_args, **stale_kwargs)
             if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
                 wrapped = tree_map_only(torch.Tensor, lambda view: cls(view, first._state), views)
-                _guard_storage(first, False)
+                set_storage_access_error(first, None)
                 aliased = return_and_correct_aliasing(op, args, kwargs, wrapped)
-                _guard_storage(first, True)
+                set_storage_access_error(first, _NO_MEMORY)
                 return aliased
 
         overwritten = op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole()
@@ -166,16 +166,6 @@ class DeviceTensor(torch.Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """It is saved as a plain tensor, which loads without ttc."""
         return self.on_host().clone().__reduce_ex__(protocol)
-
-
-def _guard_storage(tensor: DeviceTensor, guarded: bool) -> None:
-    """Its storage is empty, and whatever bypasses the dispatcher would read a null pointer."""
-    if not hasattr(torch._C, "_clear_storage_data_ptr_access_error_msg"):  # In torch 2.13, a guard would be for good.
-        return
-    if guarded:
-        torch._C._set_storage_data_ptr_access_error_msg(storage_id(tensor), _NO_MEMORY)
-    else:
-        torch._C._clear_storage_data_ptr_access_error_msg(storage_id(tensor))
 
 
 def _can_share(target: Any, source: Any) -> bool:

@@ -8,9 +8,9 @@ import importlib.util
 import logging
 import os
 import sys
-import unittest.mock
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -125,10 +125,23 @@ def _given(handle: Any) -> Device:
     return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle, ttnn))
 
 
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables for a block, and then undo those and any that the block has set."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -> tuple[Any, Any]:
     """ttnn and its open device. It reads the variables once. A child that got them could take a mock for a card."""
     try:
-        with unittest.mock.patch.dict(os.environ, environment):
+        with _environment(environment):
             ttnn = importlib.import_module("ttnn")
             if chips == 1:
                 return ttnn, ttnn.open_device(device_id=0, **settings)

@@ -9,9 +9,8 @@ from contextlib import suppress
 
 import torch
 
+from ttc.capture.private import is_copy_on_write, lazy_clone, version_counter
 from ttc.capture.storage import span
-
-_is_protected = torch._C._is_cow_tensor
 
 _SAMPLES = 16
 
@@ -20,11 +19,6 @@ def checksum(weight: torch.Tensor) -> tuple[int, ...]:
     """Of its bytes and their order. This is too slow for each call. NumPy would undo the protection."""
     size = span(weight.shape, weight.stride()) * weight.element_size() if weight.numel() else 0
     return zlib.crc32((ctypes.c_char * size).from_address(weight.const_data_ptr())), *weight.stride()
-
-
-def version(weight: torch.Tensor) -> int:
-    """It counts most updates in place."""
-    return 0 if weight.is_inference() else weight._version
 
 
 def _places(weights: Sequence[torch.Tensor]) -> tuple[list[int], list[tuple[int, ...]]]:
@@ -46,11 +40,11 @@ def _sample(weight: torch.Tensor) -> torch.Tensor:
 
 def _protect(weight: torch.Tensor) -> bool:
     """Make the storage copy-on-write, which any write then undoes. A mapped file or NumPy's memory cannot be."""
-    if not _is_protected(weight):
+    if not is_copy_on_write(weight):
         with suppress(RuntimeError):
-            torch._lazy_clone(weight.detach())
+            lazy_clone(weight.detach())
             Watch.protections += 1
-    return bool(_is_protected(weight))
+    return bool(is_copy_on_write(weight))
 
 
 class Watch:
@@ -61,7 +55,7 @@ class Watch:
         self._protected = list(map(_protect, weights))
         self._protections, self._places = Watch.protections, _places(weights)
         self._others = [index for index, protected in enumerate(self._protected) if not protected]
-        self._versions = [version(weights[index]) for index in self._others]
+        self._versions = [version_counter(weights[index]) for index in self._others]
         self._samples: dict[int, list[torch.Tensor]] = {}
         for index in self._others:
             self._samples.setdefault(weights[index].element_size(), []).append(_sample(weights[index]))
@@ -71,8 +65,8 @@ class Watch:
         """It errs towards no: some reads undo the protection too."""
         return (
             self._protections == Watch.protections
-            and self._protected == list(map(_is_protected, weights))
+            and self._protected == list(map(is_copy_on_write, weights))
             and self._places == _places(weights)
-            and self._versions == [version(weights[index]) for index in self._others]
+            and self._versions == [version_counter(weights[index]) for index in self._others]
             and all(map(torch.equal, self._fingerprints, map(torch.cat, self._samples.values())))
         )

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ttc.capture.private import version_counter
 from ttc.emit import Recipe
 from ttc.runtime import watch
 from ttc.runtime.lock import exclusive
@@ -58,7 +59,7 @@ def _retire(key: int) -> None:
 
 
 def _version_of(weight: torch.Tensor) -> _Version:
-    key, count, sums = id(weight), watch.version(weight), watch.checksum(weight)
+    key, count, sums = id(weight), version_counter(weight), watch.checksum(weight)
     version = _versions.get(key)
     if version is None or (version.count, version.checksum) != (count, sums):
         _retire(key)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import torch
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from ttc.capture.private import dispatcher_op_names, schema_of
 from ttc.dialects import aten
 from ttc.dialects.call import CallOp
 from ttc.dialects.literal import Symbol, leaves
@@ -22,7 +25,7 @@ def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
     namespace, name, overload = op.target.split(".")
     if f"{namespace}::{name}.{overload}".removesuffix(".default") not in registered:
         return f"this process has no op {op.target}; import the module that defines it first"
-    if getattr(getattr(getattr(torch.ops, namespace), name), overload)._schema.is_mutable:
+    if schema_of(attrgetter(op.target)(torch.ops)).is_mutable:
         return f"{op.target} writes to its arguments"
     texts = [x for x in leaves([op.args, [value for _, value in op.kwargs]]) if isinstance(x, str) and x != "cpu"]
     if texts and namespace != "aten":
@@ -44,7 +47,7 @@ def _obstacle(op: Operation, registered: set[str]) -> str | None:
 def require_allowed(module: ModuleOp) -> None:
     if list(functions(module)) != [FORWARD]:
         raise TtcError(f"a saved program has one function, @{FORWARD}")
-    registered = set(torch._C._dispatch_get_all_op_names())
+    registered = set(dispatcher_op_names())
     for op in module.walk():
         if reason := _obstacle(op, registered):
             raise TtcError(f"{describe(op)}: {printable(reason)}")

@@ -20,9 +20,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from xdsl.dialects.builtin import ModuleOp, NameLoc, UnknownLoc
 
-from ttc.capture.importer import Argument, Returned
+from ttc.capture.imported import Argument, Returned
 from ttc.capture.outputs import Result
-from ttc.capture.storage import storage_id
+from ttc.capture.private import storage_id
 from ttc.dialects import tt
 from ttc.dialects.control import terminator
 from ttc.dialects.module import FORWARD, functions

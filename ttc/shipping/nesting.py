@@ -9,8 +9,7 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Iterator
 from typing import Any
 
-from torch.utils import _pytree as pytree
-
+from ttc.capture.private import pytree
 from ttc.errors import TtcError
 
 Tree = Any

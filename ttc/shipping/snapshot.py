@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import ForwardTokenAOTOutput, PlainAOTInput, PlainAOTOutput
 from torch.fx import Graph
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.capture.aot import updates
 from ttc.capture.export import Exported
-from ttc.capture.importer import Argument, Imported, Returned
+from ttc.capture.imported import Argument, Imported, Returned
+from ttc.capture.private import ForwardTokenAOTOutput, PlainAOTInput, PlainAOTOutput
 from ttc.dialects.module import FORWARD, ON_DEVICE, argument_attribute, functions, weight_name
 from ttc.errors import TtcError
 from ttc.shipping import nesting

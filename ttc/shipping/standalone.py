@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ttc.capture.importer import Argument, Returned
+from ttc.capture.imported import Argument, Returned
 from ttc.capture.outputs import Result
 from ttc.emit.calls import expression
 from ttc.shipping import nesting

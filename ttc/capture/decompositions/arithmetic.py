@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ttc.capture.decompositions.table import aten, decomposes, in_float32, positions
+from ttc.capture.decompositions.table import aten, decomposes, in_float32, overload, positions
 
 # The Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), from Numerical Recipes. It is good to 1.2e-7.
 _ERFC = (
@@ -100,7 +100,7 @@ def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, var: Tensor, *se
     if mean.element_size() >= 4:
         return NotImplemented
     wide = (None if given is None else given.float() for given in (weight, bias, mean, var))
-    result, *statistics = aten._native_batch_norm_legit_functional(x, *wide, *settings)
+    result, *statistics = overload("_native_batch_norm_legit_functional")(x, *wide, *settings)
     return result, *(statistic.to(mean.dtype) for statistic in statistics)
 
 

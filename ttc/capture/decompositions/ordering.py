@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ttc.capture.decompositions.arithmetic import doublings, shifted
 from ttc.capture.decompositions.table import decomposes, positions
+from ttc.capture.private import assert_async
 
 Pair = tuple[Tensor, Tensor]
 
@@ -75,5 +76,5 @@ def bucketize(x: Any, bounds: Tensor, **options: bool) -> Tensor:
 def repeat_interleave(counts: Tensor, *, output_size: int | None = None) -> Any:
     if output_size is None:
         return NotImplemented
-    torch._assert_async(counts.sum() == output_size, "output_size must be the sum of the repeats")
+    assert_async(counts.sum() == output_size, "output_size must be the sum of the repeats")
     return searchsorted(counts.cumsum(0), torch.arange(output_size), right=True).to(counts.dtype)

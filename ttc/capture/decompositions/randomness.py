@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ttc.capture.decompositions.table import decomposes, made_like
+from ttc.capture.private import assert_async
 
 Size = Sequence[int]
 
@@ -120,7 +121,7 @@ def multinomial(weights: Tensor, count: int, replacement: bool = False) -> Tenso
     """Without replacement, the first to arrive in a race at those rates."""
     weights = weights.float()
     valid = (weights.amin(-1) >= 0) & (weights.amax(-1) > 0) & (weights.amax(-1) < math.inf)
-    torch._assert_async(valid.all(), "the probabilities must be finite, not negative and not all zero")
+    assert_async(valid.all(), "the probabilities must be finite, not negative and not all zero")
     if replacement and count > 1:
         bounds = weights.cumsum(-1)
         return torch.searchsorted(bounds, (1 - _uniform([*weights.shape[:-1], count])) * bounds[..., -1:])

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ttc.capture.decompositions.table import aten, decomposes, positions
+from ttc.capture.private import assert_async
 
 _BAG_REDUCTIONS = ("sum", "mean", "amax")
 
@@ -64,7 +65,7 @@ def put_by_mask(x: Tensor, indices: list[Tensor | None], values: Tensor, accumul
         return NotImplemented
     row = x.shape[mask.dim() :]
     if values.dim() > len(row) and values.shape[-1 - len(row)] > 1:
-        torch._assert_async(mask.sum() == values.shape[-1 - len(row)], "the mask must select a place for each value")
+        assert_async(mask.sum() == values.shape[-1 - len(row)], "the mask must select a place for each value")
         taken = _ranks(mask)
         values = values.reshape(values.shape[-1 - len(row) :]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
     return torch.where(mask.reshape(mask.shape + (1,) * len(row)), x + values if accumulate else values, x).reshape(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ttc.capture.private import required, tree_leaves, tree_map_only
+from ttc.capture.storage import unpermuted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,8 +19,10 @@ aten = torch.ops.aten
 
 
 def overload(name: str) -> Any:
+    """The aten op with a name such as "relu" or "add.Tensor"."""
     packet, _, variant = name.partition(".")
-    return getattr(getattr(aten, packet), variant or "default")
+    with required():
+        return getattr(getattr(aten, packet), variant or "default")
 
 
 def decomposes(*names: str) -> Callable[[Function], Function]:
@@ -58,10 +62,6 @@ def positions(x: torch.Tensor, dim: int) -> torch.Tensor:
 
 def storage_order(x: torch.Tensor) -> list[int]:
     return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
-
-
-def unpermuted(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
-    return x if order == sorted(order) else x.permute([order.index(dim) for dim in range(len(order))])
 
 
 def made_like(x: torch.Tensor, make: Callable[[list[int]], torch.Tensor]) -> torch.Tensor:

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
-from torch.utils._pytree import tree_map_only
 
-from ttc.capture.decompositions.table import OWN, aten, decomposes, made_like, overload, storage_order, unpermuted
+from ttc.capture.decompositions.table import OWN, aten, decomposes, made_like, overload, storage_order
+from ttc.capture.private import tree_map_only
+from ttc.capture.storage import unpermuted, with_strides
 
 
 @decomposes("full_like")
@@ -135,10 +136,5 @@ def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     return x.clone()
 
 
-def copy_strided(x: Tensor, stride: Sequence[int]) -> Tensor:
-    """PyTorch's rules use it to give a result its operand's strides."""
-    order = sorted(range(x.dim()), key=lambda dim: -stride[dim])
-    return unpermuted(x.permute(order).clone(memory_format=torch.contiguous_format), order)
-
-
-OWN[torch.ops.prims.copy_strided.default] = copy_strided
+# PyTorch's rules use this op to give a result its operand's strides.
+OWN[torch.ops.prims.copy_strided.default] = with_strides

@@ -19,11 +19,12 @@ Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 def _metadata() -> Any:
+    """What AOTAutograd has found out about the forward graph that it is compiling."""
     return TracingContext.get().fw_metadata
 
 
 def mutated_arguments() -> set[int]:
-    """Those that the forward graph now being compiled changes in place."""
+    """The positions of the arguments that the forward graph now being compiled changes in place."""
     return set(_metadata().mutated_inp_runtime_indices)
 
 
@@ -35,7 +36,7 @@ def updates(graph: Graph) -> dict[int, int]:
 
 
 def saved(graph: Graph) -> set[int]:
-    """The outputs of a forward graph that only the backward graph reads."""
+    """The positions of a forward graph's outputs that only the backward graph reads."""
     outputs = enumerate(graph.output_node().meta.get("desc") or ())
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
 
@@ -51,7 +52,8 @@ def capture(
 
     `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
     """
-    caller, names = calling_line(), dict[str, str]()  # By the placeholder's, which is the same in both graphs.
+    caller = calling_line()
+    names: dict[str, str] = {}  # Each weight's name, by its placeholder's name, which is the same in both graphs.
 
     def note_weights(functional: GraphModule, static: Sequence[int]) -> dict[int, str]:
         mutated = set(updates(functional.graph).values())
@@ -65,7 +67,7 @@ def capture(
         return mark_boxed(lambda args: run(args))
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
-        _metadata().bw_donated_idxs = []  # Donating would rule out `retain_graph`.
+        _metadata().bw_donated_idxs = []  # Donating saved tensors would rule out `retain_graph`.
         return boxed(functional, note_weights(functional, _metadata().static_input_indices))
 
     def compile_backward(functional: GraphModule, _: Any) -> Runner:
@@ -73,9 +75,8 @@ def capture(
         return boxed(functional, {index: names[node.name] for index, node in given if node.name in names})
 
     def split(joint: GraphModule, inputs: Any, **settings: Any) -> Any:
-        return partition(
-            joint, inputs, note_weights(joint, settings["static_lifetime_input_indices"]), caller, **settings
-        )
+        weights = note_weights(joint, settings["static_lifetime_input_indices"])
+        return partition(joint, inputs, weights, caller, **settings)
 
     compiler = aot_autograd(
         fw_compiler=compile_forward,

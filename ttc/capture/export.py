@@ -25,18 +25,20 @@ from ttc.errors import TtcError
 
 
 class _Function(torch.nn.Module):
-    """torch.export takes only modules."""
+    """A function as a module, since torch.export takes only modules."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.forward = lambda *inputs: function(*inputs)
 
 
-def _gist(error: Exception) -> str:
-    """Dynamo's errors give their reason further down."""
+def _reason(error: Exception) -> str:
+    """The one sentence of a tracer's error that says what went wrong."""
     text = str(error).strip()
+    # Dynamo's errors have a line "Explanation: ...". Others give the reason on the line after one that ends in a colon.
     found = re.search(r"Explanation: (.*)", text) or re.match(r"(.*:\n.*?)(, where lhs|\n|$)", text)
-    return " ".join((found[1] if found else text.partition("\n")[0]).split()).rstrip(".")
+    reason = found[1] if found else text.partition("\n")[0]
+    return " ".join(reason.split()).rstrip(".")
 
 
 def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.ExportedProgram:
@@ -45,10 +47,10 @@ def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.Ex
             return torch.export.export(module, inputs, strict=False)
     except Exception as error:
         file, line = users_line(traceback.extract_tb(error.__traceback__)) or calling_line()
-        reason, advice = _gist(error), "Change that"
+        advice = "Change that"
         if not isinstance(error, UncapturedHigherOrderOpError):
             advice += ', or use torch.compile(backend="ttc"), which takes more models'
-        raise TtcError(f"torch.export cannot trace {file}:{line}: {reason}. {advice}") from error
+        raise TtcError(f"torch.export cannot trace {file}:{line}: {_reason(error)}. {advice}") from error
 
 
 class Weights:
@@ -59,7 +61,7 @@ class Weights:
         self._find()
 
     def _find(self) -> None:
-        """Note each dictionary entry that is passed. To check those takes a tenth of the time of a new search."""
+        """Look the weights up, and note each dictionary entry on the way. Checking those is ten times faster."""
         passed: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
         self._found: list[torch.Tensor] = []
         for path in self.paths:
@@ -74,21 +76,23 @@ class Weights:
             except (AttributeError, TypeError):
                 value = self._constants[path]  # A tensor that a function closes over has no path.
             self._found.append(value)
-        self._tables, self._names = [x[0] for x in passed.values()], [x[1] for x in passed.values()]
-        self._entries = [x[2] for x in passed.values()]
+        self._tables = [table for table, _, _ in passed.values()]
+        self._names = [name for _, name, _ in passed.values()]
+        self._entries = [entry for _, _, entry in passed.values()]
 
     def __call__(self) -> list[torch.Tensor]:
-        if not all(map(is_, map(dict.get, self._tables, self._names), self._entries)):
+        entries_now = map(dict.get, self._tables, self._names)  # This runs on each call, and `map` keeps it in C.
+        if not all(map(is_, entries_now, self._entries)):
             self._find()
         return self._found
 
 
 class Exported:
-    """`graph` takes the weights, in order, and then the flat inputs."""
+    """A model as torch.export has traced it. `graph` takes the weights, in order, and then the flat inputs."""
 
     def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...]) -> None:
         module = model if isinstance(model, torch.nn.Module) else _Function(model)
-        # Export would take a tensor that is given twice for one input.
+        # Export would merge two inputs that are the same tensor.
         copies = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example_inputs)
         exported = _export(module, copies)
         self.graph, self.output_structure = exported.graph_module, exported.call_spec.out_spec
@@ -99,8 +103,9 @@ class Exported:
         self.inputs, self.input_structure = pytree.tree_flatten(copies)
         paths = [str(spec.target) for spec in exported.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
         self.weights = Weights(module, paths, exported.constants)
-        self._parts = list(module.modules())
-        self._modes = list(map(attrgetter("training"), self._parts))
+        self._submodules = list(module.modules())
+        self._modes = list(map(attrgetter("training"), self._submodules))
 
     def switched_mode(self) -> bool:
-        return self._modes != list(map(attrgetter("training"), self._parts))
+        """Whether `train()` or `eval()` has changed the mode of any submodule since the trace."""
+        return self._modes != list(map(attrgetter("training"), self._submodules))

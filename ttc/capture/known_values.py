@@ -25,12 +25,14 @@ Call = tuple[Any, tuple[Any, ...]]
 
 
 class KnownValues:
+    """Computes the nodes that depend on no input, for one set of sizes."""
+
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
         self._values: dict[Node, Any] = {}
 
     def _value(self, node: Node, depth: int = 50) -> Any:
-        """Raises `DataDependent` if it depends on a tensor that is given, or on chance."""
+        """Compute a node. Raise `DataDependent` if it depends on an input, a weight or a random number."""
         if is_symbolic(example := node.meta.get("val")):
             return self._sizes(example)
         if node not in self._values:
@@ -45,24 +47,31 @@ class KnownValues:
     def _attention(
         self, query: Node, key: Node, value: Node, mask: Any = None, dropout: float = 0.0, causal: bool = False
     ) -> Call | None:
-        """A mask may hide nothing, or be causal."""
+        """Drop a mask that hides nothing, and turn a causal mask into `is_causal`."""
         if mask is None or causal:
             return None
         known = self._value(mask)
-        kept, hidden = (known, ~known) if known.dtype == torch.bool else (known == 0, known == -math.inf)
+        if known.dtype == torch.bool:
+            kept, hidden = known, ~known
+        else:
+            kept, hidden = known == 0, known == -math.inf
         queries, keys = (self._sizes(x.meta["val"].shape[-2]) for x in (query, key))
-        if kept.all() or (queries == keys and torch.where(torch.ones(keys, keys).tril() > 0, kept, hidden).all()):
-            return _ATTENTION, (query, key, value, None, dropout, not kept.all())
+        if kept.all():
+            return _ATTENTION, (query, key, value, None, dropout, False)
+        if queries == keys and torch.where(torch.ones(keys, keys).tril() > 0, kept, hidden).all():
+            return _ATTENTION, (query, key, value, None, dropout, True)
         return None
 
     def _index(self, x: Node, indices: list[Node | None]) -> Call | None:
-        """Indices may name each element once, in order."""
-        shape, known = self._sizes.each(x.meta["val"].shape), [index and self._value(index) for index in indices]
+        """Turn indices that name each element once, in order, into a reshape."""
+        shape = self._sizes.each(x.meta["val"].shape)
+        known = [None if index is None else self._value(index) for index in indices]
         if math.prod(shape) > _MOST_ELEMENTS:
             return None
         positions = torch.arange(math.prod(shape))
-        with suppress(IndexError):  # It is the program's to report, if it gets there.
-            if torch.equal((chosen := aten.index.Tensor(positions.view(shape), known)).flatten(), positions):
+        with suppress(IndexError):  # The program reports a bad index, if it ever runs this op.
+            chosen = aten.index.Tensor(positions.view(shape), known)
+            if torch.equal(chosen.flatten(), positions):
                 return aten.reshape.default, (x, tuple(chosen.shape))
         return None
 

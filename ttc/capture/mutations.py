@@ -23,7 +23,7 @@ Values = Sequence[Any]
 
 
 def _example(node: Node) -> Any:
-    """As Dynamo has noted it, or torch.export."""
+    """A node's fake value, which Dynamo and torch.export keep under different keys."""
     return node.meta.get("example_value", node.meta.get("val"))
 
 
@@ -40,7 +40,7 @@ def _written(region: GraphModule) -> set[int]:
 
 
 def _run(region: GraphModule, args: Values, written: Sequence[int], current: Values) -> tuple[list[Any], list[Any]]:
-    """Its results, and what it makes of copies of `current`, which stand in for the `written` arguments."""
+    """Run a region with copies of `current` as its `written` arguments. Give its results and the updated copies."""
     args, copies = list(args), [x.clone() for x in current]
     for index, copy in zip(written, copies, strict=True):
         args[index] = copy
@@ -67,10 +67,13 @@ def _while_loop(
     written: list[int], test_writes: bool, test: GraphModule, body: GraphModule, carries: Values, captured: Values
 ) -> Any:
     """The loop carries the updated tensors. A test that updates runs at the end of the body, and leaves a flag."""
-    count, targets = len(carries), [(*carries, *captured)[index] for index in written]
-    own = count + len(written) + test_writes
+    count = len(carries)
+    targets = [(*carries, *captured)[index] for index in written]
+    # The new loop's arguments: the old carries, the updated tensors, the flag if there is one, and what it captures.
+    updated_end = count + len(written)
+    carried_end = updated_end + 1 if test_writes else updated_end
 
-    def tested(carried: Values, current: Values, rest: Values) -> tuple[Any, ...]:
+    def with_flag(carried: Values, current: Values, rest: Values) -> tuple[Any, ...]:
         if not test_writes:
             return *carried, *current
         (flag,), current = _run(test, (*carried, *rest), written, current)
@@ -78,39 +81,46 @@ def _while_loop(
 
     def new_test(*args: Any) -> Any:
         if test_writes:
-            return args[own - 1].clone() if isinstance(args[own - 1], torch.Tensor) else args[own - 1] != 0
-        return _run(test, args[:count] + args[own:], written, args[count:own])[0][0]
+            flag = args[updated_end]
+            return flag.clone() if isinstance(flag, torch.Tensor) else flag != 0
+        results, _ = _run(test, args[:count] + args[carried_end:], written, args[count:updated_end])
+        return results[0]
 
     def new_body(*args: Any) -> tuple[Any, ...]:
-        current = args[count : count + len(written)]
-        return tested(*_run(body, args[:count] + args[own:], written, current), args[own:])
+        results, updated = _run(body, args[:count] + args[carried_end:], written, args[count:updated_end])
+        return with_flag(results, updated, args[carried_end:])
 
-    first = tested(carries, [x.clone() for x in targets], captured)
+    first = with_flag(carries, [x.clone() for x in targets], captured)
     results = loop_gradients.while_loop(new_test, new_body, first, captured)
-    _write_back(targets, results[count : count + len(written)])
+    _write_back(targets, results[count:updated_end])
     return results[:count]
 
 
 def _scan(written: list[int], body: GraphModule, carries: Values, sequences: Values, captured: Values) -> Any:
-    """Updated rows are stacked, and the other updated tensors are carried."""
+    """The updated rows of sequences become stacked results, and the updated captured tensors become carries."""
     count, given = len(carries), (*carries, *sequences, *captured)
     in_rows = [index for index in written if index < count + len(sequences)]
     carried = written[len(in_rows) :]
-    own = count + len(carried)
+    # The new body's results: the old carries, the updated captured tensors, the updated rows, and the old rows.
+    carried_end = count + len(carried)
+    updated_end = carried_end + len(in_rows)
 
     def new_body(*args: Any) -> list[Any]:
-        old = args[:count] + args[own:]
-        results, updated = _run(body, old, written, [*(old[index] for index in in_rows), *args[count:own]])
-        return [*results[:count], *updated[len(in_rows) :], *updated[: len(in_rows)], *results[count:]]
+        old = args[:count] + args[carried_end:]
+        results, updated = _run(body, old, written, [*(old[index] for index in in_rows), *args[count:carried_end]])
+        rows, tensors = updated[: len(in_rows)], updated[len(in_rows) :]
+        return [*results[:count], *tensors, *rows, *results[count:]]
 
-    first = [*carries, *(given[index].clone() for index in carried)]
-    loop = partial(ops.scan, new_body, first) if first else partial(ops.map_impl, new_body)
-    results = loop(list(sequences), tuple(captured))
-    _write_back([given[index] for index in (*carried, *in_rows)], results[count : own + len(in_rows)])
-    return [*results[:count], *results[own + len(in_rows) :]]
+    if first := [*carries, *(given[index].clone() for index in carried)]:
+        results = ops.scan(new_body, first, list(sequences), tuple(captured))
+    else:
+        results = ops.map_impl(new_body, list(sequences), tuple(captured))
+    _write_back([given[index] for index in (*carried, *in_rows)], results[count:updated_end])
+    return [*results[:count], *results[updated_end:]]
 
 
 def _broken_rule(node: Node, regions: int, written: list[int]) -> str | None:
+    """Why these updates cannot become results, if they cannot. `regions` is how many the node has."""
     given = tree_leaves(node.args[-1:] if node.target is ops.cond else node.args[regions:])
     if node.target in (ops.while_loop, ops.scan) and written[0] < len(tree_leaves(node.args[regions])):
         return f"carry {written[0]} is changed in place, which PyTorch does not allow"
@@ -122,16 +132,22 @@ def _broken_rule(node: Node, regions: int, written: list[int]) -> str | None:
 
 
 def _make_functional(node: Node, writes: list[set[int]], caller: Place) -> None:
-    written, kind = sorted(set[int]().union(*writes)), node.target
+    """`writes` has, for each of the node's regions, the positions of the arguments that it changes."""
+    kind = node.target
+    written = sorted({index for region in writes for index in region})
     if rule := _broken_rule(node, len(writes), written):
         raise TtcError(f"{origin_of(node, caller)}: {rule}. Clone it first")
 
     def functional(*args: Any) -> Any:
         if kind is ops.while_loop:
-            return _while_loop(written, bool(writes[0]), *args)
-        if kind is ops.map_impl:
-            return _scan(written, args[0], (), *args[1:])
-        return _cond(written, *args) if kind is ops.cond else _scan(written, *args)
+            test_writes, _ = writes
+            return _while_loop(written, bool(test_writes), *args)
+        if kind is ops.cond:
+            return _cond(written, *args)
+        if kind is ops.map_impl:  # A scan with no carries.
+            body, sequences, captured = args
+            return _scan(written, body, (), sequences, captured)
+        return _scan(written, *args)
 
     node.target, node.kwargs = functional, {}
 

@@ -16,7 +16,7 @@ from ttc.dialects.origin import Origin
 
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
 _LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
-_TRACERS_WRAPPER = ("<string>", 1)
+_TRACERS_WRAPPER = ("<string>", 1)  # The file and line of a function that PyTorch generates.
 _CONTAINERS = (*MODULE_TABLES, "cell_contents")
 
 Place = tuple[str, int]
@@ -54,9 +54,12 @@ def attribute_path(source: str) -> str:
     """`L['self']._modules['fc']._parameters['weight']` becomes `fc.weight`."""
     if not source.startswith(("L[", "G[", "getattr(")):
         return source
-    source = source[max(source.rfind(".cell_contents"), 0) :]  # A loop's body finds the model in a closure.
+    if ".cell_contents" in source:  # A loop's body finds the model in a closure, and the path starts there.
+        source = source[source.rindex(".cell_contents") :]
     parts = [quoted or plain for quoted, plain in re.findall(r"'([^']*)'|[.\[](\w+)", source)]
-    return ".".join(part for part in parts[1:] or parts if part not in _CONTAINERS)
+    if len(parts) > 1:
+        del parts[0]  # The variable that holds the model.
+    return ".".join(part for part in parts if part not in _CONTAINERS)
 
 
 def origin_of(node: torch.fx.Node, caller: Place) -> Origin:

@@ -1,4 +1,4 @@
-"""Gives a program's results eager PyTorch's strides, and lets those share a storage that do so in eager.
+"""Gives a program's results eager PyTorch's strides, and one storage to results that share one in eager.
 
 Views of the outputs rely on both, AOTAutograd's own among them.
 """
@@ -30,6 +30,7 @@ def _fits(result: Result, tensor: torch.Tensor) -> bool:
 
 
 def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict[Result, torch.Tensor]:
+    """The tensor for each result: the returned one where its layout is right, and else a copy."""
     if len(results) == 1 and _fits(only := results[0], returned[only.index]):
         return {only: returned[only.index]}
     groups: dict[int, dict[Result, torch.Tensor]] = defaultdict(dict)
@@ -46,6 +47,7 @@ def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict
         storage = tensor.new_empty(max(result.offset + span(x.shape, result.stride) for result, x in group.items()))
         for result, tensor in group.items():
             laid_out[result] = storage.as_strided(tensor.shape, result.stride, result.offset).detach()
-            distinct = tuple(slice(None if step else 1) for step in result.stride)
+            # Along a broadcast dimension every element is the same one, which PyTorch lets us write only once.
+            distinct = tuple(slice(None) if step else slice(1) for step in result.stride)
             laid_out[result][distinct] = tensor[distinct]
     return laid_out

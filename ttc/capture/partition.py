@@ -1,4 +1,4 @@
-"""Splits the joint graph into a forward and a backward one. Like eager PyTorch, it saves what the second reads."""
+"""Splits the joint graph into a forward and a backward one. Like eager PyTorch, it saves what the latter reads."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ _TAG = "partitioner_tag"
 
 
 def _repeat_work_on_weights(joint: GraphModule, weights: Collection[int]) -> None:
-    """The backward graph gets the weights themselves, so that it too can prepare them on the host."""
-    graph, copies = joint.graph, dict[Node, Node]()
+    """Copy the ops on weights alone into the backward graph, so that it too can run them once, on the host."""
+    graph = joint.graph
+    copies: dict[Node, Node] = {}
     given = graph.find_nodes(op="placeholder")
     forward = [node for node in graph.nodes if node.meta.get(_TAG) == "is_forward"]
     backward = [node for node in graph.nodes if forward and node > forward[-1] and node.op != "output"]
@@ -44,7 +45,7 @@ def _repeat_work_on_weights(joint: GraphModule, weights: Collection[int]) -> Non
 
 
 def _save_what_cannot_be_repeated(joint: GraphModule) -> None:
-    """Activation checkpointing would draw again, or read a buffer after its update."""
+    """Keep activation checkpointing from drawing random numbers again, or reading a buffer after its update."""
     updated = {x.mutated_input for x in joint.graph.output_node().meta["desc"] if isinstance(x, InputMutationAOTOutput)}
     for node in joint.graph.nodes:
         reads_updated = any(x.op == "placeholder" and x.meta.get("desc") in updated for x in node.all_input_nodes)
@@ -53,8 +54,7 @@ def _save_what_cannot_be_repeated(joint: GraphModule) -> None:
                 kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
-def _draws(graph: GraphModule) -> Iterator[Node]:
-    """The random ops whose results are used."""
+def _used_random_ops(graph: GraphModule) -> Iterator[Node]:
     used = {graph.graph.output_node()}
     for node in reversed(graph.graph.nodes):
         if node in used:
@@ -64,11 +64,14 @@ def _draws(graph: GraphModule) -> Iterator[Node]:
 
 
 def partition(joint: GraphModule, inputs: Any, weights: Collection[int], caller: Place, **options: Any) -> Any:
+    """Give the forward and the backward graph. `weights` are the positions of the arguments that are weights."""
     _repeat_work_on_weights(joint, weights)
     _save_what_cannot_be_repeated(joint)
     forward, backward = default_partition(joint, inputs, **options)
     for region in backward.modules():
-        for node in _draws(region) if region is not backward and isinstance(region, GraphModule) else ():
+        if region is backward or not isinstance(region, GraphModule):
+            continue
+        for node in _used_random_ops(region):
             rule = "the backward pass runs this region again, and would draw other numbers"
             raise TtcError(f"{origin_of(node, caller)}: {rule}. Draw them outside it, and pass them in")
     return forward, backward

@@ -73,7 +73,10 @@ def allow_updates_in_loops(ttc_while_loop: Callable[..., Any]) -> None:
 
 
 def _record_users_frames() -> AbstractContextManager[object]:
-    """On its own, torch.export records only the frames of functions named `forward`, so other ops have no line."""
+    """On its own, torch.export records only the frames of functions named `forward`, so other ops have no line.
+
+    https://github.com/pytorch/pytorch/issues/191967
+    """
 
     def innermost_users_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
         return traceback.StackSummary.from_list([frame for frame in frames if is_users_file(frame.filename)][-1:])
@@ -119,7 +122,7 @@ def _resize_by_size_or_factors(op: OpOverload, x: torch.Tensor, size: Sequence[i
 
 @contextmanager
 def _keep_resizing_whole() -> Iterator[None]:
-    """PyTorch makes indexing of a resize before any table of decompositions sees it, and ttc has lowerings for it.
+    """PyTorch turns a resize into indexing before any table of decompositions sees it, but ttc has lowerings for it.
 
     https://github.com/pytorch/pytorch/issues/112744
     """
@@ -137,7 +140,7 @@ def _keep_resizing_whole() -> Iterator[None]:
 
 
 def _embedding_bag(*args: Any) -> Any:
-    """The parts would have neither a sparse gradient nor one that is scaled by frequency."""
+    """Decompose the op, unless it needs a sparse gradient or one scaled by frequency, which its parts would lack."""
     op = overload("_embedding_bag")
     given = named_arguments(op, args, {})
     if torch.is_grad_enabled() and (given.get("scale_grad_by_freq") or given.get("sparse")):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,11 @@ def python_type(number: Any) -> type:
     return _SYMBOLIC.get(type(number), type(number))
 
 
-def _numbers(value: Any) -> Iterator[Any]:
-    yield from (*value.shape, *value.stride(), value.storage_offset()) if isinstance(value, torch.Tensor) else (value,)
+def _numbers(value: Any) -> tuple[Any, ...]:
+    """The numbers of an argument that can be symbolic."""
+    if isinstance(value, torch.Tensor):
+        return *value.shape, *value.stride(), value.storage_offset()
+    return (value,)
 
 
 class Symbols:
@@ -39,11 +42,13 @@ class Symbols:
 
     def read(self, args: Sequence[Any]) -> Sizes:
         places = self._places.items()
-        return Sizes(tuple((symbol, list(_numbers(args[index]))[position]) for symbol, (index, position) in places))
+        return Sizes(tuple((symbol, _numbers(args[index])[position]) for symbol, (index, position) in places))
 
 
 @dataclass(frozen=True)
 class Sizes:
+    """The value of each symbol in one call. Called on a symbolic number, it gives the plain one."""
+
     bindings: tuple[tuple[Any, int], ...] = ()
 
     def __call__(self, number: Any) -> Any:

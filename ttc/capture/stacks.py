@@ -1,4 +1,4 @@
-"""The ops of `tt.stack`, as PyTorch traces them. To it, a stack is an empty tensor of a dtype of its own."""
+"""The ops of `tt.stack`, as PyTorch traces them. To PyTorch, a stack is an empty tensor of a dtype of its own."""
 
 from __future__ import annotations
 
@@ -15,20 +15,23 @@ STACK = torch.bits16
 
 
 def token(items: Any = ()) -> Tensor:
-    """What stands for a stack between the forward and the backward pass."""
+    """An empty tensor that carries a stack's items from the forward to the backward pass."""
     made = torch.empty(0, dtype=STACK)
-    vars(made)["items"] = items
+    made.items = items  # type: ignore[attr-defined]
     return made
 
 
 def items(value: Any) -> Any:
     """The stack that a token stands for. Anything else stays as it is."""
-    if value.dtype == STACK and not hasattr(value, "items"):
+    if value.dtype != STACK:
+        return value
+    if not hasattr(value, "items"):
         raise TtcError("a saved-tensors hook has replaced a while_loop's stack; have it pass empty tensors through")
-    return value.items if value.dtype == STACK else value
+    return value.items
 
 
 def _refuse() -> NoReturn:
+    """The ops below exist only to be traced. PyTorch runs them only if their whole graph falls back."""
     raise TtcError("a while_loop with gradients cannot be in a graph that falls back as a whole; split the graph")
 
 

@@ -68,6 +68,7 @@ def composite_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def autograd_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Keep the op whole under autograd, or split it where `_Whole` would give a wrong gradient."""
     needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in((args, kwargs)))
     # The backward graph computes the op again, and would draw other random numbers.
     draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and needs_gradient)

@@ -21,7 +21,7 @@ _ERFC = (
 @decomposes("erfc")
 @in_float32
 def erfc(x: Tensor) -> Tensor:
-    """ttnn's own is 0.4% off at zero."""
+    """A polynomial fit, since ttnn's erfc is 0.4% off at zero."""
     t = 2 / (2 + x.abs())
     fit = t * _ERFC[0] + _ERFC[1]
     for coefficient in _ERFC[2:]:
@@ -64,28 +64,32 @@ def fmin(x: Tensor, y: Tensor) -> Tensor:
 
 @decomposes("div.Tensor_mode", "div.Scalar_mode")
 def floor_divide(x: Any, y: Any, *, rounding_mode: str | None) -> Any:
-    """The floor of the rounded quotient can be one too many: 1 // 0.1 is 9."""
+    """Go by the remainder, as PyTorch does. The floor of a rounded quotient can be one too high: 1 // 0.1 is 9."""
     dtype = torch.result_type(x, y)
     if rounding_mode != "floor" or not dtype.is_floating_point:
         return NotImplemented
     wide = torch.promote_types(dtype, torch.float32)
     x, y = (z.to(wide) if torch.is_tensor(z) else torch.full((), z, dtype=wide) for z in (x, y))
-    left = x.fmod(y)
-    whole = ((x - left) / y).round() - ((left != 0) & ((left < 0) != (y < 0))).to(wide)
+    remainder = x.fmod(y)
+    truncated = ((x - remainder) / y).round()
+    was_rounded_up = (remainder != 0) & ((remainder < 0) != (y < 0))
+    whole = truncated - was_rounded_up.to(wide)
     return torch.where(y == 0, x / y, whole).to(dtype)
 
 
 @decomposes("pow.Tensor_Tensor", "pow.Scalar")
 def integer_power(base: Any, exponent: Tensor) -> Any:
-    """By squaring. Past 31, only the exponent's parity matters to the results that fit."""
+    """An integer power by repeated squaring. Past 31 only 0, 1 and -1 fit int32, so only the parity matters."""
     if (dtype := torch.result_type(base, exponent)) not in (torch.int32, torch.int64):
         return NotImplemented
-    base, exponent = base.to(dtype) if torch.is_tensor(base) else torch.full((), base, dtype=dtype), exponent.to(dtype)
-    left = torch.where(exponent < 0, exponent & 1, torch.where(exponent > 31, 32 + (exponent & 1), exponent))
+    base = base.to(dtype) if torch.is_tensor(base) else torch.full((), base, dtype=dtype)
+    exponent = exponent.to(dtype)
+    bits = torch.where(exponent < 0, exponent & 1, torch.where(exponent > 31, 32 + (exponent & 1), exponent))
     result = torch.where((exponent < 0) & (base.abs() != 1), 0, 1).to(dtype)
     for bit in range(6):
-        result = torch.where((left >> bit) & 1 == 1, base, 1) * result
-        base = torch.where(left >> bit > 1, base, 1) ** 2 if bit < 5 else base
+        result = torch.where((bits >> bit) & 1 == 1, base, 1) * result
+        if bit < 5:
+            base = torch.where(bits >> bit > 1, base, 1) ** 2
     return result
 
 
@@ -96,7 +100,7 @@ def var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: boo
 
 @decomposes("_native_batch_norm_legit_functional")
 def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, var: Tensor, *settings: Any) -> Any:
-    """PyTorch's tracer would give float32 for narrower statistics, where eager keeps their dtype."""
+    """Keep the dtype of statistics that are narrower than float32, as eager does. The tracer would widen them."""
     if mean.element_size() >= 4:
         return NotImplemented
     wide = (None if given is None else given.float() for given in (weight, bias, mean, var))
@@ -106,7 +110,10 @@ def batch_norm(x: Tensor, weight: Any, bias: Any, mean: Tensor, var: Tensor, *se
 
 @decomposes("addmm")
 def addmm_of_no_terms(bias: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
-    return (x @ y + bias * beta if beta else x @ y) if statically_known_true(x.shape[1] == 0) else NotImplemented
+    """With an empty inner dimension, only the bias is left. ttnn has no empty tensors."""
+    if not statically_known_true(x.shape[1] == 0):
+        return NotImplemented
+    return x @ y + bias * beta if beta else x @ y
 
 
 @decomposes("addbmm")
@@ -128,13 +135,15 @@ def pdist(x: Tensor, p: float = 2) -> Any:
 
 
 def shifted(x: Tensor, dim: int, distance: int) -> Tensor:
-    """Each element's neighbour that far before it. The first ones get themselves."""
+    """Move the elements `distance` places along `dim`. The first `distance` places keep their own."""
     return torch.cat([x.narrow(dim, 0, distance), x.narrow(dim, 0, x.shape[dim] - distance)], dim)
 
 
 def doublings(x: Tensor, dim: int) -> list[int]:
     """The distances at which a scan along `dim` combines elements."""
-    return [2**step for step in range((int(x.shape[dim]) - 1).bit_length())] if x.dim() and x.numel() else []
+    if not x.dim() or not x.numel():
+        return []
+    return [2**step for step in range((int(x.shape[dim]) - 1).bit_length())]
 
 
 @decomposes("logcumsumexp")

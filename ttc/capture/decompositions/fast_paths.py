@@ -32,12 +32,16 @@ def multi_head_attention(
     """Whatever the mask's dtype, it hides a key wherever it is not zero."""
     projections = zip((query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True)
     q, k, v = (F.linear(*operands).unflatten(-1, (heads, -1)).transpose(1, 2) for operands in projections)
-    keep = None if mask is None else (mask[:, None, None] if mask_type == _KEY_PADDING_MASK else mask) == 0
+    if mask is not None and mask_type == _KEY_PADDING_MASK:
+        mask = mask[:, None, None]
+    keep = None if mask is None else mask == 0
     result = F.linear(F.scaled_dot_product_attention(q, k, v, keep).transpose(1, 2).flatten(2), out_weight, out_bias)
     if not need_weights:
         return result, query.new_empty(0)
     scores = q @ k.mT * (width // heads) ** -0.5
-    weights = (scores if keep is None else torch.where(keep, scores, -math.inf)).softmax(-1)
+    if keep is not None:
+        scores = torch.where(keep, scores, -math.inf)
+    weights = scores.softmax(-1)
     return result, weights.mean(1) if average_weights else weights
 
 

@@ -15,11 +15,14 @@ _SHARPNESS = -0.75  # Of PyTorch's cubic kernel.
 
 
 def _confined(place: Tensor, size: int, padding: int, align_corners: bool) -> Tensor:
+    """Bring coordinates into the image, as the padding mode says."""
     low, span = (0.0, size - 1) if align_corners else (-0.5, size)
     if padding == _REFLECTION and span > 0:
         place = low + span - ((place - low).abs().fmod(2 * span) - span).abs()
+    if padding == _ZEROS:
+        return place
     # Unlike `clamp`, this has no gradient on the border itself.
-    return place if padding == _ZEROS else torch.where(place > 0, torch.where(place < size - 1, place, size - 1), 0)
+    return torch.where(place > 0, torch.where(place < size - 1, place, size - 1), 0)
 
 
 def _taps(grid: Tensor, size: int, mode: int, padding: int, align_corners: bool) -> tuple[Tensor, Tensor]:
@@ -59,7 +62,7 @@ def grid_sampler(x: Tensor, grid: Tensor, *settings: Any) -> Tensor:
 
 @decomposes("convolution_backward")
 def convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *arguments: Any) -> Any:
-    """An op in the IR has all its results. The lowering computes only those that are used."""
+    """Ask for all three gradients, since an op in the IR has all its results. Only the used ones are lowered."""
     *settings, wanted = arguments
     if all(wanted):
         return NotImplemented

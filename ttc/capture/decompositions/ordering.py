@@ -23,8 +23,9 @@ def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Pair:
 
 @decomposes("median.dim")
 def median(x: Tensor, dim: int, keepdim: bool = False) -> Pair:
-    """A row with a NaN gives its first."""
-    _, index = kthvalue(x, (x.shape[dim] + 1) // 2 if x.dim() else 1, dim, keepdim=True)
+    """The lower of the middle elements. A row that holds a NaN gives its first NaN."""
+    middle = (x.shape[dim] + 1) // 2 if x.dim() else 1
+    _, index = kthvalue(x, middle, dim, keepdim=True)
     if x.is_floating_point():
         has_nan, first = x.isnan().max(dim, keepdim=True)
         index = torch.where(has_nan, first, index)
@@ -38,10 +39,11 @@ def median_of_all(x: Tensor) -> Any:
 
 
 def _running_extreme(at_least: Any, x: Tensor, dim: int) -> Pair:
-    """Of equal elements the last wins, and a NaN beats any number."""
+    """`cummax` or `cummin`. Of equal elements the last wins, and a NaN beats any number."""
     index = (positions(x, dim) if x.dim() else torch.zeros((), dtype=torch.int64)).expand(x.shape)
     for distance in doublings(x, dim):
-        wins = at_least(x, earlier := shifted(x, dim, distance)) | x.isnan()
+        earlier = shifted(x, dim, distance)
+        wins = at_least(x, earlier) | x.isnan()
         x, index = torch.where(wins, x, earlier), torch.where(wins, index, shifted(index, dim, distance))
     return x.clone(), index.contiguous()
 
@@ -56,7 +58,9 @@ def searchsorted(
 ) -> Tensor:
     """A binary search for every element at once."""
     x = x if torch.is_tensor(x) else torch.full((), x)
-    bounds, size = bounds if sorter is None else bounds.gather(-1, sorter), bounds.shape[-1]
+    size = bounds.shape[-1]
+    if sorter is not None:
+        bounds = bounds.gather(-1, sorter)
     wanted = (x.reshape(-1) if bounds.dim() == 1 else x).to(torch.result_type(bounds, x))
     passed = torch.zeros(wanted.shape, dtype=torch.int64)
     for step in reversed(range(int(size).bit_length())):

@@ -28,7 +28,7 @@ def _exponential(size: Size) -> Tensor:
 
 @decomposes("rand")
 def rand(size: Size, *, dtype: torch.dtype | None = None, **_: Any) -> Any:
-    """Rounding to a narrower float could give one."""
+    """Round down to a narrower float, since rounding to the nearest could give 1.0."""
     if dtype not in (torch.bfloat16, torch.float16):
         return NotImplemented
     steps = 2 / torch.finfo(dtype).eps
@@ -55,7 +55,7 @@ def randn_like(x: Tensor, *, dtype: torch.dtype | None = None, **_: Any) -> Tens
 @decomposes("uniform")
 def uniform(x: Tensor, low: float = 0, high: float = 1) -> Tensor:
     drawn = rand_like(x) * (high - low) + low
-    return torch.where(drawn < high, drawn, low)  # It can round up.
+    return torch.where(drawn < high, drawn, low)  # Rounding can reach `high`.
 
 
 @decomposes("normal_functional")
@@ -88,13 +88,14 @@ def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     if train is False or p == 0:
         return x.clone(), torch.ones(x.shape, dtype=torch.bool)
     kept = made_like(x, _uniform) >= p
-    scaled = x.to(torch.promote_types(x.dtype, torch.float32)) * (0 if p == 1 else 1 / (1 - p))
+    scale = 0 if p == 1 else 1 / (1 - p)
+    scaled = x.to(torch.promote_types(x.dtype, torch.float32)) * scale
     return torch.where(kept, scaled.to(x.dtype), 0), kept
 
 
 @decomposes("randint.low")
 def randint(low: int, high: int, size: Size, *, dtype: torch.dtype | None = None, **_: Any) -> Any:
-    """Two draws give 31 bits, which leave no bias that matters in a range of up to 24."""
+    """Two draws give 31 bits, whose remainder has no bias that matters for a range of up to 24 bits."""
     if high - low > 2**24:
         return NotImplemented
     bits = (_uniform(size) * 2**15).long() * 2**16 + (_uniform(size) * 2**16).long()
@@ -108,7 +109,8 @@ def randint_from_zero(high: int, size: Size, **options: Any) -> Any:
 
 @decomposes("randint_like", "randint_like.low_dtype")
 def randint_like(x: Tensor, *bounds: int, dtype: torch.dtype | None = None, **_: Any) -> Any:
-    return randint(bounds[0] if len(bounds) > 1 else 0, bounds[-1], x.shape, dtype=dtype or x.dtype)
+    low = bounds[0] if len(bounds) > 1 else 0
+    return randint(low, bounds[-1], x.shape, dtype=dtype or x.dtype)
 
 
 @decomposes("randperm")
@@ -118,12 +120,12 @@ def randperm(count: int, *, dtype: torch.dtype | None = None, **_: Any) -> Tenso
 
 @decomposes("multinomial")
 def multinomial(weights: Tensor, count: int, replacement: bool = False) -> Tensor:
-    """Without replacement, the first to arrive in a race at those rates."""
+    """Without replacement, divide each weight by an exponential random number and take the largest quotients."""
     weights = weights.float()
     valid = (weights.amin(-1) >= 0) & (weights.amax(-1) > 0) & (weights.amax(-1) < math.inf)
     assert_async(valid.all(), "the probabilities must be finite, not negative and not all zero")
     if replacement and count > 1:
         bounds = weights.cumsum(-1)
         return torch.searchsorted(bounds, (1 - _uniform([*weights.shape[:-1], count])) * bounds[..., -1:])
-    speeds = weights / _exponential(weights.shape).clamp(min=2**-26)
-    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices
+    quotients = weights / _exponential(weights.shape).clamp(min=2**-26)
+    return quotients.argmax(-1, keepdim=True) if count == 1 else quotients.topk(count).indices

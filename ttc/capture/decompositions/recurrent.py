@@ -34,9 +34,9 @@ def lstm_layer(
     hidden, cell = hidden.reshape(-1, hidden_size), cell.reshape(-1, hidden_size).float()
     for step in reversed(steps) if reverse else steps:
         gates = (step + F.linear(hidden, hidden_weight)).float()
-        admit, keep, _, emit = gates.sigmoid().chunk(4, -1)
-        cell = keep * cell + admit * gates.chunk(4, -1)[2].tanh()
-        hidden = (emit * cell.tanh()).to(x.dtype)
+        input_gate, forget_gate, _, output_gate = gates.sigmoid().chunk(4, -1)
+        cell = forget_gate * cell + input_gate * gates.chunk(4, -1)[2].tanh()
+        hidden = (output_gate * cell.tanh()).to(x.dtype)
         outputs.append(hidden)
     result = torch.stack(outputs[::-1] if reverse else outputs)
     return result, hidden.reshape(shape), cell.to(x.dtype).reshape(shape), x.new_empty(0, dtype=torch.uint8)

@@ -17,13 +17,17 @@ _BAG_REDUCTIONS = ("sum", "mean", "amax")
 def scatter_reduce(x: Tensor, dim: int, index: Tensor, source: Tensor, how: str, *, include_self: bool = True) -> Any:
     if not index.numel():
         return x.clone()
-    source = source[tuple(map(slice, index.shape))] if source.dim() == index.dim() > 0 else source
-    if how in ("amax", "amin"):  # Of two writes to one place, the later stays.
+    if source.dim() == index.dim() > 0:
+        source = source[tuple(map(slice, index.shape))]
+    if how in ("amax", "amin"):  # Sort the best last, since the later of two writes to one place stays.
         key = torch.where(source.isnan(), -torch.inf, source) if how == "amin" and x.is_floating_point() else source
         order = key.argsort(dim, descending=how == "amin")
         best = x.scatter(dim, index.gather(dim, order), source.gather(dim, order))
-        return (best.maximum(x) if how == "amax" else best.minimum(x)) if include_self else best
-    start = x if include_self else x.scatter(dim, index, int(how == "prod"))
+        if not include_self:
+            return best
+        return best.maximum(x) if how == "amax" else best.minimum(x)
+    identity = 1 if how == "prod" else 0
+    start = x if include_self else x.scatter(dim, index, identity)
     if how == "prod":
         return aten.scatter.reduce(start, dim, index, source, reduce="multiply")
     total = start.scatter_add(dim, index, source)
@@ -59,18 +63,18 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
 
 @decomposes("index_put")
 def put_by_mask(x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False) -> Any:
-    """`x[mask] = values`, where the mask's count decides no size."""
+    """`x[mask] = values`, without a tensor whose size depends on how much the mask selects."""
     mask, *others = indices
     if others or mask is None or mask.dtype != torch.bool or values.numel() <= 1:
         return NotImplemented
     row = x.shape[mask.dim() :]
-    if values.dim() > len(row) and values.shape[-1 - len(row)] > 1:
-        assert_async(mask.sum() == values.shape[-1 - len(row)], "the mask must select a place for each value")
+    rows_dim = values.dim() - len(row) - 1  # Where `values` has one row for each selected place, unless it broadcasts.
+    if rows_dim >= 0 and values.shape[rows_dim] > 1:
+        assert_async(mask.sum() == values.shape[rows_dim], "the mask must select a place for each value")
         taken = _ranks(mask)
-        values = values.reshape(values.shape[-1 - len(row) :]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
-    return torch.where(mask.reshape(mask.shape + (1,) * len(row)), x + values if accumulate else values, x).reshape(
-        x.shape
-    )
+        values = values.reshape(values.shape[rows_dim:]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
+    mask = mask.reshape(mask.shape + (1,) * len(row))
+    return torch.where(mask, x + values if accumulate else values, x).reshape(x.shape)
 
 
 @decomposes("_embedding_bag_forward_only")
@@ -85,11 +89,14 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int = -1,
 ) -> tuple[Tensor, ...]:
-    """The other results serve only the backward pass. What counts for no bag goes to a spare one."""
-    count, index = offsets.shape[0] - include_last_offset, index.long()
+    """Padding goes to a spare bag, which is dropped. The three results for the backward pass are left empty."""
+    count = offsets.shape[0] - 1 if include_last_offset else offsets.shape[0]
+    index = index.long()
     bags = torch.searchsorted(offsets.long(), torch.arange(index.shape[0]), right=True) - 1
     bags = torch.where(index == padding_idx, count, bags) if padding_idx >= 0 else bags
-    rows = table.index_select(0, index) if weights is None else table.index_select(0, index) * weights[:, None]
+    rows = table.index_select(0, index)
+    if weights is not None:
+        rows = rows * weights[:, None]
     empty = table.new_zeros(count + 1, table.shape[1])
     reduced = index_reduce(empty, 0, bags, rows, _BAG_REDUCTIONS[mode], include_self=mode == 0)
     return reduced[:count], *(offsets.new_zeros(0) for _ in range(3))

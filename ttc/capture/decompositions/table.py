@@ -13,7 +13,7 @@ from ttc.capture.storage import unpermuted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OWN: dict[Any, Callable[..., Any]] = {}
+OWN: dict[Any, Callable[..., Any]] = {}  # ttc's own rules, by op.
 
 aten = torch.ops.aten
 
@@ -26,7 +26,7 @@ def overload(name: str) -> Any:
 
 
 def decomposes(*names: str) -> Callable[[Function], Function]:
-    """Complex numbers and a generator of the user's own are left to PyTorch."""
+    """Register a built-in rule for aten ops. A call with complex numbers or a `torch.Generator` is left whole."""
 
     def register(function: Function) -> Function:
         def rule(*args: Any, generator: Any = None, **kwargs: Any) -> Any:
@@ -42,7 +42,7 @@ def decomposes(*names: str) -> Callable[[Function], Function]:
 
 
 def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    """For a formula that gives floats: it computes in at least float32, and rounds once."""
+    """Have a formula that gives floats compute in at least float32, and round once at the end."""
 
     @wraps(function)
     def widened(*args: Any, **kwargs: Any) -> torch.Tensor:
@@ -57,10 +57,12 @@ def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
 
 def positions(x: torch.Tensor, dim: int) -> torch.Tensor:
     """0, 1, 2 and so on along `dim`, in a shape that broadcasts to that of `x`."""
-    return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * (x.dim() - 1 - dim % x.dim()))
+    later_dims = x.dim() - 1 - dim % x.dim()
+    return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * later_dims)
 
 
 def storage_order(x: torch.Tensor) -> list[int]:
+    """The dimensions of `x`, from the outermost in memory to the innermost."""
     return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
 
 

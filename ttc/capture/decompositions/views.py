@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -20,7 +19,7 @@ from ttc.capture.storage import unpermuted, with_strides
 
 @decomposes("full_like")
 def full_like(x: Tensor, value: Any, *, dtype: torch.dtype | None = None, **options: Any) -> Any:
-    """Without its operand, the op is plainly a constant."""
+    """Use `full`, which has no operand, so that the passes see a constant."""
     if options.get("memory_format") not in (None, torch.preserve_format, torch.contiguous_format):
         return NotImplemented
     return made_like(x, lambda size: aten.full.default(size, value, dtype=dtype or x.dtype, device=x.device))
@@ -28,7 +27,7 @@ def full_like(x: Tensor, value: Any, *, dtype: torch.dtype | None = None, **opti
 
 @decomposes("cat")
 def cat(parts: Sequence[Tensor], dim: int = 0) -> Any:
-    """ttnn has no empty tensors."""
+    """Leave out the empty parts, since ttnn has no empty tensors."""
     filled = [part for part in parts if not statically_known_true(part.numel() == 0)]
     if len(filled) in (0, len(parts)):
         return NotImplemented
@@ -39,7 +38,7 @@ def cat(parts: Sequence[Tensor], dim: int = 0) -> Any:
 
 
 def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> slice | Tensor | None:
-    """Which of the elements of `x`, in the order of its storage, a view names. None if it names others too."""
+    """The elements of `x` that a strided view reads, counted in storage order. None if it reads outside `x`."""
     if has_free_unbacked_symbols((x, size, stride)) or not x.permute(storage_order(x)).is_contiguous():
         return None
     start = 0 if offset is None else offset - x.storage_offset()
@@ -47,8 +46,9 @@ def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int |
     last = start + sum((count - 1) * step for count, step in steps)
     if start < 0 or last >= x.numel() or 0 in size:
         return None
-    if steps[-1][1] > 0 and all(outer[1] == math.prod(inner) for outer, inner in pairwise(steps)):
-        return slice(start, last + 1, steps[-1][1])
+    _, innermost = steps[-1]
+    if innermost > 0 and all(outer == count * step for (_, outer), (count, step) in pairwise(steps)):
+        return slice(start, last + 1, innermost)  # They are evenly spaced.
     index = torch.full((), start)
     for count, step in steps:
         index = index[..., None] + torch.arange(count) * step
@@ -56,7 +56,7 @@ def _window(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: int |
 
 
 def assumes_offset(node: Node) -> bool:
-    """Whether it stands for an `as_strided` that counts from the start of its operand's storage."""
+    """Whether a node stands for an `as_strided` that counts from the start of its operand's storage."""
     return node.target is aten.alias.default and "as_strided" in str(node.meta.get("original_aten"))
 
 
@@ -68,8 +68,10 @@ def as_strided(x: Tensor, size: Sequence[int], stride: Sequence[int], offset: in
             return x.view(size)
     if (window := _window(x, size, stride, offset)) is None:
         return NotImplemented
-    flat = (x if offset is None else aten.alias.default(x)).permute(storage_order(x)).reshape(-1)
-    return (flat[window] if isinstance(window, slice) else flat.index_select(0, window)).reshape(size)
+    marked = x if offset is None else aten.alias.default(x)  # `assumes_offset` looks for this alias.
+    flat = marked.permute(storage_order(x)).reshape(-1)
+    chosen = flat[window] if isinstance(window, slice) else flat.index_select(0, window)
+    return chosen.reshape(size)
 
 
 @decomposes("as_strided_scatter")
@@ -78,7 +80,9 @@ def as_strided_scatter(
 ) -> Any:
     if (window := _window(x, size, stride, offset)) is None or x.storage_offset():
         return NotImplemented
-    stored, values = x.permute(order := storage_order(x)), values.to(x.dtype).reshape(-1)
+    order = storage_order(x)
+    stored = x.permute(order)
+    values = values.to(x.dtype).reshape(-1)
     if isinstance(window, slice):
         flat = stored.reshape(-1).slice_scatter(values, 0, window.start, window.stop, window.step)
     else:
@@ -87,11 +91,12 @@ def as_strided_scatter(
 
 
 def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> tuple[Tensor, slice]:
-    """`x` with those dimensions last, and where the diagonal lies once they are flattened."""
+    """`x` with `dim1` and `dim2` last, and where the diagonal lies once they are flattened."""
     rows, columns = x.shape[dim1], x.shape[dim2]
     count = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
     start = offset if offset >= 0 else -offset * columns
-    return x.movedim((dim1, dim2), (-2, -1)), slice(start, start + max((count - 1) * (columns + 1) + 1, 0), columns + 1)
+    step = columns + 1
+    return x.movedim((dim1, dim2), (-2, -1)), slice(start, start + max((count - 1) * step + 1, 0), step)
 
 
 @decomposes("diagonal", "diagonal_copy")
@@ -111,7 +116,8 @@ def diagonal_scatter(x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, 
 def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     if x.dim() == 0:
         return x.reshape(1)[:size]
-    dim, count = dim % x.dim(), (x.shape[dim] - size) // step + 1
+    dim %= x.dim()
+    count = (x.shape[dim] - size) // step + 1
     index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
     taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
     return torch.unflatten(taken, dim, (count, size)).movedim(dim + 1, -1)
@@ -127,12 +133,15 @@ for _name in ("permute_copy", "select_copy.int", "slice_copy.Tensor", "split_cop
 
 @decomposes("roll")
 def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
-    """As slices, which cost less than PyTorch's look-up."""
+    """Swap two slices, which costs less than the `index_select` of PyTorch's own rule."""
     if not dims:
         return roll(x.reshape(-1), shifts, [0]).reshape(x.shape)
-    for shift, dim in zip(shifts, dims, strict=True) if x.numel() else ():
+    if not x.numel():
+        return x.clone()
+    for shift, dim in zip(shifts, dims, strict=True):
         size = x.shape[dim]
-        x = torch.cat(x.split([size - shift % size, shift % size], dim)[::-1], dim)
+        front, back = x.split([size - shift % size, shift % size], dim)
+        x = torch.cat([back, front], dim)
     return x.clone()
 
 

@@ -65,9 +65,12 @@ def drop_device_tensors() -> None:
 
 
 class DeviceTensor(WrapperTensor):
-    """No program changes a ttnn tensor that it is given: an update takes its place."""
+    """A tensor with a copy on the host, on the device, or both.
 
-    _host: torch.Tensor  # A view of the state's.
+    No program changes a ttnn tensor that it is given. It returns a new one, which takes the old one's place.
+    """
+
+    _host: torch.Tensor  # A view of `_state.host`, whose values may be stale.
     _state: _State
 
     def __new__(cls, host: torch.Tensor, state: _State | None = None) -> Self:
@@ -86,7 +89,7 @@ class DeviceTensor(WrapperTensor):
         return self
 
     def is_whole(self) -> bool:
-        """Whether it is all of the tensor on the device, and no other view of it."""
+        """Whether this is the whole tensor that the device holds, and not a slice or another view of it."""
         return self._host.dtype == self._state.host.dtype and self._host.is_set_to(self._state.host)
 
     def on_host(self) -> torch.Tensor:
@@ -95,16 +98,20 @@ class DeviceTensor(WrapperTensor):
 
     def on_device(self, transfer: Transfer) -> Any:
         state = self._state
-        if state.device is None or state.device[1].form != transfer.form:
-            state.device = transfer.upload(self.on_host()), transfer
-        return state.device[0]
+        if state.device is not None:
+            value, last_transfer = state.device
+            if last_transfer.form == transfer.form:
+                return value
+        value = transfer.upload(self.on_host())
+        state.device = value, transfer
+        return value
 
     def __tensor_flatten__(self) -> tuple[list[str], None]:
         return ["_host"], None
 
     @staticmethod
     def __tensor_unflatten__(inner: dict[str, torch.Tensor], *_: object) -> torch.Tensor:
-        """PyTorch's tracers thus see a plain tensor, and leave it to the backend where that lies."""
+        """Give the tracers a plain tensor, so that the backend alone knows that it lies on the device."""
         return inner["_host"]
 
     @classmethod
@@ -117,11 +124,12 @@ class DeviceTensor(WrapperTensor):
             first._state.device, first._state.host_is_current = args[1]._state.device, False
             return first
 
-        stale_args, stale_kwargs = tree_map_only(cls, lambda x: x._host, (args, kwargs))
+        # These are stale until they are downloaded, which only an op that reads their values needs.
+        host_args, host_kwargs = tree_map_only(cls, lambda x: x._host, (args, kwargs))
         if op.overloadpacket in _READS_ONLY_THE_SHAPE:
-            return op(*stale_args, **stale_kwargs)
+            return op(*host_args, **host_kwargs)
         if op.is_view and isinstance(first, cls):
-            views = op(*stale_args, **stale_kwargs)
+            views = op(*host_args, **host_kwargs)
             if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
                 wrapped = tree_map_only(torch.Tensor, lambda view: cls(view, first._state), views)
                 set_storage_access_error(first, None)
@@ -129,11 +137,13 @@ class DeviceTensor(WrapperTensor):
                 set_storage_access_error(first, _NO_MEMORY)
                 return aliased
 
-        overwritten = op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole()
-        given = [x for x in tree_leaves((args[overwritten:], kwargs)) if isinstance(x, cls)]
-        for tensor in given:
-            tensor._state.download()
-        result = op(*stale_args, **stale_kwargs)
+        read = args
+        if op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole():
+            read = args[1:]
+        for tensor in tree_leaves((read, kwargs)):
+            if isinstance(tensor, cls):
+                tensor._state.download()
+        result = op(*host_args, **host_kwargs)
         written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, cls)}
         for tensor in written.values():
             tensor._state.device, tensor._state.host_is_current = None, True
@@ -164,11 +174,12 @@ class DeviceTensor(WrapperTensor):
         return DeviceTensor(self.on_host().clone())
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """It is saved as a plain tensor, which loads without ttc."""
+        """Pickle it as a plain tensor, which loads without ttc."""
         return self.on_host().clone().__reduce_ex__(protocol)
 
 
 def _can_share(target: Any, source: Any) -> bool:
+    """Whether `target.copy_(source)` can take the source's ttnn tensor, and move no data."""
     if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
         return False
     alike = (target.shape, target.dtype) == (source.shape, source.dtype)
@@ -176,7 +187,7 @@ def _can_share(target: Any, source: Any) -> bool:
 
 
 def refuse_borrowed_storage(base: torch.Tensor) -> None:
-    """For arguments that overlap, AOTAutograd may make a plain tensor of their storage."""
+    """Refuse the plain tensor that AOTAutograd may make of the empty storage of `DeviceTensor`s that overlap."""
     if type(base) is torch.Tensor and not base.const_data_ptr():
         raise TtcError(_NO_MEMORY)
 
@@ -192,9 +203,9 @@ def stays_on_device(value: Any) -> bool:
 def to_device(tensor: torch.Tensor) -> torch.Tensor:
     """A copy that compiled programs read and update on the device. The first of them uploads it."""
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.device.type != "cpu":
-        found = (
-            f"a {tensor.layout} tensor on {tensor.device}" if torch.is_tensor(tensor) else f"a {type(tensor).__name__}"
-        )
+        found = f"a {type(tensor).__name__}"
+        if torch.is_tensor(tensor):
+            found = f"a {tensor.layout} tensor on {tensor.device}"
         raise TtcError(f"ttc.to_device takes a dense CPU tensor, not {found}")
     if tensor.requires_grad:
         raise TtcError("ttc.to_device takes no tensor that requires a gradient; detach it first")

@@ -43,18 +43,21 @@ class Device:
     kind: str  # "hardware", "emulated" or "reference".
     target: Target
     ttnn: Any  # What the emitted program gets for `import ttnn`.
-    handle: Any  # And for `device`.
+    handle: Any  # What it gets as its argument `device`.
     real: Any = None  # ttnn itself, if it is there to ask.
 
     def l1_in_use(self) -> int:
-        """By the caller's own tensors, in the fullest core."""
+        """The bytes of L1 that the caller's own tensors take in the fullest core."""
         if self.kind != "hardware":
             return 0
         return int(self.real.get_memory_view(self.handle, self.real.BufferType.L1).total_bytes_allocated_per_bank)
 
     @cached_property
     def can_trace(self) -> bool:
-        """A mock would crash. The caller may have opened one, and only its zeros give it away."""
+        """Whether traces can be replayed here.
+
+        A mock would crash on one. The caller may have opened a mock, which differs only in that it reads back zeros.
+        """
         if self.kind != "hardware":
             return False
         ones = self.real.from_torch(torch.ones(32), device=self.handle)
@@ -72,7 +75,7 @@ _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary(
 
 @atexit.register
 def _close() -> None:
-    """PyTorch's caches outlive the interpreter, and ttnn complains of each object that they keep alive."""
+    """Drop every ttnn object and close the device. ttnn complains of each that PyTorch's caches keep alive at exit."""
     Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()
@@ -83,6 +86,8 @@ def _close() -> None:
 
 
 def _describe(ttnn: Any, handle: Any) -> Target:
+    """The target of an open device, with the grid and the memory sizes that it reports."""
+
     def per_bank(buffer: Any) -> int:
         return int(ttnn.get_memory_view(handle, buffer).total_bytes_per_bank)
 
@@ -102,11 +107,11 @@ def _ttnn_package(kind: str) -> Path:
 
 
 def _has_card() -> bool:
-    """Without importing ttnn, after which no mock could be chosen."""
+    """Look for a card or the simulator without importing ttnn, after which no mock could be chosen."""
     return any(CARDS.glob("[0-9]*")) or "TT_METAL_SIMULATOR" in os.environ
 
 
-def _matching(device: Device, target: str | None) -> Device:
+def _require_target(device: Device, target: str | None) -> Device:
     if target not in (None, device.target.name):
         advice = "A process holds one mock; start another" if device.kind == "emulated" else "Leave target out"
         raise TtcError(f'target="{target}" differs from the open {device.target.name} device. {advice}')
@@ -118,7 +123,8 @@ def _require_chips(chips: int, found: int, where: str) -> None:
         raise TtcError(f"the options ask for chips={chips}, but ttc found {found} {where}")
 
 
-def _given(handle: Any) -> Device:
+def _device_of(handle: Any) -> Device:
+    """The one `Device` for a handle that ttnn has opened."""
     if min(handle.shape) > 1:
         raise TtcError(f"ttc needs a mesh of one row; reshape this one to (1, {handle.get_num_devices()})")
     ttnn = sys.modules["ttnn"]
@@ -139,7 +145,10 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -> tuple[Any, Any]:
-    """ttnn and its open device. It reads the variables once. A child that got them could take a mock for a card."""
+    """Import ttnn and open its device, with these environment variables, and give both.
+
+    ttnn reads the variables once. They are then unset, since a child process could otherwise take a mock for a card.
+    """
     try:
         with _environment(environment):
             ttnn = importlib.import_module("ttnn")
@@ -154,14 +163,17 @@ def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -
 
 
 def _the_open_one(target: str | None, chips: int) -> Device:
+    """The device that this process has open, if it is what the options ask for."""
     if (found := _opened[0].target.chips) != chips:
         raise TtcError(f"the options ask for chips={chips}, but ttc found {found} open in this process; start another")
-    return _matching(_opened[0], target)
+    return _require_target(_opened[0], target)
 
 
 def _hardware(target: str | None, chips: int) -> Device:
     if not _has_card():
-        found = f"found no Tenstorrent card in {CARDS}" + f", and so 0 of the {chips} chips" * (chips > 1)
+        found = f"found no Tenstorrent card in {CARDS}"
+        if chips > 1:
+            found += f", and so 0 of the {chips} chips"
         raise TtcError(f'device="hardware" {found}; use device="emulated" or "auto"')
     if any(device.kind == "emulated" for device in _opened) or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
         raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
@@ -169,7 +181,8 @@ def _hardware(target: str | None, chips: int) -> Device:
         _ttnn_package("hardware")
         # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
         quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
-        _opened.append(_given(_open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)[1]))
+        _, handle = _open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)
+        _opened.append(_device_of(handle))
     return _the_open_one(target, chips)
 
 
@@ -199,9 +212,11 @@ def _auto(target: str | None, chips: int) -> Device:
         return _hardware(target, chips)
     _require_chips(chips, max(BOARDS.get(target or DEFAULT_TARGET, [1])), "in the largest mock, and no card")
     try:
-        device, how = _emulated(target, chips), "ttnn checks each call, and the CPU computes it"
+        device = _emulated(target, chips)
+        how = "ttnn checks each call, and the CPU computes it"
     except TtcError as error:
-        device, how = _reference(target, chips), f"the CPU computes each call unchecked, because {error}"
+        device = _reference(target, chips)
+        how = f"the CPU computes each call unchecked, because {error}"
     log.warning("ttc: no card, so using the %s %s device: %s.", device.kind, device.target.name, how)
     return device
 
@@ -221,11 +236,14 @@ def is_card(choice: Any) -> bool:
 
 @exclusive
 def open_device(choice: Any, target: str | None, chips: int = 1) -> Device:
-    """`choice` is the `device` option."""
-    if isinstance(choice, getattr(sys.modules.get("ttnn"), "MeshDevice", ())):
-        if chips not in (1, found := _given(choice).target.chips):
+    """The device for the options `device`, `target` and `chips`. It is opened on first use."""
+    handle_type = getattr(sys.modules.get("ttnn"), "MeshDevice", None)  # Without ttnn imported, there is no handle.
+    if handle_type is not None and isinstance(choice, handle_type):
+        device = _device_of(choice)
+        found = device.target.chips
+        if chips not in (1, found):
             raise TtcError(f"the options ask for chips={chips}, but ttc found {found} in the device that they give")
-        return _matching(_given(choice), target)
+        return _require_target(device, target)
     if not isinstance(choice, str) or choice not in _OPENERS:
         shown = repr(choice) if isinstance(choice, str) else f"a {type(choice).__module__}.{type(choice).__name__}"
         raise OptionError(f"device must be {', '.join(map(repr, _OPENERS))} or an open ttnn device, not {shown}")

@@ -12,7 +12,8 @@ import torch
 from ttc.semantics import FUNCTIONS, Config, Constant, Tensor, make_ttnn
 from ttc.semantics.window import Prepared
 
-_SHAPE_IS_TTNNS_CHOICE = ("max_pool2d", "avg_pool2d")  # [N, H, W, C] when it works in slices.
+# These give [1, 1, N * H * W, C], or [N, H, W, C] when ttnn chooses to work in slices.
+_SHAPE_IS_TTNNS_CHOICE = ("max_pool2d", "avg_pool2d")
 _DOWNLOADS = ("to_torch", "from_device")
 _READS = 4096  # The mock never empties its queue of reads, and hangs at the 8,193rd. Each shard is one.
 
@@ -26,13 +27,15 @@ class _Reads:
     def __call__(self, path: str, tensor: Any, **options: Any) -> Any:
         if self._ttnn.is_tensor_storage_on_device(tensor):
             grid = tensor.device().compute_with_storage_grid_size()
-            self._left -= (grid.x * grid.y if tensor.is_sharded() else 1) * tensor.device().get_num_devices()
+            shards = grid.x * grid.y if tensor.is_sharded() else 1
+            self._left -= shards * tensor.device().get_num_devices()
             if self._left < 0:
                 tensor = self._ttnn.allocate_tensor_on_host(tensor.spec, tensor.device())
         return getattr(self._ttnn, path)(tensor, **options)
 
 
 def _to_real(ttnn: Any, value: Any) -> Any:
+    """Translate an argument of the CPU semantics to the real ttnn's form of it."""
     match value:
         case Tensor():
             return value.real
@@ -48,7 +51,7 @@ def _to_real(ttnn: Any, value: Any) -> Any:
 
 
 def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
-    """Give `model` its real twin, which it must resemble."""
+    """Attach the real ttnn's result to the CPU's, and check that they agree in shape, dtype, layout and place."""
     model.real = real
     if isinstance(model, Prepared):
         return
@@ -56,27 +59,30 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
         model.data, *others = (data.reshape(tuple(real.shape)) for data in (model.data, *model.others))
         model.others = tuple(others)
     expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout)), model.on_device)
-    if (found := (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))) != expected:
+    found = (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))
+    if found != expected:
         raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
 
 
 def _call(
     ttnn: Any, path: str, check: Callable[..., Any], compute: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
+    """Run one ttnn function on the mock (`check`) and on the CPU (`compute`), and give the CPU's result."""
     real = check(*_to_real(ttnn, args), **_to_real(ttnn, kwargs))
     result = compute(*args, **kwargs)
     if isinstance(result, torch.Tensor):
         if (result.shape, result.dtype) != (real.shape, real.dtype):
             raise RuntimeError(f"ttnn.{path} gives {real.dtype} {list(real.shape)}, which ttc does not expect")
     elif isinstance(result, tuple):
-        for model, twin in zip(result, real, strict=True):
-            _pair_up(ttnn, path, model, twin)
+        for model, real_part in zip(result, real, strict=True):
+            _pair_up(ttnn, path, model, real_part)
     elif result is not None:
         _pair_up(ttnn, path, result, real)
     return result
 
 
 def emulate(ttnn: Any) -> Any:
+    """Make a stand-in for the module `ttnn`, whose functions call both the real ttnn and the CPU semantics."""
     reads = _Reads(ttnn)
 
     def check(path: str, /, *args: Any, **kwargs: Any) -> Any:

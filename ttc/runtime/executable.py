@@ -24,7 +24,7 @@ _CALLS_PYTORCH = re.compile(r"""[^"']*torch\.ops\.""")
 
 
 def load_source(source: Source, ttnn: Any) -> dict[str, Any]:
-    """Its namespace, in which `import ttnn` has given this one."""
+    """Execute a program's text, in which `import ttnn` gives `ttnn`, and return its namespace."""
 
     def import_module(name: str, *args: Any, **kwargs: Any) -> Any:
         return ttnn if name == "ttnn" else builtins.__import__(name, *args, **kwargs)
@@ -35,12 +35,14 @@ def load_source(source: Source, ttnn: Any) -> dict[str, Any]:
 
 
 def gist(error: Exception) -> str:
-    """ttnn wraps its reason in a C++ source line and a backtrace."""
-    return printable(" ".join(str(error).partition("backtrace:")[0].rpartition("info:")[2].split()))
+    """The reason in an error from ttnn, without the C++ source line and the backtrace around it."""
+    head, _, _ = str(error).partition("backtrace:")
+    _, _, reason = head.rpartition("info:")
+    return printable(" ".join(reason.split()))
 
 
 @contextmanager
-def _plain_mode() -> Iterator[None]:
+def _no_grad_or_autocast() -> Iterator[None]:
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         yield
 
@@ -57,8 +59,9 @@ class Executable:
 
     def _prepare(self, recipes: Sequence[Recipe], weights: Mapping[str, torch.Tensor]) -> list[Any]:
         """Run the lines of `prepare` that these recipes need. The rest has been run before, maybe for another shape."""
-        needed = frozenset[int]().union(*(recipe.lines for recipe in recipes))
+        needed = {number for recipe in recipes for number in recipe.lines}
         lines = self._source.text.splitlines()[: max(needed, default=0)]
+        # The other lines are left blank, so that an error has the program's own line number.
         text = "\n".join(line.strip() if number in needed else "" for number, line in enumerate(lines, 1))
         names = {**self._program, "device": self._device.handle, "weights": weights}
         exec(compile(text, _FILE_NAME, "exec"), names)
@@ -66,8 +69,9 @@ class Executable:
 
     @exclusive
     def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
+        must_switch = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")  # Asking is cheaper than switching.
         try:
-            with _plain_mode() if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") else nullcontext():
+            with _no_grad_or_autocast() if must_switch else nullcontext():
                 resident = self._weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
         except KeyboardInterrupt as interrupt:

@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-LOCK = threading.RLock()  # Whoever needs Dynamo's lock too takes that one first, as Dynamo does.
+LOCK = threading.RLock()  # Code that also needs Dynamo's lock must take that one first, as Dynamo does.
 
 
 def exclusive(function: Callable[P, R]) -> Callable[P, R]:

@@ -54,7 +54,7 @@ def _placeholder_elf() -> bytes:
 
 
 def _write(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """Atomically, since processes share the folder."""
+    """Write a file atomically, since processes share the folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     partial.write_bytes(data)

@@ -22,23 +22,29 @@ Run = Callable[..., list[Any]]
 
 
 class _Memory(NamedTuple):
+    """The state of the device's allocator at one time."""
+
     weights: tuple[int, ...]  # Their addresses.
-    live: frozenset[tuple[str, str, str]]
+    live: frozenset[tuple[str, str, str]]  # The kind of memory, address and size of each allocated block.
 
     def suits(self, captured: _Memory) -> bool:
+        """Whether a trace from the state `captured` can be replayed in this one."""
         return self.weights == captured.weights and self.live <= captured.live
 
 
 @dataclass
 class _Recording:
-    inputs: list[Any]  # The fixed buffers.
+    """The traces of one run of ops. They read and write the fixed buffers `inputs` and `outputs`."""
+
+    inputs: list[Any]
     outputs: list[Any]
     traces: dict[_Memory, Any] = field(default_factory=dict)
+    # The latest states that no trace suited.
     missed: deque[_Memory] = field(default_factory=lambda: deque(maxlen=2 * _TRACES_PER_RUN))
 
 
 class Tracer:
-    """One program's `replay`."""
+    """Takes the place of an emitted program's function `replay`, which on its own runs the ops one by one."""
 
     _all: ClassVar[weakref.WeakSet[Tracer]] = weakref.WeakSet()
 
@@ -55,7 +61,9 @@ class Tracer:
     def _release(self) -> None:
         while self._recordings:
             _, recording = self._recordings.popitem()
-            for trace in recording.traces.values() if recording else ():
+            if recording is None:
+                continue
+            for trace in recording.traces.values():
                 with suppress(RuntimeError):  # This fails cleanly if the caller has closed the device.
                     self._ttnn.get_memory_view(self._device, self._ttnn.BufferType.DRAM)
                     self._ttnn.release_trace(self._device, trace)
@@ -91,15 +99,16 @@ class Tracer:
         return trace
 
     def _trace_for(self, run: Run, recording: _Recording, memory: _Memory) -> Any:
-        """One that is safe now. A new one is worth capturing once the memory has looked like this before."""
+        """A trace that is safe to replay now, or None. One is captured when a state of the memory comes again."""
         for captured, trace in recording.traces.items():
             if memory.suits(captured):
                 return trace
         if memory not in recording.missed:
             recording.missed.append(memory)
             return None
-        for captured in list(recording.traces)[: 1 - _TRACES_PER_RUN or None]:
-            self._ttnn.release_trace(self._device, recording.traces.pop(captured))
+        if len(recording.traces) == _TRACES_PER_RUN:
+            oldest = next(iter(recording.traces))
+            self._ttnn.release_trace(self._device, recording.traces.pop(oldest))
         recording.traces[memory] = self._capture(run, recording)
         return recording.traces[memory]
 
@@ -110,13 +119,16 @@ class Tracer:
             self._recordings[key] = first = _Recording([*map(ttnn.clone, inputs)], [*map(ttnn.clone, results)])
             self._copy((*inputs, *results), (*first.inputs, *first.outputs))
             return results
-        recording, trace = self._recordings[key], None
+        recording = self._recordings[key]
+        if recording is None:
+            return run(*inputs)
+        trace = None
         try:
-            trace = self._trace_for(run, recording, self._memory(resident)) if recording else None
+            trace = self._trace_for(run, recording, self._memory(resident))
         except RuntimeError as error:
             log.warning("ttc: ttnn cannot trace a part of the program, which runs op by op: %s", str(error)[:300])
             self._recordings[key] = None
-        if recording is None or trace is None:
+        if trace is None:
             return run(*inputs)
         self._copy(inputs, recording.inputs)
         ttnn.execute_trace(self._device, trace, blocking=False)

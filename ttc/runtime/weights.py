@@ -26,7 +26,15 @@ Prepare = Callable[[Sequence[Recipe], Mapping[str, torch.Tensor]], Sequence[Any]
 
 
 class _Resident:
-    value: Any  # Missing until it is made, and again once a weight that it was made of has changed.
+    """One result of a program's `prepare`, such as an uploaded weight."""
+
+    # Unset until it is made, and again once a weight that it was made of has changed. A warm call then meets an
+    # AttributeError, and so needs no test of each value.
+    value: Any
+
+    def drop(self) -> None:
+        with suppress(AttributeError):
+            del self.value
 
 
 @dataclass(eq=False)
@@ -53,12 +61,14 @@ _residents: weakref.WeakValueDictionary[Hashable, _Resident] = weakref.WeakValue
 
 
 def _retire(key: int) -> None:
+    """Drop all that was made of the weight with this id."""
     if version := _versions.pop(key, None):
         for resident in version.residents:
-            vars(resident).clear()
+            resident.drop()
 
 
 def _version_of(weight: torch.Tensor) -> _Version:
+    """The weight's current version, which is a new one if the weight has changed."""
     key, count, sums = id(weight), version_counter(weight), watch.checksum(weight)
     version = _versions.get(key)
     if version is None or (version.count, version.checksum) != (count, sums):
@@ -75,7 +85,7 @@ def refresh_weights() -> None:
 
 
 def _retire_stepped(optimizer: torch.optim.Optimizer, *_: object) -> None:
-    """A fused optimizer's writes are not counted, and may touch only a few rows of an embedding."""
+    """Retire what an optimizer has stepped. A fused one raises no version counter, and may touch only a few rows."""
     for group in optimizer.param_groups:
         for parameter in group["params"]:
             _retire(id(parameter))
@@ -85,7 +95,7 @@ register_optimizer_step_post_hook(_retire_stepped)
 
 
 class ResidentWeights:
-    """Instances of one module share a graph, so entries go by the tensors that arrive with each call."""
+    """One program's prepared weights. Instances of a module share a graph, so they go by each call's tensors."""
 
     _all: ClassVar[weakref.WeakSet[ResidentWeights]] = weakref.WeakSet()
 
@@ -101,22 +111,25 @@ class ResidentWeights:
 
     @classmethod
     def forget(cls, dead: int) -> None:
+        """Drop all that refers to a weight, by its id, once it has been garbage collected."""
         _retire(dead)
         for cache in list(cls._all):
             for key in [key for key in list(cache._instances) if dead in key]:
                 cache._instances.pop(key, None)
 
     def _look_up(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> _Instance:
+        """Find the result of each recipe for these weights, and prepare those that no program has made yet."""
         versions = dict(zip(self._names, map(_version_of, weights), strict=True))
         residents = []
         for recipe in self._recipes:
             used = [versions[name] for name in recipe.weights]
-            residents.append(_residents.setdefault((self._device, recipe.steps, *used), _Resident()))
+            resident = _residents.setdefault((self._device, recipe.steps, *used), _Resident())
+            residents.append(resident)
             for version in used:
-                version.residents.add(residents[-1])
-        if missing := {
-            x: recipe for x, recipe in zip(residents, self._recipes, strict=True) if not hasattr(x, "value")
-        }:
+                version.residents.add(resident)
+        pairs = zip(residents, self._recipes, strict=True)
+        missing = {resident: recipe for resident, recipe in pairs if not hasattr(resident, "value")}
+        if missing:
             named = {name: weight.detach() for name, weight in zip(self._names, weights, strict=True)}
             for resident, value in zip(missing, prepare(list(missing.values()), named), strict=True):
                 resident.value = value

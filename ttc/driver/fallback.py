@@ -14,15 +14,15 @@ class FallbackPolicy:
 
     def __init__(self, option: str) -> None:
         self._is_error = option == "error"
-        self._told: set[tuple[str, str, int, str]] = set()
+        self._warned: set[tuple[str, str, int, str]] = set()
 
     def notify(self, fallback: Fallback, what: str = "it") -> None:
-        if fallback.reason == CHOSEN:
+        if fallback.reason == CHOSEN:  # The user asked for it, with `keep_on_host`.
             return
         if self._is_error:
             raise TtcError(f'{fallback}. Write it another way, or pass fallback="warn" to run {what} in PyTorch')
         key = (fallback.op, fallback.file, fallback.line, fallback.reason)
-        if key not in self._told:
+        if key not in self._warned:
             message = f"{fallback}. PyTorch runs {what} instead"
             warnings.warn_explicit(message, FallbackWarning, fallback.file or "<model>", fallback.line)
-            self._told.add(key)
+            self._warned.add(key)

@@ -23,8 +23,8 @@ from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, sta
 SHAPES_PER_GRAPH = 16  # The latest are kept.
 
 
-def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
-    """A concatenation whose earlier result has come back as its own input."""
+def _growing_concatenation(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
+    """Find a concatenation whose result of the last call has come back as its input, as a growing cache's does."""
     concatenations: list[Node] = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default)
     for node in concatenations:
         try:
@@ -39,14 +39,24 @@ def _grew(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
 
 
 def _assumed_offsets(graph: GraphModule) -> dict[int, tuple[int, Node]]:
-    """Dynamo does not check where in its storage an input starts."""
+    """For each argument that an `as_strided` reads at a fixed place, its storage offset when traced, and that node.
+
+    Dynamo does not guard on an input's offset, so each call has to check it.
+    """
     inputs = (node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder"))
-    offsets = {storage_id(x): (index, x.storage_offset()) for index, x in enumerate(inputs) if torch.is_tensor(x)}
-    found = ((offsets.get(storage_id(node.meta["val"])), node) for node in filter(assumes_offset, graph.graph.nodes))
-    return {place[0]: (place[1], node) for place, node in found if place and isinstance(place[1], int)}
+    by_storage = {storage_id(x): (index, x.storage_offset()) for index, x in enumerate(inputs) if torch.is_tensor(x)}
+    assumed = {}
+    for node in filter(assumes_offset, graph.graph.nodes):
+        if found := by_storage.get(storage_id(node.meta["val"])):
+            index, offset = found
+            if isinstance(offset, int):  # A symbolic offset is read on each call.
+                assumed[index] = offset, node
+    return assumed
 
 
 class Specializations:
+    """Runs a graph. `compile` makes each version of it, and `refuse` stands in where the graph cannot be imported."""
+
     def __init__(
         self,
         graph: GraphModule,
@@ -59,6 +69,7 @@ class Specializations:
         self._compile, self._refuse = compile, refuse
         self._symbols = Symbols([node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")])
         given = enumerate(node.meta for node in graph.graph.find_nodes(op="placeholder"))
+        # The fake value of each argument that stands for several overlapping inputs, by its position.
         self._bases = {index: x["val"] for index, x in given if isinstance(x.get("desc"), SyntheticBaseAOTInput)}
         self._offsets = _assumed_offsets(graph)
         self._latest: Sizes | None = None
@@ -67,9 +78,10 @@ class Specializations:
 
     def _warn_of_growth(self, sizes: Sizes) -> None:
         before, self._latest = self._latest, sizes
-        if before is None or self._has_warned or (node := _grew(self._graph, before, sizes)) is None:
+        if before is None or self._has_warned or (node := _growing_concatenation(self._graph, before, sizes)) is None:
             return
-        origin, self._has_warned = origin_of(node, self._caller), True
+        self._has_warned = True
+        origin = origin_of(node, self._caller)
         message = (
             f"{origin} makes an input longer on each call, so ttc compiles again each time. Update a tensor of fixed "
             'size instead. For Hugging Face models, that is the static cache: cache_implementation="static", '
@@ -87,12 +99,16 @@ class Specializations:
 
     @staticmethod
     def on_device(args: Sequence[Any]) -> tuple[int, ...]:
+        """The positions of the arguments that stay on the device."""
         if DeviceTensor not in map(type, args):
             return ()
         return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
 
     def _on_storages(self, args: Sequence[Any], bases: dict[int, DeviceTensor]) -> Any:
-        """For arguments that overlap, the graph takes their whole storage, but AOTAutograd passes their base."""
+        """Run with the host's copy of each of `bases`, viewed as the graph expects it.
+
+        For arguments that overlap, the graph takes their whole storage, but AOTAutograd passes their base tensor.
+        """
         flat = list(args)
         for index, base in bases.items():
             flat[index] = base.on_host().as_strided(self._bases[index].shape, self._bases[index].stride())

@@ -22,10 +22,12 @@ from ttc.runtime.executable import Executable
 
 
 def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: bool) -> Executable:
+    """A program that returns its argument: from the host to the device if it `uploads`, and else the other way."""
     body = Block(arg_types=[host_type])
     body.add_op(ReturnOp(*body.args))
-    kept: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()}]
-    function = make_function(FORWARD, body, () if uploads else kept, kept if uploads else ())
+    on_device: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()}]
+    arg_attrs, res_attrs = ([], on_device) if uploads else (on_device, [])
+    function = make_function(FORWARD, body, arg_attrs, res_attrs)
     function.location = Origin("ttc.to_device").location
     module = ModuleOp([function])
     tt.set_target(module, device.target)

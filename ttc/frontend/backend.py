@@ -28,11 +28,10 @@ from ttc.runtime.devices import open_device
 
 
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
-    """For the forward and the backward graph of one Dynamo graph."""
+    """Make the function that compiles the forward and the backward graph of one Dynamo graph."""
     caller, policy = calling_line(), FallbackPolicy(options.fallback)
-    compile = partial(
-        CompiledGraph, options=options, device=open_device(options.device, options.target, options.chips), policy=policy
-    )
+    device = open_device(options.device, options.target, options.chips)
+    compile = partial(CompiledGraph, options=options, device=device, policy=policy)
 
     def in_pytorch(graph: GraphModule, error: NotImportable) -> Runner:
         fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
@@ -54,12 +53,17 @@ def _refuse_create_graph(*_: object) -> None:
 
 
 def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch notices a second differentiation only for some graphs, and for the others leaves its terms out."""
+    """Refuse `create_graph=True`. PyTorch notices it only for some graphs, and for the others leaves terms out.
+
+    https://github.com/pytorch/pytorch/issues/181581
+    """
 
     def call(*args: Any) -> Any:
         results = run(*args)
-        for step in {getattr(result, "grad_fn", None) for result in results} if torch.is_grad_enabled() else ():
-            while step and "View" in step.name():
+        if not torch.is_grad_enabled():
+            return results
+        for step in {getattr(result, "grad_fn", None) for result in results}:
+            while step and "View" in step.name():  # Go from a view of a result to the result.
                 step = step.next_functions[0][0]
             if step and step.name() == "CompiledFunctionBackward":
                 step.register_prehook(_refuse_create_graph)
@@ -87,10 +91,12 @@ def backend(
     try:
         return _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
     except TtcError as error:
-        return _raiser(error)
+        return _raise_when_called(error)
 
 
-def _raiser(error: TtcError) -> Callable[..., Any]:
+def _raise_when_called(error: TtcError) -> Callable[..., Any]:
+    """A stand-in for the compiled graph, which raises the error outside Dynamo."""
+
     def fail(*_: Any) -> None:
         raise type(error)(*error.args)
 

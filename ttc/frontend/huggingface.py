@@ -14,7 +14,7 @@ def static_cache(model: Any, max_cache_len: int, batch_size: int = 1) -> Any:
     """A `transformers.StaticCache` for a decoder-only model, with room for `max_cache_len` tokens in each row."""
     from transformers import StaticCache
 
-    # Left to itself, the cache would make its tensors in the first call, which would hand them to the host.
+    # Left to itself, the cache would make its tensors in the first call, and they would come back to the host.
     heads = getattr(model, "_get_static_cache_init_shape", lambda: None)()
     if heads is None or model.config.is_encoder_decoder:
         advice = 'pass cache_implementation="static" to generate() instead'

@@ -39,7 +39,7 @@ _TENSOR_SIGNATURE: Callable[[torch.Tensor], Signature] = attrgetter("dtype", "sh
 
 
 def _signature(value: Any) -> Signature:
-    """What must stay the same from call to call."""
+    """What of an argument must stay the same from call to call: a tensor's dtype and shape, or any other value."""
     return _TENSOR_SIGNATURE(value) if isinstance(value, torch.Tensor) else repr(value)
 
 
@@ -48,7 +48,7 @@ def _describe(signature: Signature) -> str:
 
 
 def _with_stride(value: Any, stride: tuple[int, ...] | None) -> Any:
-    """The graph's views hold only for the examples' strides."""
+    """Give an input its example's strides, since the graph's views hold only for those."""
     if stride is None or value.stride() == stride:
         return value
     return value.new_empty_strided(value.shape, stride).copy_(value)
@@ -77,7 +77,8 @@ class _Traced:
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
         policy = FallbackPolicy(self._options.fallback)
         compile = partial(CompiledGraph, options=self._options, device=self._device, policy=policy)
-        self.mutated, self._functional = mutated_arguments(), graph.graph
+        self.mutated = mutated_arguments()
+        self._functional = graph.graph
         self._specializations = Specializations(graph, weight_names, calling_line(), compile, _refuse)
         return self._specializations
 
@@ -85,7 +86,7 @@ class _Traced:
         return cast(CompiledGraph, self._specializations.get(Sizes(), self._on_device))
 
     def release(self) -> None:
-        """PyTorch's wrappers hold the graphs in cycles, and so the device's memory until the next collection."""
+        """Free the device's memory now. PyTorch's wrappers hold the graphs in cycles until the next collection."""
         self._specializations.get.cache_clear()
 
     def takes(self, structure: pytree.TreeSpec) -> bool:
@@ -124,7 +125,7 @@ class _Loaded:
         return self._graph
 
     def takes(self, structure: pytree.TreeSpec) -> bool:
-        """The caller may have the model's own classes."""
+        """Whether inputs are nested like the examples, in either the model's own classes or their stand-ins."""
         return bool(structure == self._input_structure or describe(structure) == self._snapshot.input_tree)
 
     def snapshot(self) -> Snapshot:
@@ -142,10 +143,11 @@ class Program:
         self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in model.inputs]
 
     def _check(self, args: Sequence[Any]) -> None:
+        """Refuse weights and inputs that the program was not compiled for."""
         if self._model.switched_mode():
             raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
-        count = len(self._labels) - len(self._strides)
-        signatures = [*map(_TENSOR_SIGNATURE, args[:count]), *map(_signature, args[count:])]
+        weights = len(self._labels) - len(self._strides)
+        signatures = [*map(_TENSOR_SIGNATURE, args[:weights]), *map(_signature, args[weights:])]
         for label, found, expected in zip(self._labels, signatures, self._signatures, strict=True):
             if found != expected:
                 raise TtcError(
@@ -190,7 +192,7 @@ class Program:
 
     @exclusive
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write it, with its current weights, to a folder that is new, empty or holds an earlier program."""
+        """Write the program and its current weights to a folder that is new, empty or holds an earlier program."""
         from ttc.shipping.folder import write_folder
 
         self._check([*self._model.weights(), *self._model.inputs])
@@ -209,8 +211,10 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
     parsed = Options.parse(options)
     with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
         device = open_device(parsed.device, parsed.target, parsed.chips)
-        program = Program(traced := _Traced(model, example_inputs, parsed, device), parsed, device)
-    weakref.finalize(program, traced.release).atexit = False
+        traced = _Traced(model, example_inputs, parsed, device)
+        program = Program(traced, parsed, device)
+    finalizer = weakref.finalize(program, traced.release)
+    finalizer.atexit = False  # At exit, the runtime drops everything on the device itself.
     require_matches(program._graph.imported.module, parsed.keep_on_host)
     return program
 
@@ -223,7 +227,10 @@ def load(folder: str | os.PathLike[str], **options: Any) -> Program:
     with LOCK, stage("loading the program"):
         snapshot, saved = read_folder(folder)
         require_matches(snapshot.module, given.keep_on_host)
-        saved |= {"target": None} if is_card(given.device) else {}
-        parsed = Options.parse(saved | ({} if isinstance(given.device, str) else {"chips": 1}) | options)
+        if is_card(given.device):  # A card is its own target.
+            saved["target"] = None
+        if not isinstance(given.device, str):  # An open device has its own count of chips, which 1 accepts.
+            saved["chips"] = 1
+        parsed = Options.parse(saved | options)
         device = open_device(parsed.device, parsed.target, parsed.chips)
         return Program(_Loaded(snapshot, parsed, device), parsed, device)

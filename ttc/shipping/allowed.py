@@ -17,11 +17,14 @@ from ttc.dialects.text import describe
 from ttc.errors import TtcError, printable
 
 _NOT_COMPUTING = ("aten.from_file", "aten._print")
-_FRAME = ("builtin.module", "func.func", "func.return")
+_STRUCTURE = ("builtin.module", "func.func", "func.return")
 
 
 def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
-    """`torch.ops` has more than ops, and TorchScript's ops do more than compute. The dispatcher knows neither."""
+    """Why an `aten.opaque` is not allowed, if it is not.
+
+    Only the dispatcher's ops are: `torch.ops` holds more than ops, and TorchScript's ops do more than compute.
+    """
     namespace, name, overload = op.target.split(".")
     if f"{namespace}::{name}.{overload}".removesuffix(".default") not in registered:
         return f"this process has no op {op.target}; import the module that defines it first"
@@ -35,11 +38,13 @@ def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
 
 def _obstacle(op: Operation, registered: set[str]) -> str | None:
     if not isinstance(op, CallOp) or not op.name.startswith("aten."):
-        return None if op.name in _FRAME else "a saved program holds only aten ops"
+        return None if op.name in _STRUCTURE else "a saved program holds only aten ops"
     for symbol in (x for x in leaves(list(op.arguments.values())) if isinstance(x, Symbol)):
-        if not isinstance(vars(torch).get(symbol.name[6:]), torch.dtype | torch.layout | torch.memory_format):
+        named = vars(torch).get(symbol.name.removeprefix("torch."))
+        if not isinstance(named, torch.dtype | torch.layout | torch.memory_format):
             return f"{symbol.name} is no dtype, layout or memory format"
-    if (op.target.rpartition(".")[0] if isinstance(op, aten.OpaqueOp) else op.name) in _NOT_COMPUTING:
+    name = op.target.rpartition(".")[0] if isinstance(op, aten.OpaqueOp) else op.name
+    if name in _NOT_COMPUTING:
         return "a saved program may neither read files nor print; do that outside the model"
     return _opaque_obstacle(op, registered) if isinstance(op, aten.OpaqueOp) else None
 

@@ -22,7 +22,7 @@ def _sync(path: Path) -> None:
 
 
 def _replace(old: Path, new: Path) -> None:
-    """In one step where Linux can, and else in two, between which there is no folder."""
+    """Put the folder `new` at `old`: in one step where Linux can, and else in two, between which there is none."""
     exchange = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if exchange is None or exchange(_AT_FDCWD, bytes(new), _AT_FDCWD, bytes(old), _RENAME_EXCHANGE):
         aside = old.rename(new.with_name("old"))
@@ -38,7 +38,8 @@ def replacing(folder: Path) -> Iterator[Path]:
     """An empty folder, which takes the place of `folder` unless the block raises."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".ttc-save-", dir=folder.parent) as work:
-        (new := Path(work, "new")).mkdir()
+        new = Path(work, "new")
+        new.mkdir()
         yield new
         for path in (*new.iterdir(), new):
             _sync(path)

@@ -40,8 +40,10 @@ from ttc.shipping.standalone import standalone
 
 FORMAT = 1
 MANIFEST = "program.json"
-IR, WEIGHTS, INPUTS, PYTHON = FILES = "model.mlir", "weights.safetensors", "inputs.safetensors", "program.py"
-_OPTIONS = ("target", "precision", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")  # No paths.
+IR, WEIGHTS, INPUTS, PYTHON = "model.mlir", "weights.safetensors", "inputs.safetensors", "program.py"
+FILES = IR, WEIGHTS, INPUTS, PYTHON
+# The options that are saved. None of them holds a path.
+_OPTIONS = ("target", "precision", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")
 
 
 def _digest(path: Path) -> str:
@@ -50,12 +52,13 @@ def _digest(path: Path) -> str:
 
 
 def _seal(manifest: Mapping[str, Any]) -> str:
+    """The digest of a manifest, without the entry that holds that digest."""
     content = {key: value for key, value in manifest.items() if key != "sha256"}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _portable(original: ModuleOp) -> ModuleOp:
-    """Without the chip, and without the folders of the machine that compiled it."""
+    """A copy of a module without its target, and without the folders in its source locations."""
     module = original.clone()
     module.attributes.pop(tt.TargetAttr.name, None)
     for op in module.walk():
@@ -94,7 +97,7 @@ def _decode(output: Mapping[str, Any]) -> Any:
 
 
 def _write_tensors(tensors: Mapping[str, torch.Tensor], path: Path) -> None:
-    """safetensors takes only contiguous tensors that share no storage."""
+    """Save tensors, copying those that safetensors would refuse: it takes contiguous ones that share no storage."""
     plain, seen = {}, set()
     for name, tensor in tensors.items():
         plain[name] = on_host(tensor).detach().resolve_conj().resolve_neg()
@@ -105,10 +108,11 @@ def _write_tensors(tensors: Mapping[str, torch.Tensor], path: Path) -> None:
         save_file(plain, path)
     except KeyError as error:
         raise TtcError(f"safetensors cannot hold {error}; use another dtype") from None
-    shutil.copymode(path.with_name(IR), path)  # It would be the owner's alone.
+    shutil.copymode(path.with_name(IR), path)  # safetensors lets only the owner read it.
 
 
 def _tied(tensors: Mapping[str, torch.Tensor]) -> dict[str, str]:
+    """For each tensor that is the same as an earlier one, the earlier one's name."""
     views = {name: (storage_id(x), x.storage_offset(), x.shape, x.stride(), x.dtype) for name, x in tensors.items()}
     first = {view: name for name, view in reversed(views.items())}
     return {name: first[view] for name, view in views.items() if first[view] != name}
@@ -148,7 +152,8 @@ def _write(folder: Path, snapshot: Snapshot, options: Options, source: str) -> N
 def write_folder(path: str | os.PathLike[str], snapshot: Snapshot, options: Options, source: str) -> None:
     require_allowed(snapshot.module)
     try:
-        _require_replaceable(folder := Path(path).resolve())
+        folder = Path(path).resolve()
+        _require_replaceable(folder)
         with replacing(folder) as new:
             _write(new, snapshot, options, source)
     except (OSError, SafetensorError, TtcError) as error:
@@ -179,21 +184,24 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _require_consistent(snapshot: Snapshot) -> None:
-    values, results = snapshot.values, terminator(functions(snapshot.module)[FORWARD].body.block).operands
+    """Check that the manifest and the tensors fit the IR."""
+    values = snapshot.values
+    results = terminator(functions(snapshot.module)[FORWARD].body.block).operands
     for value, position in snapshot.parameters:
-        if (values[position].shape, values[position].dtype) != (
-            shape_of(value),
-            getattr(torch, TORCH_DTYPES[dtype_of(value)]),
-        ):
+        dtype = getattr(torch, TORCH_DTYPES[dtype_of(value)])
+        if (values[position].shape, values[position].dtype) != (shape_of(value), dtype):
             raise ValueError(f"argument {position} is no {value.type}")
-    named = [
-        x.index < len(values if isinstance(x, Argument) else results)
-        for x in snapshot.outputs
-        if isinstance(x, Argument | Returned | Result)
-    ]
+    arguments_exist = all(x.index < len(values) for x in snapshot.outputs if isinstance(x, Argument))
+    results_exist = all(x.index < len(results) for x in snapshot.outputs if isinstance(x, Returned | Result))
     counts = [nesting.structure_of(tree).num_leaves for tree in (snapshot.input_tree, snapshot.output_tree)]
-    if not all(named) or counts != [len(snapshot.inputs), len(snapshot.outputs) - len(snapshot.updated)]:
+    expected_counts = [len(snapshot.inputs), len(snapshot.outputs) - len(snapshot.updated)]
+    if not arguments_exist or not results_exist or counts != expected_counts:
         raise ValueError("the inputs or outputs differ from the IR's")
+
+
+def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
+    """Copy them out of the file, which is mapped and may change."""
+    return {name: tensor.clone() for name, tensor in load_file(path).items()}
 
 
 def _read(folder: Path) -> tuple[Snapshot, dict[str, Any]]:
@@ -201,8 +209,7 @@ def _read(folder: Path) -> tuple[Snapshot, dict[str, Any]]:
     with (folder / IR).open("rb") as file:
         module = parse(read(file, IR), IR)
     require_allowed(module)
-    # Copies, since the files are mapped and may change.
-    stored, examples = ({name: x.clone() for name, x in load_file(folder / file).items()} for file in (WEIGHTS, INPUTS))
+    stored, examples = _read_tensors(folder / WEIGHTS), _read_tensors(folder / INPUTS)
     snapshot = Snapshot(
         module=module,
         tensors={name: stored[manifest["tied"].get(name, name)] for name in manifest["tensors"]},
@@ -218,7 +225,7 @@ def _read(folder: Path) -> tuple[Snapshot, dict[str, Any]]:
 
 
 def read_folder(path: str | os.PathLike[str]) -> tuple[Snapshot, dict[str, Any]]:
-    """With the options that it was compiled with."""
+    """Read a saved program, and the options that it was compiled with."""
     try:
         with torch.inference_mode(False):
             return _read(Path(path))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, namedtuple
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 from ttc.capture.private import pytree
@@ -39,8 +40,10 @@ pytree.register_pytree_node(
 
 
 def _keys(node: Any) -> list[Any]:
-    paths = pytree.tree_flatten_with_path(node, is_leaf=lambda x: x is not node)[0]
-    return [next(getattr(key, name) for name in ("key", "name", "idx") if hasattr(key, name)) for (key,), _ in paths]
+    """The key, attribute name or index of each of a container's children."""
+    children, _ = pytree.tree_flatten_with_path(node, is_leaf=lambda x: x is not node)
+    entries = [entry for (entry,), _ in children]
+    return [next(getattr(entry, name) for name in ("key", "name", "idx") if hasattr(entry, name)) for entry in entries]
 
 
 def describe(structure: pytree.TreeSpec) -> Tree:
@@ -48,7 +51,7 @@ def describe(structure: pytree.TreeSpec) -> Tree:
         if pytree.tree_is_leaf(node):
             return None
         children = list(map(visit, pytree.tree_leaves(node, is_leaf=lambda x: x is not node)))
-        if fields := isinstance(node, tuple) and getattr(node, "__match_args__", None):
+        if isinstance(node, tuple) and (fields := getattr(node, "__match_args__", None)):
             return ["namedtuple", list(fields), children]
         if isinstance(node, tuple | list):
             return ["tuple" if isinstance(node, tuple) else "list", [], children]
@@ -60,17 +63,18 @@ def describe(structure: pytree.TreeSpec) -> Tree:
 
 
 def fill(tree: Tree, leaves: Iterator[Any], *, plain: bool = False) -> Any:
-    """With `plain`, it is made of tuples, lists and dictionaries alone."""
+    """Nest `leaves` as `tree` says. With `plain`, use only tuples, lists and dictionaries."""
     if tree is None:
         return next(leaves)
     kind, keys, subtrees = tree
     children = [fill(child, leaves, plain=plain) for child in subtrees]
     if kind in ("dict", "record"):
-        return (dict if plain or kind == "dict" else Record)(zip(keys, children, strict=True))
+        items = zip(keys, children, strict=True)
+        return dict(items) if plain or kind == "dict" else Record(items)
     if kind == "namedtuple" and not plain:
         return namedtuple("Fields", keys, rename=True)(*children)
     return children if kind == "list" else tuple(children)
 
 
 def structure_of(tree: Tree) -> pytree.TreeSpec:
-    return pytree.tree_structure(fill(tree, iter(int, None)))
+    return pytree.tree_structure(fill(tree, repeat(0)))

@@ -22,7 +22,7 @@ from ttc.shipping import nesting
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A position, and the index of an `Argument`, counts through `tensors` and then `inputs`."""
+    """A model as it is saved. Each position, and the index of each `Argument`, is an index into `values`."""
 
     module: ModuleOp
     tensors: dict[str, torch.Tensor]  # Weights, constants, and the buffers that the model updates.
@@ -66,41 +66,53 @@ class Snapshot:
 
 
 def take_snapshot(model: Exported, graph: Graph, imported: Imported) -> Snapshot:
-    """`imported` came from `graph`, which is AOTAutograd's form of the model."""
-    given = [node.meta["desc"] for node in graph.find_nodes(op="placeholder")]
-    made, updated = graph.output_node().meta["desc"], updates(graph)
-    returned = [index for index, desc in enumerate(made) if isinstance(desc, PlainAOTOutput)]
-    tokens = sum(isinstance(desc, ForwardTokenAOTOutput) for desc in made)
+    """Renumber the arguments of `imported` as a snapshot does. It came from `graph`, AOTAutograd's form of `model`."""
+    # AOTAutograd describes each argument and output. The `idx` of a plain argument counts weights and then inputs.
+    sources = [node.meta["desc"] for node in graph.find_nodes(op="placeholder")]
+    descriptions, updated = graph.output_node().meta["desc"], updates(graph)
+    returned = [index for index, desc in enumerate(descriptions) if isinstance(desc, PlainAOTOutput)]
+    tokens = sum(isinstance(desc, ForwardTokenAOTOutput) for desc in descriptions)
     outputs = [imported.outputs[index] for index in (*returned, *updated)]
-    others = [*imported.inputs, *(x for x in outputs if isinstance(x, Argument)), *map(Argument, updated.values())]
-    if len(outputs) + tokens != len(made) or not all(isinstance(given[x.index], PlainAOTInput) for x in others):
+    # The arguments that are needed other than as weights of @forward.
+    needed = [*imported.inputs, *(x for x in outputs if isinstance(x, Argument)), *map(Argument, updated.values())]
+    all_plain = all(isinstance(sources[x.index], PlainAOTInput) for x in needed)
+    if len(outputs) + tokens != len(descriptions) or not all_plain:
         raise TtcError("the model changes the shape of an argument, or arguments that overlap; work on clones of them")
 
-    weights, positions = model.weights(), dict[Argument, int]()
-    tensors = {
-        name: weights[given[x.index].idx] if isinstance(x, Argument) else x for name, x in imported.weights.items()
-    }
-    positions |= {x: position for position, x in enumerate(imported.weights.values()) if isinstance(x, Argument)}
-    for argument in dict.fromkeys(x for x in others if x not in positions and given[x.index].idx < len(weights)):
-        name = model.weights.paths[index := given[argument.index].idx]
-        while name in tensors:
-            name += "_"
-        positions[argument], tensors[name] = len(tensors), weights[index]
-    positions = {x: len(tensors) + given[x.index].idx - len(weights) for x in others} | positions
+    weights = model.weights()
+    tensors: dict[str, torch.Tensor] = {}
+    positions: dict[Argument, int] = {}
+    for name, source in imported.weights.items():
+        if isinstance(source, Argument):
+            positions[source] = len(tensors)
+            tensors[name] = weights[sources[source.index].idx]
+        else:
+            tensors[name] = source
+    for argument in needed:  # The model's other tensors, such as the buffers that it updates.
+        index = sources[argument.index].idx
+        if argument not in positions and index < len(weights):
+            name = model.weights.paths[index]
+            while name in tensors:
+                name += "_"
+            positions[argument] = len(tensors)
+            tensors[name] = weights[index]
+    for argument in needed:  # The inputs come after all those.
+        positions.setdefault(argument, len(tensors) + sources[argument.index].idx - len(weights))
 
-    def moved(output: Any) -> Any:
+    def renumbered(output: Any) -> Any:
         if isinstance(output, Returned) and output.updated:
-            return Returned(output.index, moved(output.updated))
+            return Returned(output.index, renumbered(output.updated))
         return Argument(positions[output]) if isinstance(output, Argument) else output
 
-    inputs, numbers = iter(imported.inputs), {name: position for position, name in enumerate(tensors)}
+    inputs = iter(imported.inputs)
+    position_by_name = {name: position for position, name in enumerate(tensors)}
     names = map(weight_name, functions(imported.module)[FORWARD].args)
     return Snapshot(
         module=imported.module,
         tensors=tensors,
         inputs=model.inputs,
-        arguments=[positions[next(inputs)] if name is None else numbers[name] for name in names],
-        outputs=list(map(moved, outputs)),
+        arguments=[positions[next(inputs)] if name is None else position_by_name[name] for name in names],
+        outputs=list(map(renumbered, outputs)),
         updated=[positions[Argument(index)] for index in updated.values()],
         input_tree=nesting.describe(model.input_structure),
         output_tree=nesting.describe(model.output_structure),
@@ -111,6 +123,7 @@ def write_back(snapshot: Snapshot, args: Sequence[Any], outputs: list[Any]) -> l
     """Update the arguments, and give the model's own outputs."""
     count = len(outputs) - len(snapshot.updated)
     pairs = zip(snapshot.outputs[count:], outputs[count:], strict=True)
+    # A new value that is itself an argument is copied, since another of these updates may overwrite it first.
     values = [value.clone() if isinstance(output, Argument) else value for output, value in pairs]
     for position, value in zip(snapshot.updated, values, strict=True):
         args[position].copy_(value)

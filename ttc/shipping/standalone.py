@@ -60,28 +60,32 @@ _MESH = """ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
 
 
 class _Code(str):
+    """Python source, which the `repr` of a container shows without quotes."""
+
     __repr__ = str.__str__
 
 
 def standalone(source: str, snapshot: Snapshot, tied: dict[str, str], chips: int) -> str:
+    """The text of a saved folder's program.py: the emitted `source`, and a class that loads and calls it."""
     tensors = {index: x for index, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}
+    # The expression for each of `snapshot.values`.
     names = [f"self.weights[{name!r}]" for name in snapshot.tensors]
     names += (
         f"inputs[{list(tensors).index(i)}]" if i in tensors else expression(x, str)
         for i, x in enumerate(snapshot.inputs)
     )
 
-    def spell(output: Any) -> _Code:
+    def code_for(output: Any) -> _Code:
         if isinstance(output, Result | Returned):
             return _Code(f"results[{output.index}]")
         return _Code(names[output.index] if isinstance(output, Argument) else expression(output, str))
 
-    outputs = list(map(spell, snapshot.outputs))
+    outputs = list(map(code_for, snapshot.outputs))
     updates = zip(snapshot.updated, outputs[len(outputs) - len(snapshot.updated) :], strict=True)
     return source.replace("import math\n\nimport torch\nimport ttnn\n", _IMPORTS, 1) + _MODEL.format(
         tied=tied,
         opening=_MESH.format(chips=chips) if chips > 1 else "device = ttnn.open_device(device_id=0)",
-        kind="mesh_" * (chips > 1),
+        kind="mesh_" if chips > 1 else "",
         signatures=", ".join(f"({x.dtype}, {list(x.shape)})" for x in tensors.values()),
         arguments=", ".join(["self.device", "self.resident", *(names[x.index] for x in snapshot.imported().inputs)]),
         updates="".join(f"\n        {names[position]}.copy_({value})" for position, value in updates),

@@ -5,6 +5,7 @@ Several formulas differ from their op on purpose, so that the values show which 
 
 import inspect
 import itertools
+import sys
 
 import pytest
 import torch
@@ -274,6 +275,36 @@ def test_a_compiled_function_takes_each_new_formula():
     assert_close(ahead_of_time(x), x.relu(), FLOAT32)
 
 
+def test_a_function_that_dynamo_had_left_to_pytorch_takes_a_formula():
+    run_python("""
+        import torch, ttc
+        torch.library.define("mine::triple", "(Tensor x) -> Tensor")
+        torch.library.impl("mine::triple", "cpu", lambda x: x * 3)
+        function = torch.compile(lambda x: torch.ops.mine.triple(x), backend="ttc", options={"device": "reference"})
+        assert function(torch.ones(1)) == 3
+        ttc.decomposes(torch.ops.mine.triple)(lambda x: x * 5)
+        assert function(torch.ones(1)) == 5
+    """)
+
+
+def test_a_model_may_import_its_formulas_while_it_is_traced(run, monkeypatch, tmp_path):
+    (tmp_path / "late_formulas.py").write_text(
+        "import torch, ttc; ttc.decomposes(torch.ops.aten.relu)(lambda x: x * 3)"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "late_formulas", raising=False)
+
+    def model(x):
+        import late_formulas  # noqa: F401
+
+        return x.relu() + 1
+
+    earlier, x = compiled(lambda x: x.relu()), torch.randn(4, 8)
+    assert_close(earlier(x), x.relu(), FLOAT32)
+    assert_close(run(model, x), x * 3 + 1, FLOAT32)
+    assert_close(earlier(x), x * 3, FLOAT32)
+
+
 def test_other_backends_are_unaffected():
     x = torch.randn(4, 8)
     ttc.decomposes(aten.square)(lambda x: x * 3)
@@ -289,6 +320,9 @@ def test_the_formula_of_a_destroyed_op_is_ignored():
     assert_close(program(torch.relu, x)(x), x.relu(), FLOAT32)
 
 
+TABLE = torch.ones(8)
+
+
 def raising(x):
     raise ValueError("no luck")
 
@@ -302,6 +336,8 @@ def raising(x):
         (lambda x: x.mul_(2), "changes an argument in place"),
         (lambda x, y: x, "raised TypeError"),
         (raising, "raised ValueError: no luck"),
+        (lambda x: x if x.sum() > 0 else -x, "branches on a tensor's values"),
+        (lambda x: x * TABLE, "reads a tensor that it neither gets as an argument nor makes itself"),
     ],
 )
 @pytest.mark.parametrize("name", ["relu", "square"])
@@ -310,10 +346,30 @@ def test_a_wrong_formula_names_the_op_and_the_lines(run, name, formula, problem)
         return getattr(torch, name)(x)
 
     ttc.decomposes(getattr(aten, name))(formula)
-    line = raising.__code__.co_firstlineno + 1 if formula is raising else inspect.currentframe().f_lineno - 1
+    line = inspect.currentframe().f_lineno - 1
+    if problem.startswith(("branches", "reads")):  # An error inside the formula names its own line.
+        line = formula.__code__.co_firstlineno
+    elif formula is raising:
+        line = raising.__code__.co_firstlineno + 1
     where = f"{__file__}:{model.__code__.co_firstlineno + 1}: its formula at {__file__}:{line}"
     with pytest.raises(ttc.TtcError, match=f"^aten.{name} at {where} {problem}.* these arguments$"):
         run(model, torch.randn(4, 8))
+
+
+@pytest.mark.parametrize(
+    ("formula", "problem"),
+    [
+        (lambda op, x: raising(x), "raised ValueError: no luck"),
+        (lambda op, x: NotImplemented, "declines, so the op needs a torch.library.register_fake"),
+        (lambda op, x: op(x) * 2, "calls the op itself, so the op needs a torch.library.register_fake"),
+    ],
+)
+def test_a_formula_that_cannot_give_the_shapes_of_its_op(run, formula, problem):
+    cube = cube_op(fake=False)
+    ttc.decomposes(cube)(lambda x: formula(cube, x))
+    # Dynamo asks for the shapes before it calls a backend, and wraps the error in its own.
+    with pytest.raises((ttc.TtcError, RuntimeError), match=rf"formula of formulas\.op\d+ at {__file__}:\d+ {problem}"):
+        run(lambda x: cube(x), torch.randn(4, 8))
 
 
 def test_an_op_in_place_has_to_give_its_argument():

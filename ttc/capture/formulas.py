@@ -13,7 +13,12 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import torch
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import (
+    GuardOnDataDependentSymNode,
+    has_free_unbacked_symbols,
+    statically_known_true,
+    sym_eq,
+)
 
 from ttc.capture.origins import Place, calling_line, traced_line, users_line
 from ttc.capture.private import (
@@ -69,12 +74,25 @@ class _Mismatch(Exception):
     """A formula does something other than its op. The message completes "the formula ..."."""
 
 
+def _problem(error: Exception) -> str:
+    """Complete the sentence "the formula ..." for an error that came out of it."""
+    if isinstance(error, _Mismatch):
+        return str(error)
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return "branches on a tensor's values, which takes torch.where or torch.cond"
+    if "convert all Tensors to FakeTensors" in str(error):
+        return "reads a tensor that it neither gets as an argument nor makes itself"
+    first_line = str(error).strip().partition("\n")[0]
+    return f"raised {type(error).__name__}: {first_line.rstrip('.')}"
+
+
 class Formula:
     """A user's function that computes one op."""
 
     def __init__(self, op: OpOverload, function: Callable[..., Any], place: Place) -> None:
         self.op, self._function, self._place = op, function, place
         self._is_running = False
+        self._is_finding_shapes = False
 
     def _accepts(self, *args: Any, **kwargs: Any) -> bool:
         try:
@@ -84,7 +102,7 @@ class Formula:
         return True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The dispatcher leaves out the arguments that have their default. The function gets those that it takes."""
+        """Call the function, adding each default of the op's that it accepts. The dispatcher leaves defaults out."""
         for position, parameter in enumerate(schema_of(self.op).arguments):
             default = parameter.default_value
             if position < len(args) or parameter.name in kwargs or not parameter.has_default_value():
@@ -100,14 +118,10 @@ class Formula:
     def _fail(self, error: Exception) -> NoReturn:
         raised_at = users_line(traceback.extract_tb(error.__traceback__))
         file, line = raised_at or self._place
-        problem = str(error)
-        if not isinstance(error, _Mismatch):
-            first_line = problem.strip().partition("\n")[0]
-            problem = f"raised {type(error).__name__}: {first_line}"
         model_file, model_line = traced_line() or calling_line()
         raise TtcError(
             f"{str(self.op).removesuffix('.default')} at {model_file}:{model_line}: its formula at {file}:{line} "
-            f"{problem}. Mend the formula, or have it return NotImplemented for these arguments"
+            f"{_problem(error)}. Mend the formula, or have it return NotImplemented for these arguments"
         ) from error
 
     @contextmanager
@@ -182,6 +196,26 @@ class Formula:
                 trace = dispatch_functionalize(trace, FunctionalTensorMode())
             return trace(*args, **kwargs)
 
+    def fake_results(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Stand in for the fake kernel of a custom op that has none, which gives the tracers its results' shapes."""
+        file, line = self._place
+        subject = f"the formula of {str(self.op).removesuffix('.default')} at {file}:{line}"
+        needs_fake_kernel = "so the op needs a torch.library.register_fake for its shapes"
+        if self._is_finding_shapes:
+            raise TtcError(f"{subject} calls the op itself, {needs_fake_kernel}")
+        self._is_finding_shapes = True
+        try:
+            results = self(*args, **kwargs)
+        except TtcError:
+            raise
+        except Exception as error:
+            raise TtcError(f"{subject} {_problem(error)}") from error
+        finally:
+            self._is_finding_shapes = False
+        if results is NotImplemented:
+            raise TtcError(f"{subject} declines, {needs_fake_kernel}")
+        return tree_map_only(torch.Tensor, lambda x: x.new_empty(x.shape), results)
+
 
 def formulas() -> dict[OpOverload, Formula]:
     """The registered formulas, except those of ops whose library has since been destroyed."""
@@ -189,10 +223,8 @@ def formulas() -> dict[OpOverload, Formula]:
 
 
 def _shapes_by_formula(op: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
-    result = _FORMULAS[op](*args, **kwargs)
-    if result is NotImplemented:
-        raise TtcError(f"the formula of {op} declines, so the op needs a torch.library.register_fake for its shapes")
-    return tree_map_only(torch.Tensor, lambda x: x.new_empty(x.shape), result)
+    """The fake kernel that `decomposes` registers. It stays for good, so it looks up the op's latest formula."""
+    return _FORMULAS[op].fake_results(*args, **kwargs)
 
 
 def decomposes(op: object) -> Callable[[Function], Function]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from ttc.capture.private import (
+    CompileContext,
     CustomOpDef,
     OpOverload,
     OpOverloadPacket,
@@ -15,7 +16,8 @@ from ttc.capture.private import (
 )
 from ttc.errors import TtcError
 
-_dynamo_holds_graphs = False
+_backend_is_in_use = False
+_is_postponed = False
 
 
 def overloads_of(op: object) -> list[OpOverload]:
@@ -43,19 +45,28 @@ def overloads_of(op: object) -> list[OpOverload]:
 
 
 def note_torch_compile() -> None:
-    """Record that Dynamo now holds a graph of ttc's, which `compile_again` has to drop."""
-    global _dynamo_holds_graphs
-    _dynamo_holds_graphs = True
+    """Record that `torch.compile` has been given ttc's backend, so that Dynamo may hold what ttc made of a function."""
+    global _backend_is_in_use
+    _backend_is_in_use = True
 
 
 def compile_again() -> None:
     """Have each function that `torch.compile` has run with ttc compile again on its next call.
 
-    Dynamo cannot forget one backend's graphs alone, so those of the others go too. Before the first compile this does
-    nothing. A `ttc.Program` stays as it was compiled.
+    Dynamo cannot forget one backend's graphs alone, so those of the others go too. Until `torch.compile` has been given
+    ttc's backend this does nothing. A `ttc.Program` stays as it was compiled.
     """
-    global _dynamo_holds_graphs
+    global _is_postponed
     with compile_lock:
-        if _dynamo_holds_graphs:
+        if not _backend_is_in_use:
+            return
+        # Dynamo cannot be reset in the middle of a trace, which is when a model's `forward` may import a plug-in.
+        _is_postponed = CompileContext.try_get() is not None
+        if not _is_postponed:
             torch.compiler.reset()
-            _dynamo_holds_graphs = False
+
+
+def compile_again_if_postponed() -> None:
+    """Finish a `compile_again` that came while a model was traced. The front ends call this afterwards."""
+    if _is_postponed:
+        compile_again()

@@ -16,7 +16,7 @@ from ttc.capture.aot import Runner, capture
 from ttc.capture.imported import NotImportable
 from ttc.capture.origins import attribute_path, calling_line, origin_of
 from ttc.capture.private import dynamo_source
-from ttc.capture.registry import note_torch_compile
+from ttc.capture.registry import compile_again_if_postponed, note_torch_compile
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -25,6 +25,10 @@ from ttc.driver.specializations import Specializations
 from ttc.errors import OptionError, TtcError
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import open_device
+
+# `torch.compile` imports this module when it is given the backend. It never calls the backend for a function in which
+# Dynamo traces no op, and yet that function too has to compile again once its ops have formulas.
+note_torch_compile()
 
 
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
@@ -81,7 +85,6 @@ def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
 def backend(
     graph: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    note_torch_compile()
     sources = map(dynamo_source, graph.graph.find_nodes(op="placeholder"))
     names = {index: attribute_path(source) for index, source in enumerate(sources) if source}
 
@@ -89,9 +92,15 @@ def backend(
         return {index: names.get(index) or "weight" for index in static}
 
     try:
-        return _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
+        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
     except TtcError as error:
-        return _raise_when_called(error)
+        run = _raise_when_called(error)
+
+    def call(*args: Any) -> Any:
+        compile_again_if_postponed()
+        return run(*args)
+
+    return call
 
 
 def _raise_when_called(error: TtcError) -> Callable[..., Any]:

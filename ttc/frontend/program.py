@@ -18,6 +18,7 @@ from ttc.capture.export import Exported
 from ttc.capture.imported import NotImportable
 from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.private import FakeTensorMode, TracingContext, compile_lock, pytree, storage_id, tracing
+from ttc.capture.registry import compile_again_if_postponed
 from ttc.capture.shapes import Sizes
 from ttc.driver.compiler import CompiledGraph, build
 from ttc.driver.fallback import FallbackPolicy
@@ -213,6 +214,7 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
         device = open_device(parsed.device, parsed.target, parsed.chips)
         traced = _Traced(model, example_inputs, parsed, device)
         program = Program(traced, parsed, device)
+    compile_again_if_postponed()  # The model may have imported a plug-in while it was traced.
     finalizer = weakref.finalize(program, traced.release)
     finalizer.atexit = False  # At exit, the runtime drops everything on the device itself.
     require_matches(program._graph.imported.module, parsed.keep_on_host)

@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest.mock import patch
 
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
-from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule
 
-from ttc.capture.decompositions import decompositions
-from ttc.capture.early_kernels import early_kernels
+from ttc.capture.decompositions import current_decompositions
 from ttc.capture.mutations import make_regions_functional
 from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
-from ttc.capture.whole_ops import keep_ops_whole
+from ttc.capture.patches import aot_patches
+from ttc.capture.private import InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 def _metadata() -> Any:
+    """What AOTAutograd has found out about the forward graph that it is compiling."""
     return TracingContext.get().fw_metadata
 
 
 def mutated_arguments() -> set[int]:
-    """Those that the forward graph now being compiled changes in place."""
+    """The positions of the arguments that the forward graph now being compiled changes in place."""
     return set(_metadata().mutated_inp_runtime_indices)
 
 
@@ -38,7 +36,7 @@ def updates(graph: Graph) -> dict[int, int]:
 
 
 def saved(graph: Graph) -> set[int]:
-    """The outputs of a forward graph that only the backward graph reads."""
+    """The positions of a forward graph's outputs that only the backward graph reads."""
     outputs = enumerate(graph.output_node().meta.get("desc") or ())
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
 
@@ -54,7 +52,8 @@ def capture(
 
     `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
     """
-    caller, names = calling_line(), dict[str, str]()  # By the placeholder's, which is the same in both graphs.
+    caller = calling_line()
+    names: dict[str, str] = {}  # Each weight's name, by its placeholder's name, which is the same in both graphs.
 
     def note_weights(functional: GraphModule, static: Sequence[int]) -> dict[int, str]:
         mutated = set(updates(functional.graph).values())
@@ -65,15 +64,10 @@ def capture(
 
     def boxed(functional: GraphModule, weights: Mapping[int, str]) -> Runner:
         run = compile(functional, weights)
-
-        def call(args: Sequence[Any]) -> Sequence[Any]:
-            return run(args)
-
-        call._boxed_call = True  # type: ignore[attr-defined]
-        return call
+        return mark_boxed(lambda args: run(args))
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
-        _metadata().bw_donated_idxs = []  # Donating would rule out `retain_graph`.
+        _metadata().bw_donated_idxs = []  # Donating saved tensors would rule out `retain_graph`.
         return boxed(functional, note_weights(functional, _metadata().static_input_indices))
 
     def compile_backward(functional: GraphModule, _: Any) -> Runner:
@@ -81,18 +75,21 @@ def capture(
         return boxed(functional, {index: names[node.name] for index, node in given if node.name in names})
 
     def split(joint: GraphModule, inputs: Any, **settings: Any) -> Any:
-        return partition(
-            joint, inputs, note_weights(joint, settings["static_lifetime_input_indices"]), caller, **settings
-        )
+        weights = note_weights(joint, settings["static_lifetime_input_indices"])
+        return partition(joint, inputs, weights, caller, **settings)
 
     compiler = aot_autograd(
         fw_compiler=compile_forward,
         bw_compiler=compile_backward,
-        decompositions=decompositions(),
+        decompositions=current_decompositions(),
         partition_fn=split,
         **options,
     )
     make_regions_functional(graph, caller)
-    # A loop's gradient pops Python integers.
-    with keep_ops_whole(), early_kernels(), patch.object(TracingContext.get().fake_mode, "allow_scalar_outputs", True):
-        return compiler(graph, examples)
+    try:
+        with aot_patches():
+            return compiler(graph, examples)
+    except TtcError as error:
+        # FX's interpreter appends the node and a stack trace to the message of any error that passes through it.
+        error.args = (str(error).partition("\n\nWhile executing")[0],)
+        raise

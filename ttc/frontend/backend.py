@@ -13,8 +13,10 @@ import torch
 from torch.fx import GraphModule
 
 from ttc.capture.aot import Runner, capture
-from ttc.capture.importer import NotImportable
+from ttc.capture.imported import NotImportable
 from ttc.capture.origins import attribute_path, calling_line, origin_of
+from ttc.capture.private import dynamo_source
+from ttc.capture.registry import compile_again_if_postponed, note_torch_compile
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -24,13 +26,16 @@ from ttc.errors import OptionError, TtcError
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import open_device
 
+# `torch.compile` imports this module when it is given the backend. It never calls the backend for a function in which
+# Dynamo traces no op, and yet that function too has to compile again once its ops have formulas.
+note_torch_compile()
+
 
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
-    """For the forward and the backward graph of one Dynamo graph."""
+    """Make the function that compiles the forward and the backward graph of one Dynamo graph."""
     caller, policy = calling_line(), FallbackPolicy(options.fallback)
-    compile = partial(
-        CompiledGraph, options=options, device=open_device(options.device, options.target, options.chips), policy=policy
-    )
+    device = open_device(options.device, options.target, options.chips)
+    compile = partial(CompiledGraph, options=options, device=device, policy=policy)
 
     def in_pytorch(graph: GraphModule, error: NotImportable) -> Runner:
         fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
@@ -52,12 +57,17 @@ def _refuse_create_graph(*_: object) -> None:
 
 
 def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch notices a second differentiation only for some graphs, and for the others leaves its terms out."""
+    """Refuse `create_graph=True`. PyTorch notices it only for some graphs, and for the others leaves terms out.
+
+    https://github.com/pytorch/pytorch/issues/181581
+    """
 
     def call(*args: Any) -> Any:
         results = run(*args)
-        for step in {getattr(result, "grad_fn", None) for result in results} if torch.is_grad_enabled() else ():
-            while step and "View" in step.name():
+        if not torch.is_grad_enabled():
+            return results
+        for step in {getattr(result, "grad_fn", None) for result in results}:
+            while step and "View" in step.name():  # Go from a view of a result to the result.
                 step = step.next_functions[0][0]
             if step and step.name() == "CompiledFunctionBackward":
                 step.register_prehook(_refuse_create_graph)
@@ -75,19 +85,27 @@ def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
 def backend(
     graph: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    sources = [getattr(node, "_dynamo_source", None) for node in graph.graph.find_nodes(op="placeholder")]
-    names = {index: attribute_path(source.name) for index, source in enumerate(sources) if source}
+    sources = map(dynamo_source, graph.graph.find_nodes(op="placeholder"))
+    names = {index: attribute_path(source) for index, source in enumerate(sources) if source}
 
     def weight_names(static: Sequence[int]) -> dict[int, str]:
         return {index: names.get(index) or "weight" for index in static}
 
     try:
-        return _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
+        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
     except TtcError as error:
-        return _raiser(error)
+        run = _raise_when_called(error)
+
+    def call(*args: Any) -> Any:
+        compile_again_if_postponed()
+        return run(*args)
+
+    return call
 
 
-def _raiser(error: TtcError) -> Callable[..., Any]:
+def _raise_when_called(error: TtcError) -> Callable[..., Any]:
+    """A stand-in for the compiled graph, which raises the error outside Dynamo."""
+
     def fail(*_: Any) -> None:
         raise type(error)(*error.args)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 import torch
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from ttc.capture.private import dispatcher_op_names, schema_of
 from ttc.dialects import aten
 from ttc.dialects.call import CallOp
 from ttc.dialects.literal import Symbol, leaves
@@ -14,15 +17,18 @@ from ttc.dialects.text import describe
 from ttc.errors import TtcError, printable
 
 _NOT_COMPUTING = ("aten.from_file", "aten._print")
-_FRAME = ("builtin.module", "func.func", "func.return")
+_STRUCTURE = ("builtin.module", "func.func", "func.return")
 
 
 def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
-    """`torch.ops` has more than ops, and TorchScript's ops do more than compute. The dispatcher knows neither."""
+    """Why an `aten.opaque` is not allowed, if it is not.
+
+    Only the dispatcher's ops are: `torch.ops` holds more than ops, and TorchScript's ops do more than compute.
+    """
     namespace, name, overload = op.target.split(".")
     if f"{namespace}::{name}.{overload}".removesuffix(".default") not in registered:
         return f"this process has no op {op.target}; import the module that defines it first"
-    if getattr(getattr(getattr(torch.ops, namespace), name), overload)._schema.is_mutable:
+    if schema_of(attrgetter(op.target)(torch.ops)).is_mutable:
         return f"{op.target} writes to its arguments"
     texts = [x for x in leaves([op.args, [value for _, value in op.kwargs]]) if isinstance(x, str) and x != "cpu"]
     if texts and namespace != "aten":
@@ -32,11 +38,13 @@ def _opaque_obstacle(op: aten.OpaqueOp, registered: set[str]) -> str | None:
 
 def _obstacle(op: Operation, registered: set[str]) -> str | None:
     if not isinstance(op, CallOp) or not op.name.startswith("aten."):
-        return None if op.name in _FRAME else "a saved program holds only aten ops"
+        return None if op.name in _STRUCTURE else "a saved program holds only aten ops"
     for symbol in (x for x in leaves(list(op.arguments.values())) if isinstance(x, Symbol)):
-        if not isinstance(vars(torch).get(symbol.name[6:]), torch.dtype | torch.layout | torch.memory_format):
+        named = vars(torch).get(symbol.name.removeprefix("torch."))
+        if not isinstance(named, torch.dtype | torch.layout | torch.memory_format):
             return f"{symbol.name} is no dtype, layout or memory format"
-    if (op.target.rpartition(".")[0] if isinstance(op, aten.OpaqueOp) else op.name) in _NOT_COMPUTING:
+    name = op.target.rpartition(".")[0] if isinstance(op, aten.OpaqueOp) else op.name
+    if name in _NOT_COMPUTING:
         return "a saved program may neither read files nor print; do that outside the model"
     return _opaque_obstacle(op, registered) if isinstance(op, aten.OpaqueOp) else None
 
@@ -44,7 +52,7 @@ def _obstacle(op: Operation, registered: set[str]) -> str | None:
 def require_allowed(module: ModuleOp) -> None:
     if list(functions(module)) != [FORWARD]:
         raise TtcError(f"a saved program has one function, @{FORWARD}")
-    registered = set(torch._C._dispatch_get_all_op_names())
+    registered = set(dispatcher_op_names())
     for op in module.walk():
         if reason := _obstacle(op, registered):
             raise TtcError(f"{describe(op)}: {printable(reason)}")

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ttc.capture.private import required, tree_leaves, tree_map_only
+from ttc.capture.storage import unpermuted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OWN: dict[Any, Callable[..., Any]] = {}
+OWN: dict[Any, Callable[..., Any]] = {}  # ttc's own rules, by op.
 
 aten = torch.ops.aten
 
 
 def overload(name: str) -> Any:
+    """The aten op with a name such as "relu" or "add.Tensor"."""
     packet, _, variant = name.partition(".")
-    return getattr(getattr(aten, packet), variant or "default")
+    with required():
+        return getattr(getattr(aten, packet), variant or "default")
 
 
 def decomposes(*names: str) -> Callable[[Function], Function]:
-    """Complex numbers and a generator of the user's own are left to PyTorch."""
+    """Register a built-in rule for aten ops. A call with complex numbers or a `torch.Generator` is left whole."""
 
     def register(function: Function) -> Function:
         def rule(*args: Any, generator: Any = None, **kwargs: Any) -> Any:
@@ -38,7 +42,7 @@ def decomposes(*names: str) -> Callable[[Function], Function]:
 
 
 def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    """For a formula that gives floats: it computes in at least float32, and rounds once."""
+    """Have a formula that gives floats compute in at least float32, and round once at the end."""
 
     @wraps(function)
     def widened(*args: Any, **kwargs: Any) -> torch.Tensor:
@@ -53,15 +57,13 @@ def in_float32(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
 
 def positions(x: torch.Tensor, dim: int) -> torch.Tensor:
     """0, 1, 2 and so on along `dim`, in a shape that broadcasts to that of `x`."""
-    return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * (x.dim() - 1 - dim % x.dim()))
+    later_dims = x.dim() - 1 - dim % x.dim()
+    return torch.arange(x.shape[dim]).reshape([x.shape[dim]] + [1] * later_dims)
 
 
 def storage_order(x: torch.Tensor) -> list[int]:
+    """The dimensions of `x`, from the outermost in memory to the innermost."""
     return sorted(range(x.dim()), key=lambda dim: -x.stride()[dim])
-
-
-def unpermuted(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
-    return x if order == sorted(order) else x.permute([order.index(dim) for dim in range(len(order))])
 
 
 def made_like(x: torch.Tensor, make: Callable[[list[int]], torch.Tensor]) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -17,26 +18,33 @@ _DEPTH = 6  # No formula that is looked for is deeper, and a long chain must not
 
 
 def arguments_of(value: Any, *overloads: str) -> tuple[Any, ...] | None:
-    """Those of the op that gives `value`, if it is one of these and has not been converted."""
+    """The arguments of the op that gives `value`, if that is one of these overloads and no pass has marked it."""
     op = producer(value, aten.AtenOp)
-    found = op is not None and op.name.removeprefix("aten.") in overloads and not op.attributes
-    return tuple(op.arguments.values()) if op and found else None
+    if op is None or op.name.removeprefix("aten.") not in overloads or op.attributes:
+        return None
+    return tuple(op.arguments.values())
+
+
+def _as_product(value: SSAValue) -> tuple[Any, ...] | None:
+    """The two sides of a product. A division by a number is a product with its reciprocal."""
+    match arguments_of(value, "div.Tensor", "div.Scalar"):
+        case (dividend, int() | float() as divisor) if divisor:
+            return dividend, 1 / divisor
+    return arguments_of(value, "mul.Tensor", "mul.Scalar")
 
 
 def factors(value: Any, depth: int = _DEPTH) -> tuple[float, list[SSAValue]]:
     """A product as a number and its other factors. What has other users, or another dtype, is not taken apart."""
+    if isinstance(value, int | float):
+        return value, []
     if not isinstance(value, SSAValue):
-        return (value, []) if isinstance(value, int | float) else (float("nan"), [])
-    if depth and (depth == _DEPTH or value.has_one_use()):
-        product, quotient = (
-            arguments_of(value, "mul.Tensor", "mul.Scalar"),
-            arguments_of(value, "div.Tensor", "div.Scalar"),
-        )
-        if quotient and isinstance(quotient[1], int | float) and quotient[1]:
-            product = quotient[0], 1 / quotient[1]
+        return math.nan, []  # It matches no formula.
+    is_outermost = depth == _DEPTH
+    if depth and (is_outermost or value.has_one_use()):
+        product = _as_product(value)
         if product and all(dtype_of(x) == dtype_of(value) for x in product if isinstance(x, SSAValue)):
-            (a, left), (b, right) = (factors(x, depth - 1) for x in product)
-            return a * b, left + right
+            (left_number, left), (right_number, right) = (factors(x, depth - 1) for x in product)
+            return left_number * right_number, left + right
     return 1, [value]
 
 
@@ -49,22 +57,20 @@ def _multiply(left: Polynomial, right: Polynomial) -> Polynomial:
 
 
 def polynomial(value: Any, x: SSAValue, depth: int = _DEPTH) -> Polynomial:
-    """`value` in powers of `x`. It is empty if `value` is no such thing."""
+    """`value` as a polynomial in `x`, or an empty one if it cannot be read as such."""
     if isinstance(value, int | float):
         return {0: value}
     if value is x:
         return {1: 1}
     if not depth or not isinstance(value, SSAValue) or value.type != x.type:
         return {}
-    match arguments_of(value, "add.Tensor", "add.Scalar"), arguments_of(value, "pow.Tensor_Scalar"):
-        case (a, b, 1), _:
-            left, right = (polynomial(term, x, depth - 1) for term in (a, b))
+    match arguments_of(value, "add.Tensor", "add.Scalar"):
+        case (first, second, 1):  # The last argument is `alpha`.
+            left, right = polynomial(first, x, depth - 1), polynomial(second, x, depth - 1)
             return {n: left.get(n, 0) + right.get(n, 0) for n in left | right} if left and right else {}
-        case _, (base, 2 | 3 as power) if base is x:
+    match arguments_of(value, "pow.Tensor_Scalar"):
+        case (base, 2 | 3 as power) if base is x:
             return {int(power): 1}
-    match arguments_of(value, "mul.Tensor", "mul.Scalar"), arguments_of(value, "div.Tensor", "div.Scalar"):
-        case (a, b), _:
-            return _multiply(polynomial(a, x, depth - 1), polynomial(b, x, depth - 1))
-        case _, (a, int() | float() as divisor) if divisor:
-            return _multiply(polynomial(a, x, depth - 1), {0: 1 / divisor})
+    if product := _as_product(value):
+        return _multiply(*(polynomial(factor, x, depth - 1) for factor in product))
     return {}

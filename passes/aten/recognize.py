@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
@@ -20,13 +20,14 @@ from ttc.passes.rewrite.rules import RulePass, Rules
 rules = Rules()
 
 _PRODUCTS = tuple(map(aten.op, ("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar")))
+# gelu(x) is 0.5 * x * (1 + curve(polynomial(x))). For each value of `approximate`, the curve and the polynomial:
 _GELUS = {
     "none": ("erf", {1: math.sqrt(0.5)}),
     "tanh": ("tanh", {1: math.sqrt(2 / math.pi), 3: math.sqrt(2 / math.pi) * 0.044715}),
 }
 
 
-def _pair_rule(find: Callable[[Builder, float, SSAValue, SSAValue], SSAValue | None]) -> None:
+def _product_rule(find: Callable[[Builder, float, SSAValue, SSAValue], SSAValue | None]) -> None:
     """Register a rule for `constant * x * other`, where `x` has the product's type."""
 
     @rules.on(*_PRODUCTS)
@@ -34,40 +35,48 @@ def _pair_rule(find: Callable[[Builder, float, SSAValue, SSAValue], SSAValue | N
         constant, parts = factors(op.result)
         if len(parts) != 2 or not is_float(dtype_of(op.result)):
             return None
-        orders = [pair for pair in (parts, parts[::-1]) if pair[0].type == op.result.type]
-        return next(filter(None, (find(b, constant, x, other) for x, other in orders)), None)
+        for x, other in (parts, reversed(parts)):
+            if x.type == op.result.type and (found := find(b, constant, x, other)):
+                return found
+        return None
 
 
-def _like(b: Builder, x: SSAValue, overload: str, *args: Any, **kwargs: Any) -> SSAValue:
+def _call_on(b: Builder, x: SSAValue, overload: str, *args: Any, **kwargs: Any) -> SSAValue:
+    """Build an aten op whose first operand is `x`, and whose result has the same type."""
     return b.aten(overload, shape_of(x), dtype_of(x), x, *args, **kwargs).result
 
 
 def _plus_number(value: SSAValue) -> tuple[SSAValue, float] | None:
+    """Read `value` as the sum of a tensor and a number."""
     match arguments_of(value, "add.Tensor", "add.Scalar"):
         case (SSAValue() as x, int() | float() as number, 1) | (int() | float() as number, SSAValue() as x, 1):
             return x, number
     return None
 
 
-@_pair_rule
+@_product_rule
 def gelu(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAValue | None:
-    if constant != 0.5 or (shifted := _plus_number(other)) is None or shifted[1] != 1:
+    if constant != 0.5 or (terms := _plus_number(other)) is None:
+        return None
+    curved, number = terms
+    if number != 1:
         return None
     for approximate, (curve, wanted) in _GELUS.items():
-        inner = arguments_of(shifted[0], curve)
+        inner = arguments_of(curved, curve)
         found = polynomial(inner[0], x) if inner else {}
         if found.keys() == wanted.keys() and all(math.isclose(found[n], wanted[n], rel_tol=1e-5) for n in wanted):
-            return _like(b, x, "gelu", approximate=approximate)
+            return _call_on(b, x, "gelu", approximate=approximate)
     return None
 
 
-@_pair_rule
+@_product_rule
 def silu(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAValue | None:
-    return _like(b, x, "silu") if constant == 1 and arguments_of(other, "sigmoid") == (x,) else None
+    return _call_on(b, x, "silu") if constant == 1 and arguments_of(other, "sigmoid") == (x,) else None
 
 
-@_pair_rule
+@_product_rule
 def rms_norm(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAValue | None:
+    """x * rsqrt(mean(x ** 2) + epsilon), over the last dimension."""
     match arguments_of(other, "rsqrt", "pow.Tensor_Scalar"):
         case (shifted,) | (shifted, -0.5) if constant == 1 and (found := _plus_number(shifted)):
             mean, epsilon = found
@@ -75,52 +84,70 @@ def rms_norm(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAVa
             return None
     match arguments_of(mean, "mean.dim"):
         case (square, (dim,), True, None) if rank_of(x) and dim in (-1, rank_of(x) - 1):
-            return _like(b, x, "rms_norm", shape_of(x)[-1:], None, epsilon) if polynomial(square, x) == {2: 1} else None
+            if polynomial(square, x) == {2: 1}:
+                return _call_on(b, x, "rms_norm", shape_of(x)[-1:], None, epsilon)
     return None
 
 
 def _before_copies(value: SSAValue) -> SSAValue:
-    """Models take the softmax in float32, and dropout in inference leaves a clone."""
+    """Look through casts and clones: models take the softmax in float32, and dropout in inference leaves a clone."""
     while (copied := arguments_of(value, "_to_copy", "clone")) and is_float(dtype_of(value)) and value.has_one_use():
         value = copied[0]
     return value
 
 
-def _unmask(b: Builder, scores: SSAValue) -> list[tuple[SSAValue, Callable[[], SSAValue | None]]]:
-    """The ways to read `scores` as masked: each has the plain scores, and makes the mask."""
-    match arguments_of(scores, "add.Tensor"), arguments_of(scores, "where.self"):
-        case (SSAValue() as x, SSAValue() as y, 1), _ if dtype_of(x) == dtype_of(y):
-            return [(x, lambda: y), (y, lambda: x)]
-        case _, (flags, x, y):
-            hidden, kept = (arguments_of(side, "scalar_tensor") for side in (x, y))
-            if hidden and hidden[0] == -math.inf:
-                return [(y, lambda: _like(b, flags, "logical_not"))]
-            return [(x, lambda: flags)] if kept and kept[0] == -math.inf else []
-    return [(scores, lambda: None)]
+class _Masked(NamedTuple):
+    """Attention scores, apart from their mask."""
+
+    scores: SSAValue
+    mask: SSAValue | None = None
+    is_inverted: bool = False  # The mask is true for the hidden keys, and PyTorch's attention wants the opposite.
+
+
+def _is_minus_infinity(value: SSAValue) -> bool:
+    arguments = arguments_of(value, "scalar_tensor")
+    return arguments is not None and arguments[0] == -math.inf
+
+
+def _readings(value: SSAValue) -> list[_Masked]:
+    """The ways to read a softmax's input as masked scores. In a sum, either term may be the mask."""
+    match arguments_of(value, "add.Tensor"):
+        case (SSAValue() as x, SSAValue() as y, 1) if dtype_of(x) == dtype_of(y):
+            return [_Masked(x, mask=y), _Masked(y, mask=x)]
+    match arguments_of(value, "where.self"):
+        case (condition, if_true, if_false) if _is_minus_infinity(if_true):
+            return [_Masked(if_false, condition, is_inverted=True)]
+        case (condition, if_true, if_false):
+            return [_Masked(if_true, condition)] if _is_minus_infinity(if_false) else []
+    return [_Masked(value)]
 
 
 @rules.on(aten.op("matmul"), aten.op("bmm"))
 def attention(b: Builder, op: aten.AtenOp) -> SSAValue | None:
-    """Only in bfloat16, since ttnn's attention would round anything wider."""
+    """softmax(query @ keys * scale + mask) @ value. Only in bfloat16, since ttnn's attention rounds anything wider."""
     weights, value = _before_copies(op.operands[0]), op.operands[1]
     softmax = arguments_of(weights, "_softmax")
-    if op.attributes or not softmax or not weights.has_one_use() or softmax[1] not in (-1, rank_of(weights) - 1):
+    if op.attributes or not softmax or not weights.has_one_use():
         return None
-    for scores, make_mask in _unmask(b, _before_copies(softmax[0])):
+    masked_scores, dim, _ = softmax
+    if dim not in (-1, rank_of(weights) - 1):
+        return None
+    for scores, mask, is_inverted in _readings(_before_copies(masked_scores)):
         scale, parts = factors(scores)
         product = arguments_of(parts[0], "matmul", "bmm") if len(parts) == 1 else None
         if not product or not SCALES[0] <= scale <= SCALES[1] or shape_of(scores) != shape_of(weights):
             continue
         query, keys = product
-        if len(kinds := {(dtype_of(x), shape_of(x)[:-2]) for x in (query, keys, value)}) > 1:
-            continue
-        if kinds.pop()[0] != "bf16" or rank_of(query) not in (3, 4):
+        all_bfloat16 = all(dtype_of(x) == "bf16" for x in (query, keys, value))
+        same_batch = shape_of(query)[:-2] == shape_of(keys)[:-2] == shape_of(value)[:-2]
+        if not all_bfloat16 or not same_batch or rank_of(query) not in (3, 4):
             continue
         *batch, size, length = shape_of(keys)
         key = b.aten("permute", (*batch, length, size), "bf16", keys, [*range(len(batch)), -1, -2]).result
-        fused = b.aten(
-            "scaled_dot_product_attention", shape_of(op.result), "bf16", query, key, value, make_mask(), scale=scale
-        )
+        if mask is not None and is_inverted:
+            mask = _call_on(b, mask, "logical_not")
+        shape = shape_of(op.result)
+        fused = b.aten("scaled_dot_product_attention", shape, "bf16", query, key, value, mask, scale=scale)
         fused.attributes[aten.SPELLED_OUT] = UnitAttr()
         return fused.result
     return None

@@ -10,8 +10,9 @@ from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.rewrite.builder import torch_dtype
 
-# PyTorch gives zeros for a query that sees no key, as in a left-padded batch. So does a sink that outweighs only the
-# hidden keys. The kernel divides the mask by the scale, so each of these leaves room for that.
+# PyTorch gives zeros for a query that sees no key, as in a left-padded batch. ttnn does too if it has an attention sink
+# (an extra score, whose value is zero) that lies below every visible key's score and above every hidden key's.
+# ttnn divides the mask by the scale (tt-metal#42891). These numbers stay finite for any scale between the `SCALES`.
 _LOWEST_MASK, _SINK, _HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
 SCALES = 2.0**-12, 2.0**12
 
@@ -21,7 +22,12 @@ def _causal_mask(b: Lowering, shape: Shape) -> Value:
     return b(tt.FromTorchOp, b.once("triu", shape, "bf16", hidden, 1), shape, tt.DType.BF16)
 
 
+def _scale(query: Value, given: float | None) -> float:
+    return shape_of(query)[-1] ** -0.5 if given is None else float(given)
+
+
 def _additive(b: Lowering, mask: Value) -> Value:
+    """The mask as finite numbers to add to the scores."""
     if dtype_of(b.source.argument("attn_mask")) == "i1":
         return b(tt.WhereOp, mask, 0.0, _HIDDEN)
     return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), _HIDDEN, b(tt.MaximumOp, mask, _LOWEST_MASK))
@@ -43,39 +49,41 @@ def attention(
         raise Unsupported("ttnn's attention has no dropout")
     if is_causal and mask is not None:
         raise Unsupported("ttnn's attention is either causal or masked")
-    scale = shape_of(query)[-1] ** -0.5 if scale is None else float(scale)
+    scale = _scale(query, scale)
     if not SCALES[0] <= scale <= SCALES[1]:
         raise Unsupported("ttnn's attention needs a scale between 2**-12 and 2**12")
     query, key, value = (b.with_rank(x, 3) for x in (query, key, value))
     *batch, heads, queries, value_size = (1,) * (3 - len(b.shape)) + b.shape
-    keys, size = shape_of(key)[-2], max(shape_of(key)[-1], value_size)
+    keys, head_size = shape_of(key)[-2], max(shape_of(key)[-1], value_size)
     key_heads = math.lcm(shape_of(key)[-3], shape_of(value)[-3])
     if not {shape_of(key)[-3], shape_of(value)[-3]} <= {1, key_heads}:
         raise Unsupported("ttnn's attention needs as many value heads as key heads")
 
-    def aligned(x: Value, count: int) -> Value:
-        """ttnn broadcasts no batch, and needs one head size for all three."""
+    def aligned(x: Value, head_count: int) -> Value:
+        """ttnn broadcasts no batch, and needs one head size for the queries, keys and values."""
         *_, length, width = shape_of(x)
-        x = b.expand(x, (*batch, count, length, width))
-        return x if width == size else b(tt.PadOp, x, [(0, size - width)])
+        x = b.expand(x, (*batch, head_count, length, width))
+        return x if width == head_size else b(tt.PadOp, x, [(0, head_size - width)])
 
     sees_a_key = sink = None
     if mask is not None:
         mask = _additive(b, b.with_rank(mask, 2))
         sink = b.full((1, heads, 1, 1), _SINK, tt.DType.BF16)
-        if aten.SPELLED_OUT in b.source.attributes:
+        if aten.SPELLED_OUT in b.source.attributes:  # The model's own softmax gives NaN where no key is visible.
             sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), _SINK)
         mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
-    elif is_causal and queries != keys:
+    elif is_causal and queries != keys:  # ttnn's own causal mask is square.
         mask, is_causal = _causal_mask(b, (queries, keys)), False
     operands = aligned(query, heads), aligned(key, key_heads), aligned(value, key_heads)
     attended = b(tt.AttentionOp, *operands, attn_mask=mask, attention_sink=sink, is_causal=is_causal, scale=scale)
     result = b.slice(attended, -1, 0, value_size)
-    return result if sees_a_key is None else b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), math.nan)
+    if sees_a_key is None:
+        return result
+    return b(tt.WhereOp, b.cast(sees_a_key, b.dtype), b.promote(result), math.nan)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
-def attention_with_totals(
+def attention_with_logsumexp(
     b: Lowering,
     query: Value,
     key: Value,
@@ -85,14 +93,18 @@ def attention_with_totals(
     mask: Value | None,
     scale: float | None,
 ) -> list[Value | None]:
-    """The second result is the logarithm of each softmax's denominator."""
-    result = attention(b, query, key, value, mask, dropout, is_causal, scale, True)
+    """ttnn's kernel does not give the logsumexp of each row of scores, so the scores are computed again for it."""
+    result = attention(b, query, key, value, mask, dropout, is_causal, scale, enable_gqa=True)
     if not b.source.results[1].uses or shape_of(query)[:-2] != shape_of(key)[:-2]:
         return [result, None]
     scores = b.cast(b(tt.MatmulOp, query, b.move_dim(key, -1, -2)), b.widest_float)
-    scores = b(tt.MultiplyOp, scores, shape_of(query)[-1] ** -0.5 if scale is None else float(scale))
-    if (mask := _causal_mask(b, shape_of(scores)[-2:]) if is_causal else mask) is not None:
+    scores = b(tt.MultiplyOp, scores, _scale(query, scale))
+    if is_causal:
+        mask = _causal_mask(b, shape_of(scores)[-2:])
+    if mask is not None:
         scores = b(tt.AddOp, scores, mask)
     peak = reduce(tt.MaxOp, b, scores, -1)
-    total = b(tt.LogOp, reduce(tt.SumOp, b, b(tt.ExpOp, b(tt.SubtractOp, scores, peak)), -1))
-    return [result, b(tt.WhereOp, b(tt.EqOp, peak, -math.inf), 0.0, b(tt.AddOp, total, peak))]
+    exponentials = b(tt.ExpOp, b(tt.SubtractOp, scores, peak))
+    log_total = b(tt.LogOp, reduce(tt.SumOp, b, exponentials, -1))
+    sees_no_key = b(tt.EqOp, peak, -math.inf)
+    return [result, b(tt.WhereOp, sees_no_key, 0.0, b(tt.AddOp, log_total, peak))]

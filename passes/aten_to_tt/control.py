@@ -1,7 +1,10 @@
 """Loops and branches, and the arguments and results of a function that stay on the device.
 
-Conversion takes two steps, around that of the other ops. What a region or a function receives becomes a ttnn tensor
-with a download, which the lowerings see through. Afterwards, what is fed to it is uploaded, which sees through theirs.
+An edge is where a value enters or leaves a region or a function. Edges are converted in two steps:
+
+1. Before the other ops are lowered, `open_edges` gives block arguments and results ttnn types, and downloads each for
+   its users. A lowering takes the device tensor from behind such a download.
+2. Afterwards, `close_edges` uploads the operands that feed them. That in turn skips the lowerings' downloads.
 """
 
 from __future__ import annotations
@@ -21,16 +24,17 @@ from ttc.dialects.tensors import Shape, dtype_of, is_torch, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers
 from ttc.passes.rewrite.edges import feed, receive
 
-Upload = tuple[Transfers, Feed, Shape]  # One that is left for the second step.
+Upload = tuple[Transfers, Feed, Shape]  # An operand that `close_edges` has to upload, and its shape on the device.
 
 
-def _skip(b: Transfers, loop: control.RowLoopOp) -> None:
-    """A loop over no rows."""
+def _remove_empty_loop(b: Transfers, loop: control.RowLoopOp) -> None:
+    """A scan or a map over no rows gives its carries back, and empty tensors for its stacked results."""
     stacked = [b.empty(shape_of(value), dtype_of(value)) for value in loop.results[len(loop.carries) :]]
     Rewriter.replace_op(loop, b.take(), [*loop.carries, *stacked])
 
 
 def _as_tt(op: ControlOp) -> ControlOp:
+    """Replace an aten loop or branch by the tt op of the same name, which takes over its regions."""
     new = tt.CONTROL_OPS[op.name.replace("aten.", "tt.")].call(op.arguments, op.result_types)
     new.location = op.location
     for region in op.regions:
@@ -40,7 +44,8 @@ def _as_tt(op: ControlOp) -> ControlOp:
     return new
 
 
-def _open(b: Transfers, channel: Channel, fed: Shape, received: Shape) -> Iterator[Upload]:
+def _open(b: Transfers, channel: Channel, fed: Shape = (), received: Shape = ()) -> Iterator[Upload]:
+    """Put a channel on the device if it can be there, with the shape `fed` going in and `received` coming out."""
     values = [*channel.receivers, *(op.operands[index] for op, index in channel.feeds)]
     if not is_torch(values[0]) or not b.can_keep(values[0]):
         return
@@ -51,6 +56,7 @@ def _open(b: Transfers, channel: Channel, fed: Shape, received: Shape) -> Iterat
 
 
 def _row_shape(row: SSAValue) -> Shape:
+    """The shape on the device of one row of a scan or a map."""
     return (1,) * (tt.MIN_ROW_RANK - len(shape_of(row))) + shape_of(row)
 
 
@@ -59,48 +65,47 @@ def _open_regions(b: Transfers, op: ControlOp) -> Iterator[Upload]:
         shape = shape_of(channel.receivers[0])
         yield from _open(b, channel, shape, shape)
     if isinstance(op, control.RowLoopOp):
-        yielder, first, length = terminator(op.body), len(op.carries), op.length
+        yield_op, first, length = terminator(op.body), len(op.carries), op.length
         for index in range(first, len(op.operands)):
             row = _row_shape(op.body.args[index])
-            yield from _open(b, Channel([(op, index)], [op.body.args[index]]), (length, *row), row)
+            yield from _open(b, Channel([(op, index)], [op.body.args[index]]), fed=(length, *row), received=row)
         for index in range(first, len(op.results)):
-            row = _row_shape(yielder.operands[index])
-            yield from _open(b, Channel([(yielder, index)], [op.results[index]]), row, (length, *row))
+            row = _row_shape(yield_op.operands[index])
+            yield from _open(b, Channel([(yield_op, index)], [op.results[index]]), fed=row, received=(length, *row))
 
 
 def _open_signature(b: Transfers, function: FuncOp) -> Iterator[Upload]:
     for argument in function.args:
         if argument_attribute(argument, ON_DEVICE):
-            yield from _open(b, Channel([], [argument]), (), shape_of(argument))
+            yield from _open(b, Channel([], [argument]), received=shape_of(argument))
     returned = terminator(function.body.block)
     for index, attributes in enumerate(function.res_attrs or ()):
         if ON_DEVICE in attributes.data:
-            yield from _open(b, Channel([(returned, index)], []), shape_of(returned.operands[index]), ())
+            yield from _open(b, Channel([(returned, index)], []), fed=shape_of(returned.operands[index]))
 
 
 def open_edges(module: ModuleOp, precision: str) -> list[Upload]:
-    """The first step."""
+    """Give ttnn types to the values that regions and functions receive. The result is for `close_edges`."""
     uploads: list[Upload] = []
-    target = tt.target_of(module)
+    builder_at = partial(Transfers, target=tt.target_of(module), precision=precision)
     for op in list(module.walk(region_first=True)):
         if isinstance(op, aten.ScanOp | aten.MapOp) and not op.length:
-            _skip(Transfers(op, target, precision), op)
+            _remove_empty_loop(builder_at(op), op)
     for op in list(module.walk()):
         if isinstance(op, ControlOp) and op.terminator is aten.YieldOp:
-            uploads += _open_regions(Transfers(op, target, precision), _as_tt(op))
+            uploads += _open_regions(builder_at(op), _as_tt(op))
         elif isinstance(op, tt.PushOp):
-            uploads += _open(Transfers(op, target, precision), Channel([(op, 1)], []), shape_of(op.item), ())
+            uploads += _open(builder_at(op), Channel([(op, 1)], []), fed=shape_of(op.item))
         elif isinstance(op, tt.PopOp):
-            uploads += _open(
-                Transfers(op, target, precision), Channel([], [op.results[1]]), (), shape_of(op.results[1])
-            )
+            _, item = op.results
+            uploads += _open(builder_at(op), Channel([], [item]), received=shape_of(item))
     for function in functions(module).values():
-        uploads += _open_signature(Transfers(function, target, precision), function)
+        uploads += _open_signature(builder_at(function), function)
     return uploads
 
 
 def close_edges(module: ModuleOp, uploads: list[Upload]) -> None:
-    """The second step."""
+    """Upload the operands that feed the values which `open_edges` put on the device."""
 
     def upload(b: Transfers, shape: Shape, tensor: SSAValue) -> SSAValue:
         return b.to_layout(b.reshape(b.upload(tensor), shape), tt.Layout.TILE)

@@ -14,13 +14,16 @@ from ttc.passes.aten_to_tt.window_products import Convolution
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
 from ttc.passes.rewrite.images import from_rows, to_rows
 
-# ttnn's table of windows overflows when the result's rows are shorter, so those get spare columns.
+# ttnn.conv2d's table of windows overflows for a narrower result (tt-metal#35207), so that gets spare columns.
 _NARROWEST_RESULT = 4
 
 
 def _planar(shape: Shape) -> Shape:
-    """A signal is an image of height one."""
-    return shape if len(shape) == 4 else (*shape[:2], 1, shape[2])
+    """The shape of a 1-D convolution's tensor as that of an image of height one. An image's shape stays."""
+    if len(shape) == 4:
+        return shape
+    batch, channels, length = shape
+    return batch, channels, 1, length
 
 
 @lowers("convolution")
@@ -36,16 +39,17 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Value:
+    """ttnn.conv2d where it can serve, and otherwise a product with the unfolded windows."""
     window = stride, padding, dilation
     if transposed:
         spread = Convolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
-        return per_channel(b, spread, None, bias)
+        return per_channel(b, spread, scale=None, shift=bias)
     # ttnn.conv2d prepares its weights on the host. Those of a 1 x 1 depthwise one do not suit the kernel that it runs.
-    on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
-    scales_channels = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
-    if rank_of(x) > 4 or scales_channels or not on_host or not is_float(b.dtype):
+    weights_on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
+    is_depthwise_1x1 = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
+    if rank_of(x) > 4 or is_depthwise_1x1 or not weights_on_host or not is_float(b.dtype):
         product = Convolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
-        return per_channel(b, product, None, bias)
+        return per_channel(b, product, scale=None, shift=bias)
     return _conv2d(b, x, weight, bias, *window, groups)
 
 
@@ -60,6 +64,7 @@ def _conv2d(
     groups: int,
 ) -> Value:
     def pair(values: Sequence[int], neutral: int) -> tuple[int, int]:
+        """A setting for the height and the width. A 1-D convolution gets the `neutral` one for its height."""
         return (values[0] if rank_of(x) == 4 else neutral, values[-1])
 
     image, kernel = b.reshape(x, _planar(shape_of(x))), b.reshape(weight, _planar(shape_of(weight)))
@@ -69,7 +74,8 @@ def _conv2d(
     pointwise = shape_of(kernel)[2:] == stride == (1, 1) and padding == (0, 0)
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
     if spare:
-        padding = (padding[0], padding[0], padding[1], padding[1] + spare * stride[1])
+        vertical, horizontal = padding
+        padding = (vertical, vertical, horizontal, horizontal + spare * stride[1])  # Top, bottom, left and right.
     rows = b(
         tt.Conv2dOp,
         input_tensor=to_rows(b, image),
@@ -90,6 +96,7 @@ def _conv2d(
 
 
 def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Windows:
+    """The windows of `im2col` and `col2im`, over images of this shape."""
     settings = zip(shape[-2:], *(per_dim(values, 2) for values in (kernel, dilation, padding, stride)), strict=True)
     counts = [(size + 2 * border - gap * (taps - 1) - 1) // step + 1 for size, taps, gap, border, step in settings]
     return Windows(b, math.prod(shape[:-3]), sliding(shape[-2:], counts, kernel, stride, padding, dilation))
@@ -99,12 +106,14 @@ def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding:
 def im2col(b: Lowering, x: Value, *window: Sizes) -> Value:
     windows = _patches(b, shape_of(x), *window)
     columns = windows.unfold(to_pixels(b, x, 2))
-    return b.permute(b.reshape(columns, (windows.taps, windows.batch, b.shape[-1], shape_of(x)[-3])), (1, 3, 0, 2))
+    channels, windows_per_image = shape_of(x)[-3], b.shape[-1]
+    return b.permute(b.reshape(columns, (windows.taps, windows.batch, windows_per_image, channels)), (1, 3, 0, 2))
 
 
 @lowers("col2im")
 def col2im(b: Lowering, x: Value, size: Sizes, *window: Sizes) -> Value:
     windows = _patches(b, b.shape, *window)
-    columns = b.permute(b.reshape(x, (windows.batch, b.shape[-3], windows.taps, shape_of(x)[-1])), (2, 0, 3, 1))
+    channels, windows_per_image = b.shape[-3], shape_of(x)[-1]
+    columns = b.permute(b.reshape(x, (windows.batch, channels, windows.taps, windows_per_image)), (2, 0, 3, 1))
     sums = windows.fold(columns)
     return from_pixels(b, b(tt.NeOp, sums, 0) if b.gives_bool else sums, b.shape, 2)

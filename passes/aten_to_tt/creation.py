@@ -1,4 +1,7 @@
-"""Random tensors, and those made of numbers that are known only at run time. Of constants, PyTorch makes them once."""
+"""Random tensors, and tensors made of numbers that are known only at run time.
+
+A creation op whose arguments are all constants needs no lowering: it is marked `once`, and PyTorch runs it.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,9 @@ from ttc.passes.aten_to_tt.lowering import Lowering, Number, Unsupported, Value,
 
 @lowers("scalar_tensor")
 def scalar_tensor(b: Lowering, value: Number, *_: object) -> Value:
-    return b(tt.NeOp, b.tensor(value, b.storage(dtype_of(value.value))), 0) if b.gives_bool else b.tensor(value)
+    if b.gives_bool:  # The test for zero is made in the number's own dtype.
+        return b(tt.NeOp, b.tensor(value, b.storage(dtype_of(value.value))), 0)
+    return b.tensor(value)
 
 
 @lowers("full")
@@ -28,5 +33,8 @@ def arange(b: Lowering, start: Number, end: object, step: int, *_: object) -> Va
 def rand(b: Lowering, *_: object) -> Value:
     if tt.DType.F32 not in b.target.dtypes:
         raise Unsupported(f"ttnn.rand needs float32, which {b.target.name} lacks")
-    uniform = b(tt.RandOp, b.shape, seed=b.add(aten.SeedOp.call({}, [NUMBER_TYPES[int]])).result)
-    return uniform if b.dtype == tt.DType.F32 else b(tt.MinimumOp, uniform, 1 - 2**-8)  # It must not round to one.
+    seed = b.add(aten.SeedOp.call({}, [NUMBER_TYPES[int]])).result
+    uniform = b(tt.RandOp, b.shape, seed=seed)
+    if b.dtype == tt.DType.F32:
+        return uniform
+    return b(tt.MinimumOp, uniform, 1 - 2**-8)  # The largest bfloat16 below one, so that nothing rounds up to one.

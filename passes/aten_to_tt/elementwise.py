@@ -9,20 +9,25 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float
-from ttc.passes.aten_to_tt.logic import NARROW_RANGES, truth
+from ttc.passes.aten_to_tt.logic import NARROW_RANGES, as_bool
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
 
+# These kernels give a number for a NaN (hardtanh: tt-metal#51470).
 _LOSE_NAN = (tt.ReciprocalOp, tt.ErfOp, tt.ReluOp, tt.EluOp, tt.SigmoidOp, tt.HardsigmoidOp, tt.HardtanhOp)
 
 
 def _follows_a_product(x: Value, depth: int = 8) -> bool:
-    """Then it is an activation, which is worth more fused than guarded."""
-    if not depth or not isinstance(op := x.owner, tt.TtOp) or not op.operands:
-        return not depth
+    """Whether the chain of first operands from `x` reaches a matmul or a convolution, or is too long to tell."""
+    if depth == 0:
+        return True
+    op = x.owner
+    if not isinstance(op, tt.TtOp) or not op.operands:
+        return False
     return isinstance(op, tt.LinearOp | tt.MatmulOp | tt.Conv2dOp) or _follows_a_product(op.operands[0], depth - 1)
 
 
 def unary(kind: type[tt.TtOp], b: Lowering, x: Value, *numbers: float) -> Value:
+    """In float32, a NaN that the kernel loses is put back. An activation is not guarded, so that it can be fused."""
     x = b.promote(x)
     result = b(kind, x, *map(float, numbers))
     if issubclass(kind, _LOSE_NAN) and b.dtype == tt.DType.F32 and not _follows_a_product(x):
@@ -31,6 +36,7 @@ def unary(kind: type[tt.TtOp], b: Lowering, x: Value, *numbers: float) -> Value:
 
 
 def rounding(kind: type[tt.TtOp], b: Lowering, x: Value, *decimals: int) -> Value:
+    """Rounding an integer to a whole number changes nothing."""
     return b(kind, x, *decimals) if is_float(b.dtype) or any(decimals) else x
 
 
@@ -58,16 +64,18 @@ lowers("atan2")(partial(binary, tt.Atan2Op))
 
 @lowers("mul.Tensor", "mul.Scalar")
 def multiply(b: Lowering, x: Operand, y: Operand) -> Value:
-    """In bfloat16, zero times an infinity would be zero."""
+    """A product with the number zero is taken in float32: in bfloat16, zero times infinity is zero (tt-metal#52141)."""
     if isinstance(y, int | float) and y == 0 and is_float(b.dtype):
         return b(tt.MultiplyOp, b.tensor(x, b.widest_float), float(y))
     return binary(tt.MultiplyOp, b, x, y)
 
 
 def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
-    """To ttnn, a NaN is the largest or the smallest of numbers, by its sign."""
+    """A NaN must win, but ttnn takes it for the largest or the smallest number, by its sign (tt-metal#51470)."""
     result = binary(kind, b, x, y)
-    for given in (x, y) if is_float(b.dtype) and not b.gives_bool else ():
+    if b.gives_bool or not is_float(b.dtype):
+        return result
+    for given in (x, y):
         if isinstance(given, SSAValue) and is_float(dtype_of(given)):
             result = b(tt.WhereOp, b.promote(b.is_nan(given)), math.nan, result)
         elif isinstance(given, float) and math.isnan(given):
@@ -81,7 +89,7 @@ lowers("minimum")(partial(extreme, tt.MinimumOp))
 
 @lowers("sign")
 def sign(b: Lowering, x: Value) -> Value:
-    """ttnn.sign has no integers, and gives one for NaN."""
+    """Two comparisons, since ttnn.sign takes no integers, and gives 1 for a NaN (tt-metal#55827)."""
     return b(tt.SubtractOp, b(tt.GtOp, x, 0), b(tt.LtOp, x, 0))
 
 
@@ -98,6 +106,7 @@ def _scaled(b: Lowering, x: Operand, factor: float) -> Operand:
 
 @lowers("add.Tensor", "add.Scalar")
 def add(b: Lowering, x: Operand, y: Operand, alpha: float) -> Value:
+    """The sum of two bools is their `or`, which for zeros and ones is the maximum."""
     return binary(tt.MaximumOp if b.gives_bool else tt.AddOp, b, x, _scaled(b, y, alpha))
 
 
@@ -109,7 +118,7 @@ def sub(b: Lowering, x: Operand, y: Operand, alpha: float) -> Value:
 
 @lowers("clamp", "clamp.Tensor")
 def clamp(b: Lowering, x: Value, low: Operand | None, high: Operand | None) -> Value:
-    """ttnn.clamp gives wrong integers when a bound is left out."""
+    """Without one of its bounds, ttnn.clamp gives wrong integers, and makes an infinity finite (tt-metal#51498)."""
     x = x if low is None else extreme(tt.MaximumOp, b, x, low)
     return x if high is None else extreme(tt.MinimumOp, b, x, high)
 
@@ -137,7 +146,9 @@ def softplus(b: Lowering, x: Value, beta: float, threshold: float) -> Value:
 
 @lowers("mish")
 def mish(b: Lowering, x: Value) -> Value:
-    return b(tt.MishOp, x) if b.has(tt.MishOp) else b(tt.MultiplyOp, x, b(tt.TanhOp, softplus(b, x, 1, 20)))
+    if b.has(tt.MishOp):
+        return b(tt.MishOp, x)
+    return b(tt.MultiplyOp, x, b(tt.TanhOp, softplus(b, x, beta=1, threshold=20)))
 
 
 @lowers("where.self")
@@ -147,22 +158,21 @@ def where(b: Lowering, condition: Value, x: Value, y: Value) -> Value:
 
 @lowers("_to_copy")
 def cast(b: Lowering, x: Value, *_: object) -> Value:
-    """Further float16 arithmetic hides that a cast to float16 does not round. Any other use would show it."""
+    """Conversion casts every result to its device dtype, so this handles only the dtypes that the device lacks."""
     result = b.source.result
-    used_as = {dtype_of(value) for use in result.uses for value in use.operation.results}
-    if dtype_of(result) == "f16" and dtype_of(b.source.operands[0]) not in ("f16", "i1") and used_as - {"f16"}:
+    given, wanted = dtype_of(b.source.operands[0]), dtype_of(result)
+    # float16 is held as float32, so a cast to it does not round. That may pass only if all its users give float16 too.
+    later_dtypes = {dtype_of(value) for use in result.uses for value in use.operation.results}
+    if wanted == "f16" and given not in ("f16", "i1") and later_dtypes - {"f16"}:
         raise Unsupported("the device cannot round to float16")
-    if narrow := NARROW_RANGES.get(dtype_of(result)):  # It wraps around.
-        return b(
-            tt.AddOp,
-            b(tt.RemainderOp, b(tt.SubtractOp, b.promote(x), narrow.start), b.tensor(len(narrow))),
-            narrow.start,
-        )
-    return truth(b, x) if b.gives_bool else x
+    if bounds := NARROW_RANGES.get(wanted):  # A narrow integer wraps around.
+        above_lowest = b(tt.SubtractOp, b.promote(x), bounds.start)
+        return b(tt.AddOp, b(tt.RemainderOp, above_lowest, b.tensor(len(bounds))), bounds.start)
+    return as_bool(b, x) if b.gives_bool else x
 
 
 @lowers("copy")
 def copy(b: Lowering, _: Value, source: Operand, non_blocking: bool) -> Value:
     if b.gives_bool:
-        source = truth(b, source, 1) if isinstance(source, SSAValue) else bool(source)
+        source = as_bool(b, source, position=1) if isinstance(source, SSAValue) else bool(source)
     return b.expand(b.tensor(source), b.shape)

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 
 
-def _rows(b: Lowering, x: Value, count: int, index: Value) -> Value:
-    """`x`, taken as `count` rows, indexed by row. Only bfloat16 passes through ttnn.embedding unchanged."""
+def _select_rows(b: Lowering, x: Value, count: int, index: Value) -> Value:
+    """View `x` as `count` rows, and pick those in `index`. ttnn.embedding has only bfloat16; the rest is gathered."""
     width, length = math.prod(shape_of(x)) // count, math.prod(shape_of(index))
     if width == 1:
         return b(tt.GatherOp, b.reshape(x, (1, count)), -1, b.reshape(index, (1, length)))
@@ -39,37 +39,47 @@ def index_select(b: Lowering, x: Value, dim: int, index: Value) -> Value:
     x = b.move_dim(b.with_rank(x, 1), dim, 0)
     count, *rest = shape_of(x)
     b.check_indices(index, 0, count)
-    return b.move_dim(b.reshape(_rows(b, x, count, index), (math.prod(shape_of(index)), *rest)), 0, dim)
+    rows = _select_rows(b, x, count, index)
+    return b.move_dim(b.reshape(rows, (math.prod(shape_of(index)), *rest)), 0, dim)
 
 
-def wrapped(b: Lowering, index: Value, size: int) -> Value:
-    """A negative index counts from the end."""
+def non_negative(b: Lowering, index: Value, size: int) -> Value:
+    """Add `size` to the indices that count from the end, since ttnn's indices are unsigned."""
     return b(tt.AddOp, index, b(tt.MultiplyOp, b(tt.LtOp, index, 0), size))
 
 
 class Selection:
-    """What `x[indices]` names, with `x` taken as one row for each combination of the indexed dimensions."""
+    """`x[indices]` as a choice of rows: `x` has a row for each combination of positions in the indexed dimensions."""
+
+    order: list[int]  # The permutation of `x` that puts the indexed dimensions first.
+    row_count: int
+    row_shape: Shape
+    index: Value  # The numbers of the chosen rows.
+    result_dim: int  # Where the dimensions of `index` stand in `x[indices]`.
 
     def __init__(self, b: Lowering, x: Value, indices: Sequence[Value | None]) -> None:
         shape = shape_of(x)
         indexed = {dim: index for dim, index in enumerate(indices) if index is not None}
-        if any(is_float(dtype_of(index)) for index in indexed.values()):
+        if any(is_float(dtype_of(index)) for index in indexed.values()):  # On the device, a bool is a float.
             raise Unsupported("the size of a selection by mask depends on the data")
         flat = None
         for dim, index in indexed.items():
             b.check_indices(index, -shape[dim], shape[dim])
-            index = wrapped(b, index, shape[dim])
+            index = non_negative(b, index, shape[dim])
             flat = index if flat is None else b(tt.AddOp, b(tt.MultiplyOp, flat, shape[dim]), index)
         assert flat is not None
-        self.index, self.count = flat, math.prod(shape[dim] for dim in indexed)
+        self.index = flat
         others = [dim for dim in range(len(shape)) if dim not in indexed]
-        self.order, self.row = [*indexed, *others], tuple(shape[dim] for dim in others)
-        # Adjacent indices put their dimensions where they stood; others put them first.
-        self.place = min(indexed) if max(indexed) - min(indexed) + 1 == len(indexed) else 0
+        self.order = [*indexed, *others]
+        self.row_count = math.prod(shape[dim] for dim in indexed)
+        self.row_shape = tuple(shape[dim] for dim in others)
+        # As in NumPy, adjacent indices put their dimensions where they stood, and separated ones put them first.
+        are_adjacent = max(indexed) - min(indexed) + 1 == len(indexed)
+        self.result_dim = min(indexed) if are_adjacent else 0
 
 
 @lowers("index.Tensor")
 def index(b: Lowering, x: Value, indices: Sequence[Value | None]) -> Value:
     chosen = Selection(b, x, indices)
-    rows = _rows(b, b.permute(x, chosen.order), chosen.count, chosen.index)
-    return b.move_dim(b.reshape(rows, (math.prod(shape_of(chosen.index)), *chosen.row)), 0, chosen.place)
+    rows = _select_rows(b, b.permute(x, chosen.order), chosen.row_count, chosen.index)
+    return b.move_dim(b.reshape(rows, (math.prod(shape_of(chosen.index)), *chosen.row_shape)), 0, chosen.result_dim)

@@ -14,15 +14,17 @@ _MOST_INTEGER_PRODUCTS = 2**24
 
 def _integer_product(b: Lowering, x: Value, y: Value) -> Value:
     """The matrix unit has only floats, so every product is formed on its own."""
-    products = b(
-        tt.MultiplyOp, b.reshape(x, (*shape_of(x), 1)), b.reshape(y, (*shape_of(y)[:-2], 1, *shape_of(y)[-2:]))
-    )
-    if math.prod(shape := shape_of(products)) > _MOST_INTEGER_PRODUCTS:
+    left = b.reshape(x, (*shape_of(x), 1))  # [..., M, K, 1]
+    right = b.reshape(y, (*shape_of(y)[:-2], 1, *shape_of(y)[-2:]))  # [..., 1, K, N]
+    products = b(tt.MultiplyOp, left, right)
+    shape = shape_of(products)
+    if math.prod(shape) > _MOST_INTEGER_PRODUCTS:
         raise Unsupported("the device multiplies integer matrices only up to 2**24 products; use floats")
     return b.reshape(reduce(tt.SumOp, b, products, -2), (*shape[:-2], shape[-1]))
 
 
 def _affine(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
+    """`x @ weight + bias`. A bias of several rows is added apart: before tt-metal#42430, ttnn.linear read one row."""
     columns = shape_of(weight)[1]
     if not is_float(b.dtype):
         product = b.reshape(matmul(b, x, weight), b.shape)
@@ -41,7 +43,12 @@ def linear(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
 
 @lowers("addmm")
 def addmm(b: Lowering, bias: Value, x: Value, weight: Value, beta: float, alpha: float) -> Value:
-    scaled = None if beta == 0 else bias if beta == 1 else b(tt.MultiplyOp, bias, b.promote(beta))
+    if beta == 0:  # PyTorch then ignores the bias, even a NaN in it.
+        scaled = None
+    elif beta == 1:
+        scaled = bias
+    else:
+        scaled = b(tt.MultiplyOp, bias, b.promote(beta))
     if alpha == 1:
         return _affine(b, x, weight, scaled)
     product = b(tt.MultiplyOp, matmul(b, x, weight), b.promote(alpha))
@@ -50,6 +57,7 @@ def addmm(b: Lowering, bias: Value, x: Value, weight: Value, beta: float, alpha:
 
 @lowers("matmul", "mm", "bmm")
 def matmul(b: Lowering, x: Value, y: Value) -> Value:
+    """ttnn.matmul takes one matrix on the right, or equal batches on both sides, so other broadcasts are expanded."""
     x = b.with_rank(x, 2)
     y = b.reshape(y, (*shape_of(y), 1)) if rank_of(y) == 1 else y
     if not is_float(b.dtype):

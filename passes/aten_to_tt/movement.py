@@ -14,6 +14,7 @@ from ttc.passes.aten_to_tt.transfers import comes_from_device
 
 @lowers("reshape", "view", "view_copy", "squeeze.dims", "unsqueeze", "alias", "clone")
 def same_elements(b: Lowering, x: Value, *_: object) -> Value:
+    """Conversion reshapes every result to its aten type, which is all that these ops do."""
     return x
 
 
@@ -28,11 +29,12 @@ def expand(b: Lowering, x: Value, *_: object) -> Value:
 
 
 def _narrow(b: Lowering, x: Value, dim: int, start: Number, length: int) -> Value:
-    """A start that the device holds is used there, as an index."""
+    """A slice whose start is known only at run time. A start that the device holds becomes an index there."""
     dim %= rank_of(x)
     if not comes_from_device(start.value):
         return b(tt.NarrowOp, x, dim - rank_of(x), start.value, length)
-    return index(b, x, [*[None] * dim, b.positions(start, length)])
+    whole_dims = [None] * dim
+    return index(b, x, [*whole_dims, b.positions(start, length)])
 
 
 @lowers("slice.Tensor")
@@ -53,7 +55,9 @@ def select(b: Lowering, x: Value, dim: int, position: int | Number) -> Value:
 
 @lowers("flip")
 def flip(b: Lowering, x: Value, dims: Sequence[int]) -> Value:
-    for dim in dims if rank_of(x) else ():
+    if rank_of(x) == 0:
+        return x
+    for dim in dims:
         x = index_select(b, x, dim, b.arange(shape_of(x)[dim] - 1, -1, -1))
     return x
 
@@ -71,6 +75,7 @@ def cat(b: Lowering, parts: Sequence[Value], dim: int) -> Value:
 
 @lowers("constant_pad_nd")
 def pad(b: Lowering, x: Value, amounts: Sequence[int], value: float) -> Value:
+    """`amounts` has a pair for each dimension, from the last one backwards. A negative amount cuts elements off."""
     fill = b.promote(bool(value) if b.gives_bool else value)
     padding: list[tuple[int, int]] = []
     for dim, before, after in zip(range(-1, -1 - rank_of(x), -1), amounts[::2], amounts[1::2], strict=False):
@@ -81,8 +86,12 @@ def pad(b: Lowering, x: Value, amounts: Sequence[int], value: float) -> Value:
         padding.insert(0, (max(before, 0), max(after, 0)))
     if value == 0 and len(padding) <= 3:
         return b(tt.PadOp, x, padding)
-    # ttnn.pad spoils any other float32 value, and pads no more dimensions.
-    for dim, sizes in enumerate(padding, -len(padding)):
-        head, tail = ([b.full(with_size(shape_of(x), dim, size), fill, b.dtype)] if size else [] for size in sizes)
-        x = b.concat([*head, x, *tail], dim)
+    # ttnn.pad rounds any other float32 value (tt-metal#57354), and pads at most three dimensions.
+    for dim, (before, after) in enumerate(padding, start=-len(padding)):
+        parts = [x]
+        if before:
+            parts.insert(0, b.full(with_size(shape_of(x), dim, before), fill, b.dtype))
+        if after:
+            parts.append(b.full(with_size(shape_of(x), dim, after), fill, b.dtype))
+        x = b.concat(parts, dim)
     return x

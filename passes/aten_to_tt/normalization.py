@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, rank_of, shape_of
@@ -22,9 +22,11 @@ def _norm(kind: type[tt.TtOp], b: Lowering, x: Value, dims: int, epsilon: float,
 
 
 def per_channel(b: Lowering, x: Value, scale: Value | None, shift: Value | None) -> Value:
+    """`x * scale + shift`, where those hold one number for each channel, which is dimension 1 of `x`."""
     shape = (shape_of(x)[1],) + (1,) * (rank_of(x) - 2)
     for kind, value in ((tt.MultiplyOp, scale), (tt.AddOp, shift)):
-        x = x if value is None else b(kind, x, b.reshape(b.cast(value, dtype_of(x)), shape))
+        if value is not None:
+            x = b(kind, x, b.reshape(b.cast(value, dtype_of(x)), shape))
     return x
 
 
@@ -50,20 +52,29 @@ def group_norm(
     return per_channel(b, b.reshape(normalized, b.shape), weight, bias)
 
 
-def _moments(b: Lowering, x: Value, dims: Sequence[int], epsilon: float) -> list[Value]:
-    """`x` less its mean, the mean, the inverse deviation and the variance."""
+class _Moments(NamedTuple):
+    centred: Value  # x - mean
+    mean: Value
+    var: Value
+    rstd: Value  # 1 / sqrt(var + epsilon)
+
+
+def _moments(b: Lowering, x: Value, dims: Sequence[int], epsilon: float) -> _Moments:
     mean = reduce(tt.MeanOp, b, x, dims)
     centred = b(tt.SubtractOp, x, mean)
     var = reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), dims)
-    return [centred, mean, b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon))), var]
+    return _Moments(centred, mean, var, rstd=b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon))))
 
 
 def _statistics(b: Lowering, x: Value, rows: int, epsilon: float) -> list[Value]:
-    """The mean and the inverse deviation of `x`, taken as so many rows."""
-    size = math.prod(shape_of(x)) // rows
-    lead = next((dim for dim in range(rank_of(x) + 1) if math.prod(shape_of(x)[dim:]) == size), None)
-    x = b.cast(b.reshape(x, (rows, size) if lead is None else (*shape_of(x)[:lead], size)), b.widest_float)
-    return _moments(b, x, [-1], epsilon)[1:3]
+    """View `x` as so many rows, and give each row's mean and rstd, which ttnn's norm kernels keep to themselves."""
+    shape = shape_of(x)
+    width = math.prod(shape) // rows
+    # Where a row is made of whole dimensions, those before them stay as they are.
+    leading = [shape[:dim] for dim in range(len(shape) + 1) if math.prod(shape[dim:]) == width]
+    x = b.reshape(x, (*leading[0], width) if leading else (rows, width))
+    moments = _moments(b, b.cast(x, b.widest_float), [-1], epsilon)
+    return [moments.mean, moments.rstd]
 
 
 @lowers("native_layer_norm")
@@ -76,9 +87,16 @@ def layer_norm_with_statistics(
 
 @lowers("native_group_norm")
 def group_norm_with_statistics(
-    b: Lowering, x: Value, weight: Value | None, bias: Value | None, *sizes: Any
+    b: Lowering,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    batch: int,
+    channels: int,
+    pixels: int,
+    groups: int,
+    epsilon: float,
 ) -> list[Value]:
-    batch, _, _, groups, epsilon = sizes
     return [group_norm(b, x, groups, weight, bias, epsilon, False), *_statistics(b, x, batch * groups, epsilon)]
 
 
@@ -86,7 +104,7 @@ def group_norm_with_statistics(
 def batch_norm(
     b: Lowering, x: Value, weight: Value | None, bias: Value | None, mean: Value, var: Value, _: float, epsilon: float
 ) -> list[Value | None]:
-    """A scale and a shift, which are computed once and can fold into a convolution."""
+    """With fixed statistics, batch norm is a scale and a shift, which later passes can fold into a convolution."""
     wide = b.widest_float
     scale = b(tt.RsqrtOp, b(tt.AddOp, b.cast(var, wide), float(epsilon)))
     if weight is not None:
@@ -96,18 +114,21 @@ def batch_norm(
     return [per_channel(b, x, scale, shift), None, None]
 
 
-def _by_batch(b: Lowering, x: Value, weight: Value | None, bias: Value | None, epsilon: float) -> list[Value]:
-    """The result, and each channel's mean, inverse deviation and variance."""
+def _norm_by_batch(
+    b: Lowering, x: Value, weight: Value | None, bias: Value | None, epsilon: float
+) -> tuple[Value, _Moments]:
+    """Normalise each channel by the batch's own statistics, and give those too."""
     dims = [dim for dim in range(rank_of(x)) if dim != 1]
-    centred, mean, inverse, var = _moments(b, b.cast(x, b.widest_float), dims, epsilon)
-    return [per_channel(b, b(tt.MultiplyOp, centred, inverse), weight, bias), mean, inverse, var]
+    moments = _moments(b, b.cast(x, b.widest_float), dims, epsilon)
+    return per_channel(b, b(tt.MultiplyOp, moments.centred, moments.rstd), weight, bias), moments
 
 
 @lowers("_native_batch_norm_legit.no_stats")
 def batch_norm_untracked(
     b: Lowering, x: Value, weight: Value | None, bias: Value | None, training: bool, _: float, epsilon: float
 ) -> list[Value]:
-    return _by_batch(b, x, weight, bias, epsilon)[:3]
+    result, moments = _norm_by_batch(b, x, weight, bias, epsilon)
+    return [result, moments.mean, moments.rstd]
 
 
 @lowers("_native_batch_norm_legit_functional")
@@ -122,6 +143,7 @@ def batch_norm_tracked(
     momentum: float,
     epsilon: float,
 ) -> list[Value | None]:
+    """The last two results are the new running statistics. The running variance is the unbiased one."""
     if not training:
         return [*batch_norm(b, x, weight, bias, running_mean, running_var, 0, epsilon), running_mean, running_var]
 
@@ -129,7 +151,9 @@ def batch_norm_tracked(
         kept = b(tt.MultiplyOp, b.cast(running, b.widest_float), 1.0 - momentum)
         return b(tt.AddOp, kept, b(tt.MultiplyOp, b.reshape(seen, shape_of(running)), float(momentum * factor)))
 
-    result, mean, inverse, var = _by_batch(b, x, weight, bias, epsilon)
+    result, moments = _norm_by_batch(b, x, weight, bias, epsilon)
     count = math.prod(b.shape) // b.shape[1]
-    unbiased = count / (count - 1) if count > 1 else math.nan
-    return [result, mean, inverse, updated(running_mean, mean, 1), updated(running_var, var, unbiased)]
+    correction = count / (count - 1) if count > 1 else math.nan
+    new_mean = updated(running_mean, moments.mean, 1)
+    new_var = updated(running_var, moments.var, correction)
+    return [result, moments.mean, moments.rstd, new_mean, new_var]

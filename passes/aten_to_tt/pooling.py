@@ -19,7 +19,7 @@ from ttc.passes.aten_to_tt.windows import (
     Windows,
     from_pixels,
     look_up,
-    over_first,
+    reduce_first_dim,
     sliding,
     to_pixels,
 )
@@ -27,6 +27,7 @@ from ttc.passes.rewrite.images import from_rows, to_rows
 
 
 def windows_over(b: Lowering, shape: Shape, axes: Sequence[Axis]) -> Windows:
+    """The windows over a tensor of this shape. Whatever stands before its channels is the batch."""
     return Windows(b, math.prod(shape[: -len(axes) - 1]), axes)
 
 
@@ -35,9 +36,10 @@ def adaptive(source: Sizes, result: Sizes) -> list[Axis]:
 
 
 def _has_kernel(axes: Sequence[Axis]) -> bool:
-    """A window that is larger than the padded image, as ceil mode allows, would crash ttnn."""
-    fits = (type(x) is Axis and x.dilation * (x.taps - 1) < x.size + 2 * x.padding for x in axes)
-    return len(axes) == 2 and all(fits)
+    """Whether ttnn can pool these windows. One that is larger than the padded image, as in ceil mode, crashes it."""
+    if len(axes) != 2 or any(isinstance(axis, AdaptiveAxis) for axis in axes):
+        return False
+    return all(axis.dilation * (axis.taps - 1) < axis.size + 2 * axis.padding for axis in axes)
 
 
 def _kernel(kind: type[tt.PoolOp], b: Lowering, x: Value, axes: Sequence[Axis], **options: Any) -> Value:
@@ -59,7 +61,7 @@ def _kernel(kind: type[tt.PoolOp], b: Lowering, x: Value, axes: Sequence[Axis], 
 
 
 def _maxima(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool = False) -> list[Value | None]:
-    """The values and, if the op has a use for them, the indices. ttnn's kernel would round a float32."""
+    """Each window's maximum and, if it is used, its index. ttnn's kernel would round a float32 to bfloat16."""
     dims, windows = len(axes), windows_over(b, shape_of(x), axes)
     wants_indices = any(result.uses for result in b.source.results[1:])
     if any(axis.padding and axis.dilation > axis.size for axis in axes):
@@ -67,17 +69,19 @@ def _maxima(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool = False
     if _has_kernel(axes) and dtype_of(x) == tt.DType.BF16 and not wants_indices:
         dilation = [axis.dilation for axis in axes]
         return [_kernel(tt.MaxPool2dOp, b, x, axes, dilation=dilation, ceil_mode=ceil_mode), None]
-    # A tap outside the image reads one of the window's other pixels.
+    # A tap outside the image reads the window's last pixel instead, which cannot change the maximum.
     table, inside = windows.sources()
-    table = table.otherwise(inside, (table * inside).call("amax", (windows.count,), [0]))
+    last_pixel = (table * inside).call("amax", (windows.count,), [0])
+    table = table.where(inside, last_pixel)
     taps = look_up(b, to_pixels(b, x, dims), table, (1, windows.batch))
-    best = over_first(tt.MaxOp, b, taps)
+    best = reduce_first_dim(tt.MaxOp, b, taps)
     if not wants_indices:
         return [from_pixels(b, best, b.shape, dims), None]
+    # The index is the lowest position that holds the maximum, so the other taps' positions are pushed past the image.
     area = windows.pixels // windows.batch
-    places = (table % area).upload((*table.shape, 1), tt.DType.I32)
-    beaten = b(tt.MultiplyOp, b.cast(b(tt.LtOp, taps, best), tt.DType.I32), area)
-    first = over_first(tt.MinOp, b, b(tt.AddOp, beaten, places))
+    positions = (table % area).upload((*table.shape, 1), tt.DType.I32)
+    penalty = b(tt.MultiplyOp, b.cast(b(tt.LtOp, taps, best), tt.DType.I32), area)
+    first = reduce_first_dim(tt.MinOp, b, b(tt.AddOp, penalty, positions))
     return [from_pixels(b, result, b.shape, dims) for result in (best, first)]
 
 
@@ -88,7 +92,8 @@ def max_pool_with_indices(dims: int, b: Lowering, x: Value, *arguments: Any) -> 
 
 @lowers("max_pool2d")
 def max_pool(b: Lowering, *arguments: Any) -> list[Value | None]:
-    return max_pool_with_indices(2, b, *arguments)[:1]
+    values, _ = max_pool_with_indices(2, b, *arguments)
+    return [values]
 
 
 @lowers("adaptive_max_pool2d", "adaptive_max_pool3d")
@@ -102,9 +107,10 @@ def averaged(windows: Windows, sums: Value, with_padding: bool = False, divisor:
     if with_padding:
         padded = [replace(axis, size=axis.size + 2 * axis.padding, padding=0) for axis in windows.axes[1:]]
         windows = Windows(b, windows.batch, padded)
-    varies = windows.overhangs and not divisor
-    area = windows.areas().upload((windows.count, 1), b.dtype) if varies else divisor or windows.taps
-    return divide(b, sums, area, None if is_float(b.dtype) else "trunc")
+    rounding = None if is_float(b.dtype) else "trunc"
+    if divisor or not windows.overhangs:
+        return divide(b, sums, divisor or windows.taps, rounding)
+    return divide(b, sums, windows.areas().upload((windows.count, 1), b.dtype), rounding)
 
 
 def _means(
@@ -119,12 +125,13 @@ def _means(
         options = {"ceil_mode": ceil_mode, "count_include_pad": with_padding, "divisor_override": divisor}
         return _kernel(tt.AvgPool2dOp, b, x, axes, **options)
     windows = windows_over(b, shape_of(x), axes)
-    sums = over_first(tt.SumOp, b, windows.unfold(to_pixels(b, x, len(axes))))
+    sums = reduce_first_dim(tt.SumOp, b, windows.unfold(to_pixels(b, x, len(axes))))
     return from_pixels(b, averaged(windows, sums, with_padding, divisor), b.shape, len(axes))
 
 
 def avg_pool(dims: int, b: Lowering, x: Value, kernel: Sizes, stride: Sizes, padding: Sizes, *options: Any) -> Value:
-    return _means(b, x, sliding(shape_of(x)[-dims:], b.shape[-dims:], kernel, stride, padding, [1]), *options)
+    axes = sliding(shape_of(x)[-dims:], b.shape[-dims:], kernel, stride, padding, dilation=[1])
+    return _means(b, x, axes, *options)
 
 
 @lowers("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")

@@ -8,7 +8,7 @@ from functools import partial
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
-from ttc.passes.aten_to_tt.logic import truth
+from ttc.passes.aten_to_tt.logic import as_bool
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 Dims = Sequence[int] | int | None
@@ -18,9 +18,10 @@ def reduce(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None) -> Val
     """Reduce `dims` to size one. No dims means all of them."""
     x = b.with_rank(x, 1)
     rank = rank_of(x)
-    wanted = [dims] if isinstance(dims, int) else dims or range(rank)
-    longer = sorted(dim % rank - rank for dim in wanted if shape_of(x)[dim] > 1)
-    return b(kind, x, longer) if longer else x
+    if isinstance(dims, int):
+        dims = [dims]
+    from_the_end = sorted(dim % rank - rank for dim in dims or range(rank) if shape_of(x)[dim] > 1)
+    return b(kind, x, from_the_end) if from_the_end else x
 
 
 def reduction(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
@@ -28,11 +29,12 @@ def reduction(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_:
 
 
 def extreme(kind: type[tt.TtOp], b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
-    """To ttnn, a NaN is the largest or the smallest of numbers, by its sign."""
+    """A NaN must win, but ttnn takes it for the largest or the smallest number, by its sign, as in `ttnn.maximum`."""
     result = reduce(kind, b, x, dims)
     if result is x or b.gives_bool or not is_float(b.dtype):
         return result
-    return b(tt.WhereOp, reduce(tt.MaxOp, b, b.promote(b.is_nan(x)), dims), math.nan, result)
+    any_nan = reduce(tt.MaxOp, b, b.promote(b.is_nan(x)), dims)
+    return b(tt.WhereOp, any_nan, math.nan, result)
 
 
 lowers("amax", "max")(partial(extreme, tt.MaxOp))
@@ -52,21 +54,27 @@ def mean(b: Lowering, x: Value, dtype: object) -> Value:
 
 @lowers("any", "any.dim", "any.dims")
 def any_(b: Lowering, x: Value, dims: Dims = None, *_: object) -> Value:
-    return truth(b, x) if dims == () else reduce(tt.MaxOp, b, truth(b, x), dims)
+    """The maximum of zeros and ones. Unlike a sum, `any` over an empty list of dimensions reduces none."""
+    flags = as_bool(b, x)
+    return flags if dims == () else reduce(tt.MaxOp, b, flags, dims)
 
 
 @lowers("var.correction")
 def var(b: Lowering, x: Value, dims: Dims, correction: float | None, keepdim: bool) -> Value:
     x = b.cast(x, b.widest_float)
     centred = b(tt.SubtractOp, x, reduce(tt.MeanOp, b, x, dims))
-    count = math.prod(shape_of(x)) // math.prod(b.shape) - (1 if correction is None else correction)
-    return b(tt.DivideOp, reduce(tt.SumOp, b, b(tt.MultiplyOp, centred, centred), dims), float(max(count, 0)))
+    squares = reduce(tt.SumOp, b, b(tt.MultiplyOp, centred, centred), dims)
+    count = math.prod(shape_of(x)) // math.prod(b.shape)
+    degrees_of_freedom = count - (1 if correction is None else correction)
+    return b(tt.DivideOp, squares, float(max(degrees_of_freedom, 0)))
 
 
 @lowers("argmax")
 def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool, negated: bool = False) -> Value:
-    """A NaN wins, whatever its sign."""
-    nans, x = b.with_nans(x), b(tt.NegOp, x) if negated else x
+    """As in PyTorch, a NaN wins, whatever its sign. `negated` finds the minimum of floats."""
+    nans = b.with_nans(x)
+    if negated:
+        x = b(tt.NegOp, x)
     if dtype_of(nans) == tt.DType.F32:
         x = b.ranked(x, nans)
     rows = b.reshape(x, (1, math.prod(shape_of(x)))) if dim is None else b.move_dim(b.with_rank(x, 1), dim, -1)
@@ -80,7 +88,9 @@ def max_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 
 @lowers("argmin")
 def argmin(b: Lowering, x: Value, dim: int | None, keepdim: bool) -> Value:
-    return argmax(b, x, dim, keepdim, True) if is_float(dtype_of(x)) else argmax(b, b(tt.BitwiseNotOp, x), dim, keepdim)
+    if is_float(dtype_of(x)):
+        return argmax(b, x, dim, keepdim, negated=True)
+    return argmax(b, b(tt.BitwiseNotOp, x), dim, keepdim)  # ~x reverses the order too, and cannot overflow as -x can.
 
 
 @lowers("min.dim")
@@ -89,8 +99,8 @@ def min_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 
 
 def accumulate(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int, *_: object) -> Value:
-    """The dimensions before and after `dim` are merged where there are more than ttnn takes."""
-    x = b.with_rank(truth(b, x) if b.gives_bool else b.promote(x), 1)
+    """A running sum or product. If ttnn cannot take the rank, the dimensions on each side of `dim` are merged."""
+    x = b.with_rank(as_bool(b, x) if b.gives_bool else b.promote(x), 1)
     shape, dim = shape_of(x), dim % rank_of(x)
     if len(shape) > kind.input.max_rank:
         merged = b.reshape(x, (math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])))
@@ -104,9 +114,10 @@ lowers("cumprod")(partial(accumulate, tt.CumprodOp))
 
 @lowers("prod.dim_int")
 def prod(b: Lowering, x: Value, dim: int, *_: object) -> Value:
-    """ttnn.prod has no integers, and keeps its partial products in bfloat16."""
+    """The end of a running product: ttnn.prod has no integers, and multiplies in bfloat16 (tt-metal#44942)."""
     running = accumulate(tt.CumprodOp, b, x, dim)
-    return b.slice(running, dim, shape_of(running)[dim] - 1, shape_of(running)[dim])
+    length = shape_of(running)[dim]
+    return b.slice(running, dim, length - 1, length)
 
 
 @lowers("prod")
@@ -116,13 +127,15 @@ def prod_of_all(b: Lowering, x: Value, dtype: object) -> Value:
 
 @lowers("_softmax")
 def softmax(b: Lowering, x: Value, dim: int, half_to_float: bool) -> Value:
+    """A row that is all -inf must give NaN, where ttnn gives finite values (tt-metal#56056)."""
     x = b.with_rank(b.promote(x), 1)
-    undefined = b(tt.EqOp, reduce(tt.MaxOp, b, x, dim), -math.inf)  # There, ttnn gives finite values.
+    undefined = b(tt.EqOp, reduce(tt.MaxOp, b, x, dim), -math.inf)
     return b(tt.WhereOp, undefined, math.nan, b(tt.SoftmaxOp, x, dim % rank_of(x) - rank_of(x)))
 
 
 @lowers("_log_softmax")
 def log_softmax(b: Lowering, x: Value, dim: int, half_to_float: bool) -> Value:
+    """`x - logsumexp(x)`, with the maximum taken off first so that no exponential overflows."""
     x = b.cast(x, b.widest_float)
     shifted = b(tt.SubtractOp, x, reduce(tt.MaxOp, b, x, dim))
     return b(tt.SubtractOp, shifted, b(tt.LogOp, reduce(tt.SumOp, b, b(tt.ExpOp, shifted), dim)))

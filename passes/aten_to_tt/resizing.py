@@ -1,4 +1,8 @@
-"""Resizing, and its gradient. PyTorch's own op says, once and on the host, where each pixel goes."""
+"""Resizing, and its gradient.
+
+ttc does not restate PyTorch's rules for rounding and aligning pixels. The host runs the aten op once on a probe, such
+as an image of pixel numbers or an identity matrix, and the device applies the table or the matrix that comes out.
+"""
 
 from __future__ import annotations
 
@@ -22,52 +26,70 @@ _MOST_ELEMENTS = 2**24  # Of a matrix, and of an image whose pixels a float32 ca
 _FLOAT32 = torch_dtype("f32")
 
 
-def _on_host(b: Lowering, image: Value, shape: Shape, **changes: Any) -> Value:
-    """The op, of another image."""
+def _resize_on_host(b: Lowering, probe: Value, shape: Shape, **changes: Any) -> Value:
+    """Run the aten op once on `probe` in place of its input, with `changes` to its other arguments."""
     _, *settings = (b.source.arguments | changes).values()
-    return b.once(b.source.name.removeprefix("aten."), shape, "f32", image, *settings)
+    return b.once(b.source.name.removeprefix("aten."), shape, "f32", probe, *settings)
 
 
 @lowers(*NEAREST)
 def nearest(b: Lowering, x: Value, *settings: object) -> Value:
+    """Resizing an image of pixel numbers gives the table of which pixel each result pixel copies."""
     batch, _, *sizes = shape_of(x)
     area, dims, wanted = math.prod(sizes), len(sizes), b.shape[2:]
     if area > _MOST_ELEMENTS:
         raise Unsupported(f"ttc resizes images of at most {_MOST_ELEMENTS} pixels")
     numbers = b.once("arange.start_step", (area,), "f32", 0, area, 1, dtype=_FLOAT32)
-    moved = _on_host(b, b.once("reshape", (1, 1, *sizes), "f32", numbers, (1, 1, *sizes)), (1, 1, *wanted))
-    table = Table(b, b.once("_to_copy", (1, 1, *wanted), "i64", moved, dtype=torch_dtype("i64")))
+    probe = b.once("reshape", (1, 1, *sizes), "f32", numbers, (1, 1, *sizes))
+    resized = _resize_on_host(b, probe, (1, 1, *wanted))
+    table = Table(b, b.once("_to_copy", (1, 1, *wanted), "i64", resized, dtype=torch_dtype("i64")))
     if dtype_of(x) == tt.DType.BF16:
-        rows = (table + Table.count(b, batch, 0, dims + 2) * area).reshape((1, batch * math.prod(wanted)))
+        image_starts = Table.arange(b, batch, dim=0, rank=dims + 2) * area
+        rows = (table + image_starts).reshape((1, batch * math.prod(wanted)))
         return from_pixels(b, look_up(b, to_pixels(b, x, dims), rows, (1, batch)), b.shape, dims)
-    for dim, size in enumerate(wanted):  # Only a gather keeps a NaN, and along one dimension it is short.
-        firsts = table.call("amin", (size,), [other for other in range(dims + 2) if other != dim + 2])
-        x = index_select(b, x, dim + 2, (firsts // math.prod(sizes[dim + 1 :])).upload((size,), tt.DType.I32))
+    # A look-up goes through bfloat16, which loses a NaN. A gather keeps it, and is short along one dimension at a time.
+    for dim, size in enumerate(wanted):
+        other_dims = [other for other in range(dims + 2) if other != dim + 2]
+        sources = table.call("amin", (size,), other_dims) // math.prod(sizes[dim + 1 :])
+        x = index_select(b, x, dim + 2, sources.upload((size,), tt.DType.I32))
     return x
 
 
 def _matrix(b: Lowering, given: int, wanted: int, scale: float | None) -> Value:
-    """What the op does along one dimension, which it shows on the rows of an identity matrix."""
+    """The matrix that resizes one dimension from `given` to `wanted` pixels: the op's result for an identity matrix."""
     if given * max(given, wanted) > _MOST_ELEMENTS:
         raise Unsupported(f"resizing takes a matrix for each dimension, of at most {_MOST_ELEMENTS} elements")
-    ones, is_gradient = (1,) * (len(b.shape) - 3), "input_size" in b.source.arguments
-    # Some kernels only copy if no size changes at all, so another dimension grows from one pixel to two.
-    copies = 2 if ones and given == wanted and shape_of(b.source.operands[0]) != b.shape else 1
-    before, after = (given, 1, *ones, given), (given, 1, *(ones and (*ones[1:], copies)), wanted)
-    names = [name for name in b.source.arguments if name.startswith("scales")]
-    changes: dict[str, Any] = dict.fromkeys(names) | {names[-1]: scale}
-    changes |= {"output_size": before[2:], "input_size": after} if is_gradient else {"output_size": after[2:]}
-    rows = b.once("reshape", before, "f32", b.once("eye", (given, given), "f32", given, dtype=_FLOAT32), before)
-    overload = "sum.dim_IntList" if is_gradient else "mean.dim"
-    matrix = b.once(overload, (given, wanted), "f32", _on_host(b, rows, after, **changes), [*range(1, len(after) - 1)])
+    # Each row of the identity is an image of one channel, with one pixel in each dimension but the last.
+    other_sizes = [1] * (len(b.shape) - 3)
+    probe_shape = (given, 1, *other_sizes, given)
+    if other_sizes and given == wanted and shape_of(b.source.operands[0]) != b.shape:
+        other_sizes[-1] = 2  # Some kernels only copy if no size changes at all, so another dimension has to grow.
+    resized_shape = (given, 1, *other_sizes, wanted)
+
+    *other_scales, last_scale = (name for name in b.source.arguments if name.startswith("scales"))
+    changes: dict[str, Any] = dict.fromkeys(other_scales) | {last_scale: scale}
+    is_gradient = "input_size" in b.source.arguments
+    if is_gradient:  # Its sizes are named as in the forward op.
+        changes |= {"output_size": probe_shape[2:], "input_size": resized_shape}
+    else:
+        changes |= {"output_size": resized_shape[2:]}
+
+    identity = b.once("eye", (given, given), "f32", given, dtype=_FLOAT32)
+    probe = b.once("reshape", probe_shape, "f32", identity, probe_shape)
+    resized = _resize_on_host(b, probe, resized_shape, **changes)
+    # In a dimension that grew, resizing gives copies, and its gradient gives shares.
+    merge = "sum.dim_IntList" if is_gradient else "mean.dim"
+    matrix = b.once(merge, (given, wanted), "f32", resized, list(range(1, len(resized_shape) - 1)))
     return b(tt.FromTorchOp, matrix, (given, wanted), b.dtype)
 
 
 @lowers(*INTERPOLATING, *_ANTIALIASED, *_GRADIENTS)
 def separable(b: Lowering, x: Value, *arguments: Any) -> Value:
     """Each dimension is multiplied by a matrix, so a value that is not finite spoils its whole channel."""
-    for dim, scale in zip(range(rank_of(x) - 1, 1, -1), reversed(arguments), strict=False):
+    # The op's last arguments are the scales, one for each dimension after the batch and the channels.
+    for dim, scale in zip(reversed(range(2, rank_of(x))), reversed(arguments), strict=False):
         given, wanted = shape_of(x)[dim], b.shape[dim]
         if given != wanted or scale not in (None, 1):
-            x = b.move_dim(b(tt.MatmulOp, b.move_dim(x, dim, -1), _matrix(b, given, wanted, scale)), -1, dim)
+            resized = b(tt.MatmulOp, b.move_dim(x, dim, -1), _matrix(b, given, wanted, scale))
+            x = b.move_dim(resized, -1, dim)
     return x

@@ -7,23 +7,27 @@ from ttc.dialects.tensors import dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 
-def _order(b: Lowering, rows: Value, descending: bool) -> Value:
-    def by(key: Value) -> Value:
-        return b.cast(b.op(tt.SortOp, b.cast(key, tt.DType.F32), descending=descending).results[1], tt.DType.I32)
+def _argsort(b: Lowering, rows: Value, descending: bool) -> Value:
+    """The indices that sort each row, stably."""
+
+    def order_by(key: Value) -> Value:
+        _, indices = b.op(tt.SortOp, b.cast(key, tt.DType.F32), descending=descending).results
+        return b.cast(indices, tt.DType.I32)
 
     if is_float(dtype_of(rows)):
-        return by(b.ranked(rows, b.with_nans(rows)))
-    # A float32 holds either half of an integer, and the second sort keeps the order of the first.
-    low = by(b(tt.BitwiseAndOp, rows, b.tensor(2**16 - 1, tt.DType.I32)))
-    high = b(tt.BitwiseRightShiftOp, b(tt.GatherOp, rows, -1, low), b.tensor(16, tt.DType.I32))
-    return b(tt.GatherOp, low, -1, by(high))
+        return order_by(b.ranked(rows, b.with_nans(rows)))
+    # A float32 cannot hold every int32, so this is a radix sort: by the low 16 bits, and then by the high ones.
+    low_order = order_by(b(tt.BitwiseAndOp, rows, b.tensor(2**16 - 1, tt.DType.I32)))
+    high_bits = b(tt.BitwiseRightShiftOp, b(tt.GatherOp, rows, -1, low_order), b.tensor(16, tt.DType.I32))
+    return b(tt.GatherOp, low_order, -1, order_by(high_bits))
 
 
 @lowers("topk")
 def topk(b: Lowering, x: Value, count: int | None, dim: int, descending: bool, _: bool = True) -> list[Value]:
     rows = b.move_dim(b.with_rank(x, 1), dim, -1)
-    index = b.slice(_order(b, rows, descending), -1, 0, count or shape_of(rows)[-1])
-    return [b.move_dim(result, -1, dim) for result in (b(tt.GatherOp, rows, -1, index), index)]
+    index = b.slice(_argsort(b, rows, descending), -1, 0, count or shape_of(rows)[-1])
+    values = b(tt.GatherOp, rows, -1, index)
+    return [b.move_dim(values, -1, dim), b.move_dim(index, -1, dim)]
 
 
 @lowers("sort")

@@ -16,7 +16,7 @@ from ttc.passes.rewrite.builder import Builder
 # The device would compute these with less precision, or without their wrap-around.
 FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")
 
-# Not the product, which is how Python's integers soon outgrow the device's.
+# The arithmetic on Python integers that may move to the device. Products stay on the host: they soon outgrow int32.
 _INTEGER_ARITHMETIC = {"add": tt.AddOp, "sub": tt.SubtractOp, "mod": tt.RemainderOp}
 
 
@@ -25,7 +25,7 @@ class Unsupported(Exception):
 
 
 def comes_from_device(number: Any) -> bool:
-    """Whether the host would have to read a number back, while the device can work it out."""
+    """Whether a Python number is the `item` of a device tensor, or arithmetic on one that the device can do too."""
     if item := producer(number, aten.ItemOp):
         return producer(item.input, tt.ToTorchOp) is not None
     op = producer(number, aten.NumberOp)
@@ -36,7 +36,7 @@ def comes_from_device(number: Any) -> bool:
 
 
 class Transfers(Builder):
-    """A builder that refuses any op that the legalisers could not make legal."""
+    """A builder that uploads and downloads, and that refuses any op that the legalisers could not make legal."""
 
     def __init__(self, source: Operation, target: tt.Target, precision: str) -> None:
         super().__init__(source, target)
@@ -69,15 +69,17 @@ class Transfers(Builder):
         return self.storage(dtype) in self.target.dtypes
 
     def upload(self, tensor: SSAValue) -> SSAValue:
+        """A torch tensor on the device. If it is a download, this gives the device tensor behind that."""
         if 0 in shape_of(tensor):
             raise Unsupported("a ttnn tensor has at least one element")
         if download := producer(tensor, tt.ToTorchOp):
             return self.reshape(download.input, shape_of(tensor))
+        # An input may hold float32's lowest value, as masks do, which bfloat16 would round to an infinity.
         saturate = self.narrows(dtype_of(tensor)) and weight_name(tensor) is None
         return self(tt.FromTorchOp, tensor, shape_of(tensor), self.storage(dtype_of(tensor)), saturate=saturate)
 
     def upload_number(self, number: SSAValue | int, dtype: tt.DType) -> SSAValue:
-        """As a tensor of rank 0."""
+        """A Python number as a device tensor of rank 0. One that comes from the device is computed there."""
         if not isinstance(number, SSAValue):
             return self.full((), number, dtype)
         if not comes_from_device(number):

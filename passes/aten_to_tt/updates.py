@@ -8,13 +8,13 @@ from functools import partial
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
-from ttc.passes.aten_to_tt.indexing import Selection, wrapped
+from ttc.passes.aten_to_tt.indexing import Selection, non_negative
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Value, lowers
 from ttc.passes.rewrite.builder import inverse
 
 
 def _scatter(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None) -> Value:
-    """Along the other dimensions, the index may cover only the start of `x`."""
+    """PyTorch lets `index` be shorter than `x` in the other dimensions. The rest of `x` is cut off and put back."""
     rank = rank_of(x)
     for other, (size, covered) in enumerate(zip(shape_of(x), shape_of(index), strict=True)):
         if other != dim % rank and covered < size:
@@ -28,9 +28,12 @@ def _scatter(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduc
 def scatter(b: Lowering, x: Value, dim: int, index: Value, source: Operand, reduce: str | None = None) -> Value:
     x, index = b.with_rank(x, 1), b.with_rank(index, 1)
     b.check_indices(index, 0, shape_of(x)[dim])
-    values = b.with_rank(b.tensor(bool(source) if b.gives_bool and isinstance(source, int | float) else source), 1)
-    for other, size in enumerate(shape_of(index)) if isinstance(source, Value) else ():
-        values = b.slice(values, other, 0, size)
+    if b.gives_bool and isinstance(source, int | float):
+        source = bool(source)
+    values = b.with_rank(b.tensor(source), 1)
+    if isinstance(source, Value):  # It may be larger than the index.
+        for other, size in enumerate(shape_of(index)):
+            values = b.slice(values, other, 0, size)
     return _scatter(b, x, dim, index, b.expand(values, shape_of(index)), reduce)
 
 
@@ -38,39 +41,52 @@ lowers("scatter_add")(partial(scatter, reduce="add"))
 
 
 def _put(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None = None) -> Value:
-    """`values` has the shape of `x`, but along `dim` an entry for each element of `index`."""
+    """Write `values` at `index` along `dim`. They have the shape of `x`, but there one entry for each index."""
     rank, size, count = rank_of(x), shape_of(x)[dim], math.prod(shape_of(index))
     checked = b.check_indices(index, -size, size)
-    index, ones = wrapped(b, index, size), (1,) * rank
+    index, ones = non_negative(b, index, size), (1,) * rank
     if count > 1 or reduce or rank > tt.WhereOp.predicate.max_rank:
         index = b.expand(b.reshape(index, with_size(ones, dim, count)), shape_of(values))
         return _scatter(b, x, dim, index, values, reduce)
-    # One entry, as in a decoder's cache, takes one op on `x`, where scattering takes six.
+    # For one entry, as in a decoder's cache, a `where` is one pass over `x`, and a legalised scatter is six.
     positions = b.arange(0, size)
-    if not checked:  # Looking it up lets the devices that check indices do so.
+    if not checked:  # A `where` would ignore an index out of range. In a gather, the CPU devices report it.
         index = b(tt.GatherOp, b.with_rank(positions, 2), -1, b.reshape(index, (1, 1)))
     chosen = b(tt.EqOp, b.reshape(positions, with_size(ones, dim, size)), b.reshape(index, ones))
     return b(tt.WhereOp, chosen, values, x)
 
 
+def _put_by_mask(b: Lowering, x: Value, dim: int, mask: Value, value: Value, accumulate: bool) -> Value:
+    """`x[mask] = value` for a single value, where `mask` covers the dimensions of `x` from `dim` on."""
+    mask = b.reshape(mask, shape_of(mask) + (1,) * (rank_of(x) - dim - rank_of(mask)))
+    value = b.reshape(value, ())
+    if accumulate:
+        value = b(tt.MaximumOp if b.gives_bool else tt.AddOp, x, value)
+    return b(tt.WhereOp, mask, value, x)
+
+
 @lowers("index_put")
 def index_put(b: Lowering, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool) -> Value:
-    values, reduce = b.promote(values), "add" if accumulate else None
+    values = b.promote(values)
+    reduce = "add" if accumulate else None
     (dim, first), *others = ((dim, index) for dim, index in enumerate(indices) if index is not None)
-    if not others and is_float(dtype_of(first)) and math.prod(shape_of(values)) == 1:
-        mask = b.reshape(first, shape_of(first) + (1,) * (rank_of(x) - dim - rank_of(first)))
-        value = b.reshape(values, ())
-        return b(tt.WhereOp, mask, b(tt.MaximumOp if b.gives_bool else tt.AddOp, x, value) if reduce else value, x)
+    is_mask = is_float(dtype_of(first))  # On the device, a bool is a float.
+    if is_mask and not others and math.prod(shape_of(values)) == 1:
+        return _put_by_mask(b, x, dim, first, values, accumulate)
+
+    # Broadcast the values to the shape of `x[indices]`, and then merge the dimensions that the indices give.
     chosen = Selection(b, x, indices)
-    before, after = chosen.row[: chosen.place], chosen.row[chosen.place :]
+    before, after = chosen.row_shape[: chosen.result_dim], chosen.row_shape[chosen.result_dim :]
     selected = (*before, *shape_of(chosen.index), *after)
-    values = b.expand(b.reshape(values, shape_of(values)[-len(selected) :] if selected else ()), selected)
+    without_leading_ones = shape_of(values)[-len(selected) :] if selected else ()
+    values = b.expand(b.reshape(values, without_leading_ones), selected)
     values = b.reshape(values, (*before, math.prod(shape_of(chosen.index)), *after))
     if not others:
         return _put(b, x, dim, first, values, reduce)
+
     moved = b.permute(x, chosen.order)
-    rows = b.reshape(moved, (chosen.count, *chosen.row))
-    rows = _put(b, rows, 0, chosen.index, b.move_dim(values, chosen.place, 0), reduce)
+    rows = b.reshape(moved, (chosen.row_count, *chosen.row_shape))
+    rows = _put(b, rows, 0, chosen.index, b.move_dim(values, chosen.result_dim, 0), reduce)
     return b.permute(b.reshape(rows, shape_of(moved)), inverse(chosen.order))
 
 
@@ -83,12 +99,16 @@ def select_scatter(b: Lowering, x: Value, values: Value, dim: int, position: int
 def slice_scatter(
     b: Lowering, x: Value, values: Value, dim: int, start: int | Number | None, end: int | None, step: int
 ) -> Value:
-    values, size = b.promote(values), shape_of(x)[dim]
-    count = shape_of(values)[dim]
-    first = start if isinstance(start, Number) else slice(start, None).indices(size)[0]
-    if isinstance(first, Number) or step > 1:
-        return _put(b, x, dim, b.positions(first, count, step), values)
-    head, tail = (
-        [b.slice(x, dim, low, high)] if low < high else [] for low, high in ((0, first), (first + count, size))
-    )
-    return b.concat([*head, values, *tail], dim)
+    """A contiguous slice at a constant start is concatenated with the rest of `x`. Any other is written by index."""
+    values = b.promote(values)
+    size, count = shape_of(x)[dim], shape_of(values)[dim]
+    if not isinstance(start, Number):
+        start, _, _ = slice(start, None).indices(size)
+    if isinstance(start, Number) or step > 1:
+        return _put(b, x, dim, b.positions(start, count, step), values)
+    parts = [values]
+    if start > 0:
+        parts.insert(0, b.slice(x, dim, 0, start))
+    if start + count < size:
+        parts.append(b.slice(x, dim, start + count, size))
+    return b.concat(parts, dim)

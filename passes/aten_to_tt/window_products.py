@@ -11,11 +11,11 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.matmul import matmul
-from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, over_first, sliding, to_pixels
+from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, reduce_first_dim, sliding, to_pixels
 
 
 class Convolution:
-    """Of an image of the shape `source`, to one of the shape `result`.
+    """The geometry of a convolution from an image of the shape `source` to one of the shape `result`.
 
     Dimensions go by letter: `w`indows, `t`aps, `g`roups, and a group's `i`nput and `o`utput channels.
     """
@@ -28,19 +28,21 @@ class Convolution:
         self.windows = Windows(b, source[0], sliding(source[2:], result[2:], weight[2:], *window))
         self.sizes = {"w": self.windows.count, "t": self.windows.taps, "g": groups}
         self.sizes |= {"i": weight[1], "o": weight[0] // groups}
-        # Its matrices would be a column of a tile each, so it multiplies and sums instead.
+        # A depthwise convolution's matrices would fill one column of a tile, so it multiplies elementwise and sums.
         self.is_depthwise = groups > 1 and weight[:2] == (groups, 1)
 
     def _arrange(self, x: Value, given: str, wanted: str) -> Value:
-        """Reorder the dimensions. Those that `wanted` writes as one word become one."""
-        old, new = ([letter for letter in text if self.sizes.get(letter, 1) > 1] for text in (given, wanted))
+        """Rearrange as einops does: "wtgi" to "g w ti" permutes, and merges the letters of a word. "1" adds a dim."""
+        old = [letter for letter in given if self.sizes[letter] > 1]
+        new = [letter for letter in wanted if letter in old]
         if old != new:
             split = self.b.reshape(x, [self.sizes[letter] for letter in old])
             x = self.b.permute(split, [old.index(letter) for letter in new])
-        return self.b.reshape(x, [math.prod(self.sizes.get(letter, 1) for letter in word) for word in wanted.split()])
+        shape = [math.prod(self.sizes[letter] for letter in word if letter in old) for word in wanted.split()]
+        return self.b.reshape(x, shape)
 
     def _product(self, x: Value, y: Value) -> Value:
-        """Of one pair of matrices for each group."""
+        """Multiply two batches of matrices, which hold one matrix for each group."""
         if self.sizes["g"] == 1:
             x, y = (self.b.reshape(side, shape_of(side)[1:]) for side in (x, y))
         return matmul(self.b, x, y)
@@ -49,16 +51,20 @@ class Convolution:
         return self.windows.unfold(to_pixels(self.b, image, self.dims), taps_first=self.is_depthwise, exact=False)
 
     def forward(self, image: Value, weight: Value) -> Value:
-        b, arrange, windows = self.b, self._arrange, self._unfold(image)
+        """Multiply each window of `image` by the weight."""
+        b, arrange = self.b, self._arrange
+        windows = self._unfold(image)
         if self.is_depthwise:
-            pixels = over_first(tt.SumOp, b, b(tt.MultiplyOp, windows, arrange(weight, "gt", "t 1 g")))
+            pixels = reduce_first_dim(tt.SumOp, b, b(tt.MultiplyOp, windows, arrange(weight, "gt", "t 1 g")))
         else:
             product = self._product(arrange(windows, "wtgi", "g w ti"), arrange(weight, "goit", "g ti o"))
             pixels = arrange(product, "gwo", "w go")
         return from_pixels(b, pixels, self.result, self.dims)
 
     def transposed(self, image: Value, weight: Value) -> Value:
-        b, arrange, pixels = self.b, self._arrange, to_pixels(self.b, image, self.dims)
+        """From the shape `result` back to `source`: each pixel times the weight is a window, and those are summed."""
+        b, arrange = self.b, self._arrange
+        pixels = to_pixels(b, image, self.dims)
         if self.is_depthwise:
             windows = b(tt.MultiplyOp, b.with_rank(pixels, 3), arrange(weight, "gt", "t 1 g"))
         else:
@@ -68,7 +74,9 @@ class Convolution:
         return from_pixels(b, folded, self.source, self.dims)
 
     def weight_gradient(self, image: Value, gradient: Value) -> Value:
-        b, arrange, windows = self.b, self._arrange, self._unfold(image)
+        """Multiply each window of `image` by its pixel of `gradient`, and sum over the windows."""
+        b, arrange = self.b, self._arrange
+        windows = self._unfold(image)
         pixels = to_pixels(b, gradient, self.dims)
         if self.is_depthwise:
             terms = b(tt.MultiplyOp, windows, pixels)

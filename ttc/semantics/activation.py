@@ -22,12 +22,17 @@ _NAN_COUNTS_AS = {
 
 
 def losing_nan(name: str, kernel: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """`kernel`, with each NaN first replaced by the number that ttnn's kernel of this name takes it for."""
+    if name not in _NAN_COUNTS_AS:
+        return kernel
+    if_positive, if_negative = _NAN_COUNTS_AS[name]
+
     def apply(x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         if x.is_floating_point() and x.isnan().any():
-            x = torch.where(x.isnan(), torch.tensor(_NAN_COUNTS_AS[name])[x.signbit().long()], x)
+            x = torch.where(x.isnan(), torch.where(x.signbit(), if_negative, if_positive), x)
         return kernel(x, *args, **kwargs)
 
-    return apply if name in _NAN_COUNTS_AS else kernel
+    return apply
 
 
 _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
@@ -40,6 +45,7 @@ CONSTANTS += _BY_TYPE
 
 
 def activated(values: torch.Tensor, activations: Iterable[Config | None]) -> torch.Tensor:
+    """Apply each `ttnn.UnaryWithParam` in turn."""
     for activation in filter(None, activations):
         kind, *approximate = activation.args
         require(values.is_floating_point() and not any(approximate), "only exact activations of floats are modelled")

@@ -35,24 +35,29 @@ from ttc.semantics.tensor import (
 Kernel = Callable[..., torch.Tensor]
 
 
+def _named(module: object, *names: str) -> dict[str, Kernel]:
+    """The functions of a torch module that compute what ttnn's of the same names do."""
+    return {name: getattr(module, name) for name in names}
+
+
 def _fmod(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    return (
-        x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill((order(x) == order(y)) & ~x.isfinite(), 0)
-        if x.is_floating_point()
-        else x.fmod(y)
-    )
+    """An infinite divisor gives NaN, and equal operands that are not finite give zero."""
+    if not x.is_floating_point():
+        return x.fmod(y)
+    equal_and_not_finite = (order(x) == order(y)) & ~x.isfinite()
+    return x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill(equal_and_not_finite, 0)
 
 
 UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     NUMBERS: {"abs": torch.abs, "neg": torch.neg, "relu": torch.relu},
     FLOATS: {
-        **{name: getattr(torch, name) for name in ("reciprocal", "sqrt", "rsqrt", "erf", "sigmoid", "logical_not")},
-        **{name: getattr(torch, name) for name in ("exp", "expm1", "log", "log1p", "log2", "sin", "cos", "tanh")},
-        **{name: getattr(torch, name) for name in ("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")},
-        **{name: getattr(torch, name) for name in ("tan", "log10", "exp2", "isnan", "isinf", "signbit")},
-        **{name: getattr(torch, name) for name in ("ceil", "floor", "trunc", "round")},
-        **{name: getattr(F, name) for name in ("silu", "mish", "softplus", "elu", "leaky_relu")},
-        **{name: getattr(F, name) for name in ("hardsigmoid", "hardswish", "hardtanh")},
+        **_named(torch, "reciprocal", "sqrt", "rsqrt", "erf", "sigmoid", "logical_not"),
+        **_named(torch, "exp", "expm1", "log", "log1p", "log2", "sin", "cos", "tanh"),
+        **_named(torch, "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+        **_named(torch, "tan", "log10", "exp2", "isnan", "isinf", "signbit"),
+        **_named(torch, "ceil", "floor", "trunc", "round"),
+        **_named(F, "silu", "mish", "softplus", "elu", "leaky_relu"),
+        **_named(F, "hardsigmoid", "hardswish", "hardtanh"),
         "sign": torch.sign,
         "gelu": lambda x, variant=GELU_ACCURATE: F.gelu(x, approximate="tanh" if variant == GELU_TANH else "none"),
     },
@@ -61,16 +66,16 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
 
 BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     NUMBERS: {
-        **{name: getattr(torch, name) for name in ("add", "subtract")},
+        **_named(torch, "add", "subtract"),
         "maximum": lambda x, y: torch.where(order(x) > order(y), x, y),
         "minimum": lambda x, y: torch.where(order(x) < order(y), x, y),
         "fmod": _fmod,
-        **{name: getattr(torch, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+        **_named(torch, "eq", "ne", "lt", "le", "gt", "ge"),
         "rsub": lambda x, y: y - x,
     },
-    FLOATS: {name: getattr(torch, name) for name in ("divide", "atan2", "logical_and", "logical_or")},
+    FLOATS: _named(torch, "divide", "atan2", "logical_and", "logical_or"),
     (I32,): {
-        **{name: getattr(torch, name) for name in ("remainder", "bitwise_and", "bitwise_or", "bitwise_xor")},
+        **_named(torch, "remainder", "bitwise_and", "bitwise_or", "bitwise_xor"),
         "bitwise_left_shift": lambda x, y: x.int() << y.int(),
         "bitwise_right_shift": lambda x, y: torch.where(y > 31, 0, x >> y),
     },
@@ -117,14 +122,14 @@ for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
             models(_name)(partial(_apply, losing_nan(_name, _kernel), _dtypes))
 
 
-def _zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
     return (lhs * rhs).masked_fill((lhs == 0) | (rhs == 0), 0)
 
 
 @models("multiply")
 def multiply(x: Tensor, y: Tensor | float, **fused: Sequence[Config]) -> Tensor:
-    """In bfloat16, zero times anything is zero."""
-    return binary(_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y, **fused)
+    """In bfloat16, zero times anything is zero (tt-metal#52141)."""
+    return binary(_product_where_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y, **fused)
 
 
 @models("div")
@@ -134,13 +139,13 @@ def integer_quotient(x: Tensor, y: Tensor | int, *, rounding_mode: str) -> Tenso
 
 @models("pow")
 def power(x: Tensor, exponent: Tensor | float) -> Tensor:
-    """It is unreliable where an operand is not finite."""
-    base, powers = (
-        _operand(x, x.dtype, FLOATS),
-        _operand(exponent, x.dtype if isinstance(exponent, Tensor) else F32, FLOATS),
-    )
-    spoiled = ~(base.isfinite() & powers.isfinite()) | ((base == 0) & (powers < 0) & isinstance(exponent, float | int))
-    return computed(torch.where(spoiled, POISON, base**powers), x.dtype)
+    """The result is unreliable where an operand is not finite, and for zero to the power of a negative number."""
+    base = _operand(x, x.dtype, FLOATS)
+    powers = _operand(exponent, x.dtype if isinstance(exponent, Tensor) else F32, FLOATS)
+    unreliable = ~(base.isfinite() & powers.isfinite())
+    if not isinstance(exponent, Tensor):
+        unreliable |= (base == 0) & (powers < 0)
+    return computed(torch.where(unreliable, POISON, base**powers), x.dtype)
 
 
 @models("where")
@@ -150,7 +155,7 @@ def where(predicate: Tensor, if_true: Tensor | float, if_false: Tensor | float) 
     condition, lhs, rhs = (_operand(x, predicate.dtype, NUMBERS) for x in (predicate, if_true, if_false))
     result = torch.where(condition != 0, lhs, rhs)
     if result.dim() > 1 and any(len(x.shape) == 1 and x.shape[0] > 1 for x in values):
-        result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # The one row is not broadcast.
+        result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # A value of rank 1 reaches only row 0.
     return computed(result, predicate.dtype)
 
 

@@ -19,7 +19,7 @@ from ttc.semantics.tensor import (
     check_precise,
     computed,
     first_factor,
-    multiplied,
+    matrix_input,
     require,
 )
 
@@ -38,8 +38,8 @@ def linear(
     for operand in filter(None, (x, y, bias)):
         check(operand, (*FLOATS, BF8) if operand is y else FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
-    first_row = multiplied(bias).reshape(-1, y.shape[-1])[0] if bias else 0
-    product = first_factor(x, compute_kernel_config) @ multiplied(y)
+    first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else 0
+    product = first_factor(x, compute_kernel_config) @ matrix_input(y)
     return computed(activated(product + first_row, [activation]), x.dtype)
 
 
@@ -70,13 +70,15 @@ def attention(
         mask = attn_mask.padded(-1) / scale
     else:
         columns, rows = torch.arange(keys.shape[2]), torch.arange(query.shape[2])[:, None]
-        mask = torch.where(columns <= rows if is_causal else columns < key.shape[2], 0, -math.inf)
+        visible = columns <= rows if is_causal else columns < key.shape[2]
+        mask = torch.where(visible, 0, -math.inf)
     scores = (query.values @ keys.mT + mask) * scale
     if attention_sink is not None:
         scores = torch.cat([scores, attention_sink.values.expand(*scores.shape[:-1], 1) * scale], -1)
         values = torch.nn.functional.pad(values, (0, 0, 0, 1))
     hidden = (scores == -math.inf).all(-1, keepdim=True)  # Such a row attends to everything, padding included.
-    return computed(scores.masked_fill(hidden, 0).softmax(-1).bfloat16().float() @ values, BF16)
+    weights = scores.masked_fill(hidden, 0).softmax(-1).bfloat16().float()
+    return computed(weights @ values, BF16)
 
 
 @models("transformer.split_query_key_value_and_split_heads")
@@ -84,7 +86,8 @@ def split_heads(
     x: Tensor, *, num_heads: int, num_kv_heads: int | None = None, transpose_key: bool = True
 ) -> tuple[Tensor, ...]:
     check(x, FLOATS)
-    counts = [num_heads, *[num_kv_heads or num_heads] * 2]
+    kv_heads = num_kv_heads or num_heads
+    counts = [num_heads, kv_heads, kv_heads]
     require(len(x.shape) == 3 and x.shape[2] % (sum(counts) * TILE_SIZE) == 0, "the head size must fill whole tiles")
     query, key, value = x.data.unflatten(2, (sum(counts), -1)).transpose(1, 2).split(counts, 1)
     parts = tuple(x.moved(part.contiguous()) for part in (query, key.mT if transpose_key else key, value))
@@ -95,14 +98,15 @@ def split_heads(
 
 @models("experimental.rotary_embedding_hf")
 def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, compute_kernel_config: Config | None = None) -> Tensor:
-    """Each of the two products is rounded."""
+    """`x * cos + rotate_half(x) * sin`, where each of the two products is rounded."""
     for operand in (x, cos, sin):
         check(operand, FLOATS)
     check_precise(compute_kernel_config)
     require(len(x.shape) == 4 and cos.shape == sin.shape == (1, 1, *x.shape[2:]), "all heads must share cos and sin")
-    first, second = multiplied(x).chunk(2, -1)
-    products = multiplied(x) * multiplied(cos), torch.cat([-second, first], -1) * multiplied(sin)
-    return computed(torch.add(*(computed(product, x.dtype).values for product in products)), x.dtype)
+    first, second = matrix_input(x).chunk(2, -1)
+    straight = computed(matrix_input(x) * matrix_input(cos), x.dtype)
+    rotated = computed(torch.cat([-second, first], -1) * matrix_input(sin), x.dtype)
+    return computed(straight.values + rotated.values, x.dtype)
 
 
 @models("transformer.concatenate_heads")

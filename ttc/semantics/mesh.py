@@ -11,6 +11,7 @@ from ttc.semantics.tensor import BF16, NUMBERS, ROW_MAJOR, Tensor, check, comput
 
 
 def shares(x: Tensor) -> tuple[Tensor, ...]:
+    """What each chip holds, as tensors on one chip."""
     return tuple(replace(x.on_chip(chip), chips=1) for chip in range(x.chips))
 
 
@@ -37,6 +38,7 @@ def all_reduce(x: Tensor) -> Tensor:
 
 @models("mesh_partition", sees_mesh=True)
 def mesh_partition(x: Tensor, dim: int) -> Tensor:
+    """Each chip keeps the part of its tensor that has the chip's number."""
     check(x, NUMBERS, ROW_MAJOR)
     first, *others = (share.data.chunk(x.chips, dim)[chip] for chip, share in enumerate(shares(x)))
     return replace(x.moved(first), others=tuple(others))

@@ -58,14 +58,15 @@ def repeat(x: Tensor, repeats: Sequence[int]) -> Tensor:
 @models("pad")
 def pad(x: Tensor, padding: Sequence[tuple[int, int]], value: float) -> Tensor:
     check(x, NUMBERS, None)
-    require(len(x.shape) <= 4 and sum(map(any, padding)) <= 3, "pads at most three of at most four dimensions")
+    padded_dims = [amounts for amounts in padding if any(amounts)]
+    require(len(x.shape) <= 4 and len(padded_dims) <= 3, "pads at most three of at most four dimensions")
     require(x.layout == ROW_MAJOR or not any(before for before, _ in padding), "in tiles, padding can only follow")
     require(value == 0 or (x.dtype, x.layout) != (F32, ROW_MAJOR), "a float32 value other than zero is spoiled")
     return x.moved(F.pad(x.data, [size for pair in reversed(padding) for size in pair], value=value))
 
 
 def _indices(index: Tensor, layout: Constant, count: int) -> torch.Tensor:
-    """The kernels check nothing, and would read memory that is not the tensor's."""
+    """The indices, checked against `count`. ttnn checks nothing, and would read memory that is not the tensor's."""
     check(index, (U32,), layout)
     if (outside := index.data >= count).any():
         raise IndexError(f"index {index.data[outside][0].int().item()} is out of range for a size of {count}")

@@ -23,7 +23,7 @@ from ttc.semantics.tensor import (
     check,
     check_precise,
     computed,
-    multiplied,
+    matrix_input,
     order,
     require,
 )
@@ -44,6 +44,7 @@ def reduce(
 
 
 def _extreme(sign: int, values: torch.Tensor, dims: Sequence[int], keepdim: bool) -> torch.Tensor:
+    """The maximum for a `sign` of 1 and the minimum for -1, in the kernels' `order`."""
     require(keepdim, "only keepdim is modelled")
     for dim in dims:
         values = values.gather(dim, (sign * order(values).long()).argmax(dim, keepdim))
@@ -65,7 +66,9 @@ def argmax(x: Tensor, dim: int, *, keepdim: bool = False) -> Tensor:
 def accumulate(kernel: Callable[..., torch.Tensor], x: Tensor, dim: int) -> Tensor:
     check(x, NUMBERS)
     running = kernel(x.values.double(), dim)
-    return computed(running.clamp(-(2**32), 2**32).long() if x.dtype == I32 else running, x.dtype)
+    if x.dtype == I32:  # What overflows int32 must not wrap in int64, so that `computed` reports it.
+        running = running.clamp(-(2**32), 2**32).long()
+    return computed(running, x.dtype)
 
 
 models("cumsum")(partial(accumulate, torch.cumsum))
@@ -119,10 +122,13 @@ def normalize(
     for operand in filter(None, (x, weight, bias, residual_input_tensor)):
         check(operand, FLOATS)
     check_precise(compute_kernel_config)
-    values = multiplied(x) + (multiplied(residual_input_tensor) if residual_input_tensor else 0)
-    values = values - values.mean(-1, keepdim=True) if centred else values
+    values = matrix_input(x) + (matrix_input(residual_input_tensor) if residual_input_tensor else 0)
+    if centred:
+        values = values - values.mean(-1, keepdim=True)
     values = values * (values.square().mean(-1, keepdim=True) + epsilon).rsqrt()
-    return computed(values * (multiplied(weight) if weight else 1) + (multiplied(bias) if bias else 0), x.dtype)
+    scale = matrix_input(weight) if weight else 1
+    shift = matrix_input(bias) if bias else 0
+    return computed(values * scale + shift, x.dtype)
 
 
 models("layer_norm")(partial(normalize, True))
@@ -146,12 +152,16 @@ def nll_loss(
     check(target, (I32,))
     require(len(x.shape) == 2, "only scores of rank 2 are modelled")
     counted = (target.values != ignore_index) & (target.values >= 0) & (target.values < x.shape[1])
-    classes = target.values * counted
-    weights = counted * (weight_tensor.values[classes] if weight_tensor else 1.0)
+    classes = torch.where(counted, target.values, 0)
+    weights = counted.float()
+    if weight_tensor:
+        weights = weights * weight_tensor.values[classes]
     losses = (-x.values.gather(1, classes[:, None]).T * weights).masked_fill(weights == 0, 0)
     if reduction == "mean":
         if divisor_tensor is None:
             raise RuntimeError('"mean" needs a divisor_tensor')
         divisor_tensor.data = weights.sum().bfloat16().reshape(divisor_tensor.shape)
         losses = losses / divisor_tensor.values
-    return computed(losses if reduction == "none" else losses.bfloat16().float().sum(1, keepdim=True), BF16)
+    if reduction != "none":
+        losses = losses.bfloat16().float().sum(1, keepdim=True)
+    return computed(losses, BF16)

@@ -49,7 +49,10 @@ def from_torch(
     mesh_mapper: Config | None = None,
 ) -> Tensor:
     dtype = dtype or _DEFAULT_DTYPES[tensor.dtype]
-    parts = tensor.chunk(mesh_mapper.args[0].get_num_devices(), mesh_mapper.args[1]) if mesh_mapper else [tensor]
+    parts: Sequence[torch.Tensor] = [tensor]
+    if mesh_mapper:
+        mesh, dim = mesh_mapper.args
+        parts = tensor.chunk(mesh.get_num_devices(), dim)
     data, *others = (_converted(part.detach(), dtype).clone(memory_format=torch.contiguous_format) for part in parts)
     return Tensor(data, dtype, layout, device is not None, chips=len(parts), others=tuple(others))
 
@@ -57,14 +60,16 @@ def from_torch(
 @models("to_torch", sees_mesh=True)
 def to_torch(x: Tensor, *, mesh_composer: Config | None = None) -> torch.Tensor:
     if mesh_composer:
-        return torch.cat(list(map(to_torch, shares(x))), mesh_composer.args[1])
+        _mesh, dim = mesh_composer.args
+        return torch.cat([to_torch(share) for share in shares(x)], dim)
     require(x.chips == 1, "a tensor on a mesh needs a mesh_composer")
     return x.data.to(torch.uint32) if x.dtype == U32 else x.data.clone(memory_format=torch.contiguous_format)
 
 
 @models("empty")
 def empty(shape: Sequence[int], *, dtype: Constant, layout: Constant, device: object) -> Tensor:
-    return Tensor(torch.full(list(shape), POISON if dtype in FLOATS else -1, dtype=TORCH_DTYPES[dtype]), dtype, layout)
+    garbage = POISON if dtype in FLOATS else -1
+    return Tensor(torch.full(list(shape), garbage, dtype=TORCH_DTYPES[dtype]), dtype, layout)
 
 
 @models("rand")
@@ -92,7 +97,9 @@ def to_memory_config(x: Tensor, memory_config: Constant) -> Tensor:
 
 @models("to_layout")
 def to_layout(x: Tensor, layout: Constant) -> Tensor:
-    return x.moved(x.data, view=True) if layout == x.layout else Tensor(unpacked(x), x.dtype, layout, x.on_device)
+    if layout == x.layout:
+        return x.moved(x.data, view=True)
+    return Tensor(unpacked(x), x.dtype, layout, x.on_device)
 
 
 @models("typecast")
@@ -101,7 +108,8 @@ def typecast(x: Tensor, dtype: Constant) -> Tensor:
     check(x, ALL_DTYPES, None)
     if isinstance(x, Prepared) and dtype == BF8:
         return x.compressed()
-    return computed(_converted(x.data, U32) if dtype == U32 else unpacked(x).to(x.values.dtype), dtype, x.layout)
+    values = _converted(x.data, U32) if dtype == U32 else unpacked(x).to(x.values.dtype)
+    return computed(values, dtype, x.layout)
 
 
 @models("fill_implicit_tile_padding")

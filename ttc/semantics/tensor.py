@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 TILE_SIZE = 32
-POISON = math.nan  # Tile padding can hold anything, so here it holds the worst.
+POISON = math.nan  # Stands for what could be anything on a chip, such as tile padding, so that any use of it shows.
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Buffer:
 
 @dataclass(eq=False)
 class Tensor:
+    """A ttnn tensor. `data` has its logical shape, without tile padding; on a mesh it is the first chip's share."""
+
     data: torch.Tensor
     dtype: Constant
     layout: Constant
@@ -78,11 +80,11 @@ class Tensor:
 
     def padded(self, *dims: int) -> torch.Tensor:
         """`values` with the tile padding of the last two dimensions, or of one of them."""
-        amounts = [(0, -self.shape[dim] % TILE_SIZE if dim in dims else 0) for dim in (-1, -2)]
-        return torch.nn.functional.pad(self.values, sum(amounts, ()), value=self.buffer.padding)
+        columns, rows = (-self.shape[dim] % TILE_SIZE if dim in dims else 0 for dim in (-1, -2))
+        return torch.nn.functional.pad(self.values, (0, columns, 0, rows), value=self.buffer.padding)
 
     def moved(self, data: torch.Tensor, *, view: bool = False) -> Tensor:
-        """A tensor of this kind that holds some of its elements."""
+        """The result of an op that only moves elements: `data`, in this tensor's dtype and layout."""
         return Tensor(data, self.dtype, self.layout, self.on_device, self.buffer if view else Buffer())
 
 
@@ -92,15 +94,16 @@ def require(condition: object, rule: str) -> None:
 
 
 def check(x: Tensor, dtypes: tuple[Constant, ...], layout: Constant | None = TILE) -> None:
+    """Require a tensor on the device, in one of `dtypes` and in `layout`. None stands for either layout."""
     require(x.on_device, "the tensor must be on the device")
     require(x.dtype in dtypes, f"the tensor must be {' or '.join(map(repr, dtypes))}, not {x.dtype}")
     require(layout in (None, x.layout), f"the tensor must be in {layout}")
 
 
 def check_precise(config: Config | None, fidelities: Sequence[Constant] = (HIFI3, HIFI4)) -> None:
-    """At lower fidelity, and at ttnn's defaults, long sums drift in ways that are not modelled.
+    """Require an exact compute config: at lower fidelity, and at ttnn's defaults, long sums drift unpredictably.
 
-    Neither is the 2**-12 of a product that HiFi3 leaves out.
+    HiFi3 counts as exact, though it leaves out up to 2**-12 of a product.
     """
     fields = config.fields if config else {}
     precise = fields.get("math_fidelity") in fidelities and not fields.get("math_approx_mode", True)
@@ -117,10 +120,10 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
 
 
 def unpacked(x: Tensor) -> torch.Tensor:
-    """The elements after a pass through the compute unit, where a bfloat16 NaN becomes the infinity of its sign."""
-    return (
-        x.data.where(~x.data.isnan(), torch.tensor(math.inf).copysign(x.data)).bfloat16() if x.dtype == BF16 else x.data
-    )
+    """The elements after the compute unit, where a bfloat16 NaN becomes the infinity of its sign (tt-metal#51557)."""
+    if x.dtype != BF16:
+        return x.data
+    return torch.where(x.data.isnan(), torch.tensor(math.inf).copysign(x.data), x.data).bfloat16()
 
 
 def order(values: torch.Tensor) -> torch.Tensor:
@@ -128,20 +131,25 @@ def order(values: torch.Tensor) -> torch.Tensor:
     if not values.is_floating_point():
         return values
     bits = values.view(torch.int32)
-    return bits ^ ((bits >> 31) & (2**31 - 1))
+    return torch.where(bits < 0, bits ^ 0x7FFF_FFFF, bits)  # Of two negative floats, the larger magnitude is lower.
 
 
-def multiplied(x: Tensor) -> torch.Tensor:
-    """What the matrix unit reads: it drops the last 13 bits of a float32."""
-    return (x.data.view(torch.int32) & -(1 << 13)).view(torch.float32) if x.dtype == F32 else x.values
+def _without_low_bits(values: torch.Tensor, count: int) -> torch.Tensor:
+    """Clear the last `count` bits of each float32's mantissa."""
+    return (values.view(torch.int32) >> count << count).view(torch.float32)
+
+
+def matrix_input(x: Tensor) -> torch.Tensor:
+    """The values as the matrix unit reads them: it drops the last 13 bits of a float32."""
+    return _without_low_bits(x.data, 13) if x.dtype == F32 else x.values
 
 
 def first_factor(x: Tensor, config: Config | None) -> torch.Tensor:
     """The left operand of a matrix product, of which HiFi2 reads seven bits."""
     check_precise(config, FIDELITIES)
     if config and config.fields["math_fidelity"] == HIFI2:
-        return (x.values.view(torch.int32) & -(1 << 17)).view(torch.float32)
-    return multiplied(x)
+        return _without_low_bits(x.values, 17)
+    return matrix_input(x)
 
 
 def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
@@ -151,6 +159,7 @@ def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
     """
     width = data.shape[-1]
     blocks = torch.nn.functional.pad(data.float(), (0, -width % 16)).unflatten(-1, (-1, 16))
-    step = torch.exp2(torch.frexp(blocks.abs().amax(-1, keepdim=True)).exponent - 7.0)
+    largest = blocks.abs().amax(-1, keepdim=True)
+    step = torch.exp2(torch.frexp(largest).exponent - 7.0)
     steps = (blocks / step + blocks.sign() / 2).trunc() if on_device else (blocks / step).round()
     return torch.mul(steps.clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()

@@ -23,7 +23,7 @@ from ttc.semantics.tensor import (
     check_precise,
     computed,
     first_factor,
-    multiplied,
+    matrix_input,
     require,
 )
 
@@ -34,11 +34,12 @@ Pair = list[int]
 class Prepared(Tensor):
     """A weight or bias that ttnn has rearranged for one convolution, and that is wrong for any other."""
 
-    call: dict[str, Any]
-    outputs: int  # The dimension of the output channels, which come to lie along the rows.
+    call: dict[str, Any]  # The settings of that convolution.
+    output_dim: int  # The dimension of the output channels, which ttnn lays along the rows.
 
     def compressed(self) -> Prepared:
-        data = block_float(self.data.movedim(self.outputs, -1), on_device=True).movedim(-1, self.outputs)
+        """Cast to bfloat8_b, in which neighbours in a row share their exponent."""
+        data = block_float(self.data.movedim(self.output_dim, -1), on_device=True).movedim(-1, self.output_dim)
         return replace(self, data=data, dtype=BF8, call=self.call | {"weights_dtype": BF8})
 
 
@@ -56,7 +57,7 @@ def _check_raw(x: Tensor) -> None:
 
 
 def _settings(call: dict[str, Any]) -> dict[str, Any]:
-    """What the arrangement of the weights depends on."""
+    """The arguments of a convolution that decide how its weights are arranged, with its config's fields among them."""
     return {**call, **call["conv_config"].fields, "conv_config": None, "activation": None}
 
 
@@ -64,13 +65,13 @@ def _settings(call: dict[str, Any]) -> dict[str, Any]:
 def prepare_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) -> Prepared:
     require(weights_format == "OIHW", "the weights must be OIHW")
     _check_raw(weight_tensor)
-    return Prepared(weight_tensor.data, weight_tensor.dtype, TILE, call=_settings(call), outputs=0)
+    return Prepared(weight_tensor.data, weight_tensor.dtype, TILE, call=_settings(call), output_dim=0)
 
 
 @models("prepare_conv_bias")
 def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
     _check_raw(bias_tensor)
-    return Prepared(bias_tensor.data, bias_tensor.dtype, TILE, call=_settings(call), outputs=-1)
+    return Prepared(bias_tensor.data, bias_tensor.dtype, TILE, call=_settings(call), output_dim=-1)
 
 
 @models("conv2d")
@@ -87,11 +88,14 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
             _check_raw(x)
     sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
     image = _image(first_factor(input_tensor, call.get("compute_config")), *sizes)
-    bias = multiplied(bias_tensor).flatten() if bias_tensor else None
+    bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
     padding = call["padding"]
-    top, bottom, left, right = padding if len(padding) == 4 else (padding[0], padding[0], padding[1], padding[1])
+    if len(padding) == 2:
+        vertical, horizontal = padding
+        padding = vertical, vertical, horizontal, horizontal
+    top, bottom, left, right = padding
     image = F.pad(image, (left, right, top, bottom))
-    result = F.conv2d(image, multiplied(weight_tensor), bias, call["stride"], 0, call["dilation"], call["groups"])
+    result = F.conv2d(image, matrix_input(weight_tensor), bias, call["stride"], 0, call["dilation"], call["groups"])
     return computed(activated(_rows(result), [activation]), input_tensor.dtype)
 
 

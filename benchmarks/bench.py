@@ -20,15 +20,24 @@ import torch
 import ttc
 from benchmarks import by_hand, roofline, workloads
 from benchmarks.cost import count
-from ttc.runtime.devices import open_device
+from ttc.runtime.devices import Device, open_device
 
 Run = Callable[[], object]
 
 _ROUNDS, _CALLS = 30, 5
 _COLUMNS = "{:11}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>11}"
 _HEADINGS = (
-    *("workload", "batch", "program", "ops", "movement", "DRAM MB", "L1 kB"),
-    *("host ms", "first call s", "estimate ms", "samples/s"),
+    "workload",
+    "batch",
+    "program",
+    "ops",
+    "movement",
+    "DRAM MB",
+    "L1 kB",
+    "host ms",
+    "first call s",
+    "estimate ms",
+    "samples/s",
 )
 _FIRST_CALL = """
 import sys, time, torch
@@ -52,7 +61,7 @@ def _seconds(run: Run, clock: Callable[[], float]) -> float:
 
 
 def _warm_seconds(runs: dict[str, Run], clock: Callable[[], float]) -> dict[str, float]:
-    """The programs take turns, so that a busy spell of the machine falls on all of them."""
+    """The time of each program's warm call. They take turns, so that a busy spell of the machine falls on all."""
     rounds: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(_ROUNDS):
         for name, run in runs.items():
@@ -61,7 +70,10 @@ def _warm_seconds(runs: dict[str, Run], clock: Callable[[], float]) -> dict[str,
 
 
 def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[str, Run, dict[str, Any] | None]]:
-    """Each has a model of its own, so that it uploads its own weights. One of ttc's comes with its options."""
+    """The programs to compare: a label, a function that runs one inference, and any options for the estimate.
+
+    Each program has a model of its own, so that it uploads its own weights.
+    """
     for label, changes in (("ttc", {}), ("ttc, opt_level=0", {"opt_level": 0})):
         model, inputs = workloads.load(name, batch)
         options: dict[str, Any] = {"device": handle, "fallback": "error", **changes}
@@ -72,17 +84,17 @@ def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[s
         yield "ttc.compile", lambda: program()(*inputs), None  # Without Dynamo's guards.
         yield "by hand", by_hand.PROGRAMS[name](ttnn, handle, batch), None
     if importlib.util.find_spec("torch_ttnn"):
-        peer, (model, inputs) = importlib.import_module("torch_ttnn"), workloads.load(name, batch)
-        compiled = torch.compile(model, backend=peer.backend, options=peer.TorchTtnnOption(device=handle))
+        torch_ttnn = importlib.import_module("torch_ttnn")
+        model, inputs = workloads.load(name, batch)
+        compiled = torch.compile(model, backend=torch_ttnn.backend, options=torch_ttnn.TorchTtnnOption(device=handle))
         yield "torch_ttnn", partial(compiled, *inputs), None
 
 
 def _first_call(name: str, folder: str) -> float:
     """The CPU seconds of a new process's first call."""
     command = [sys.executable, "-c", _FIRST_CALL, name]
-    return float(
-        subprocess.run(command, env=os.environ | {"TTC_CACHE_DIR": folder}, stdout=subprocess.PIPE, check=True).stdout
-    )
+    finished = subprocess.run(command, env=os.environ | {"TTC_CACHE_DIR": folder}, stdout=subprocess.PIPE, check=True)
+    return float(finished.stdout)
 
 
 def _cache_table(names: list[str]) -> None:
@@ -92,6 +104,26 @@ def _cache_table(names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             empty, warm = _first_call(name, folder), _first_call(name, folder)
         print(f"{name:11}{empty:7.1f}{warm:7.1f}{empty - warm:7.1f}", flush=True)
+
+
+def _compare(name: str, batch: int, device: Device) -> None:
+    """Print a row of the table for each program of one workload."""
+    torch._dynamo.reset()
+    runs, first_calls, estimates = {}, {}, {}
+    for label, run, options in _programs(name, batch, device.real, device.handle):
+        runs[label] = run
+        first_calls[label] = _seconds(run, time.perf_counter)
+        if options:
+            ir = ttc.compile(*workloads.load(name, batch), **options).ir("tt")
+            estimates[label] = f"{roofline.seconds(ir) * 1e3:.2f}"
+    host = _warm_seconds(runs, time.process_time)
+    wall = _warm_seconds(runs, time.perf_counter) if device.kind == "hardware" else {}
+    for label, run in runs.items():
+        cost = count(device.real, run)
+        counts = cost.operations, cost.movement, cost.dram_mb, cost.l1_kb
+        times = f"{host[label] * 1e3:.2f}", f"{first_calls[label]:.1f}", estimates.get(label, "")
+        rate = f"{batch / wall[label]:.0f}" if wall else ""
+        print(_COLUMNS.format(name, batch, label, *counts, *times, rate), flush=True)
 
 
 @torch.no_grad()
@@ -107,25 +139,12 @@ def main() -> None:
     device = open_device("auto", None)
     if device.real is None:
         parser.exit(1, "ttnn's mock device cannot open.\n")
-    on_card = device.kind == "hardware"
-    chip = f"{device.target.name}, {'a card' if on_card else 'the mock'}"
-    print(f"\n{chip}. The estimate is a roofline bound for an n150.")
+    kind = "a card" if device.kind == "hardware" else "the mock"
+    print(f"\n{device.target.name}, {kind}. The estimate is a roofline bound for an n150.")
     print(_COLUMNS.format(*_HEADINGS))
-    for name, batch in ((name, batch) for name in args.workloads for batch in args.batches):
-        torch._dynamo.reset()
-        runs, firsts, estimates = {}, {}, {}
-        for label, run, options in _programs(name, batch, device.real, device.handle):
-            runs[label], firsts[label] = run, _seconds(run, time.perf_counter)
-            if options:
-                ir = ttc.compile(*workloads.load(name, batch), **options).ir("tt")
-                estimates[label] = f"{roofline.seconds(ir) * 1e3:.2f}"
-        host = _warm_seconds(runs, time.process_time)
-        wall = _warm_seconds(runs, time.perf_counter) if on_card else {}
-        for label, run in runs.items():
-            cost, times = count(device.real, run), (f"{host[label] * 1e3:.2f}", f"{firsts[label]:.1f}")
-            figures = cost.operations, cost.movement, cost.dram_mb, cost.l1_kb, *times
-            rate = f"{batch / wall[label]:.0f}" if on_card else ""
-            print(_COLUMNS.format(name, batch, label, *figures, estimates.get(label, ""), rate), flush=True)
+    for name in args.workloads:
+        for batch in args.batches:
+            _compare(name, batch, device)
     torch._dynamo.reset()  # ttnn complains at exit of a device that is still referred to.
 
 

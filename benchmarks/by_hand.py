@@ -24,7 +24,8 @@ def _weight(ttnn: Any, device: Any, *shape: int, layout: Any = None) -> Any:
 
 
 def bert(ttnn: Any, device: Any, batch: int) -> Run:
-    length, width, heads, l1 = 128, 768, 12, ttnn.L1_MEMORY_CONFIG
+    length, width, heads = 128, 768, 12
+    l1 = ttnn.L1_MEMORY_CONFIG
     common = {"memory_config": l1, "compute_kernel_config": _compute_config(ttnn)}
     grid, gelu = device.core_grid, ttnn.UnaryWithParam(ttnn.UnaryOpType.GELU, 0.0)
     chunks = ttnn.SDPAProgramConfig(
@@ -42,13 +43,10 @@ def bert(ttnn: Any, device: Any, batch: int) -> Run:
         )
 
     def layer() -> Callable[[Any, Any], Any]:
-        qkv, out, up, down = (
-            linear(width, 3 * width),
-            linear(width, width),
-            linear(width, 4 * width, gelu),
-            linear(4 * width, width),
-        )
-        first_norm, second_norm, transformer = norm(), norm(), ttnn.transformer
+        qkv, out = linear(width, 3 * width), linear(width, width)
+        up, down = linear(width, 4 * width, gelu), linear(4 * width, width)
+        first_norm, second_norm = norm(), norm()
+        transformer = ttnn.transformer
 
         def run(x: Any, mask: Any) -> Any:
             q, k, v = transformer.split_query_key_value_and_split_heads(
@@ -63,8 +61,11 @@ def bert(ttnn: Any, device: Any, batch: int) -> Run:
         return run
 
     table = _weight(ttnn, device, 30522, width, layout=ttnn.ROW_MAJOR_LAYOUT)
-    positions, first_norm, layers = _weight(ttnn, device, batch, length, width), norm(), [layer() for _ in range(12)]
-    tokens, host_mask = torch.zeros(batch, length, dtype=torch.int32), torch.zeros(batch, 1, length, length).bfloat16()
+    positions = _weight(ttnn, device, batch, length, width)
+    first_norm = norm()
+    layers = [layer() for _ in range(12)]
+    tokens = torch.zeros(batch, length, dtype=torch.int32)
+    host_mask = torch.zeros(batch, 1, length, length).bfloat16()
 
     def run() -> Any:
         indices = ttnn.from_torch(tokens, dtype=ttnn.uint32, device=device, memory_config=l1)
@@ -78,7 +79,9 @@ def bert(ttnn: Any, device: Any, batch: int) -> Run:
 
 
 def resnet18(ttnn: Any, device: Any, batch: int) -> Run:
-    relu, compute, layouts = ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU), _compute_config(ttnn), ttnn.TensorMemoryLayout
+    relu = ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU)
+    compute = _compute_config(ttnn)
+    layouts, l1 = ttnn.TensorMemoryLayout, ttnn.L1_MEMORY_CONFIG
 
     def conv(size: int, inputs: int, outputs: int, kernel: int, stride: int, activation: Any) -> Callable[[Any], Any]:
         """Height sharding overflows L1 in the deep layers. Each convolution keeps its input's shards if it can."""
@@ -92,17 +95,26 @@ def resnet18(ttnn: Any, device: Any, batch: int) -> Run:
             config_tensors_in_dram=True,
         )
         call = {
-            **{"in_channels": inputs, "out_channels": outputs, "batch_size": batch},
-            **{"input_height": size, "input_width": size, "kernel_size": (kernel,) * 2, "stride": (stride,) * 2},
-            **{"padding": (kernel // 2,) * 2, "device": device, "conv_config": config, "compute_config": compute},
+            "in_channels": inputs,
+            "out_channels": outputs,
+            "batch_size": batch,
+            "input_height": size,
+            "input_width": size,
+            "kernel_size": (kernel, kernel),
+            "stride": (stride, stride),
+            "padding": (kernel // 2, kernel // 2),
+            "device": device,
+            "conv_config": config,
+            "compute_config": compute,
             "slice_config": ttnn.Conv2dL1FullSliceConfig,
         }
-        shapes = (outputs, inputs, kernel, kernel), (1, 1, 1, outputs)
-        weights = [ttnn.from_torch(torch.zeros(shape, dtype=torch.bfloat16)) for shape in shapes]
+        weight = ttnn.from_torch(torch.zeros(outputs, inputs, kernel, kernel, dtype=torch.bfloat16))
+        bias = ttnn.from_torch(torch.zeros(1, 1, 1, outputs, dtype=torch.bfloat16))
 
-        def run(x: Any) -> Any:  # The first call prepares the weights.
-            y, weights[:] = ttnn.conv2d(
-                input_tensor=x, weight_tensor=weights[0], bias_tensor=weights[1], return_weights_and_bias=True, **call
+        def run(x: Any) -> Any:
+            nonlocal weight, bias  # The first call prepares them, and the later ones reuse that.
+            y, (weight, bias) = ttnn.conv2d(
+                input_tensor=x, weight_tensor=weight, bias_tensor=bias, return_weights_and_bias=True, **call
             )
             return y
 
@@ -110,14 +122,18 @@ def resnet18(ttnn: Any, device: Any, batch: int) -> Run:
 
     def block(size: int, inputs: int, outputs: int) -> Callable[[Any], Any]:
         stride = outputs // inputs
-        first, second = conv(size, inputs, outputs, 3, stride, relu), conv(size // stride, outputs, outputs, 3, 1, None)
+        first = conv(size, inputs, outputs, 3, stride, relu)
+        second = conv(size // stride, outputs, outputs, 3, 1, None)
         shortcut = conv(size, inputs, outputs, 1, stride, None) if stride > 1 else lambda x: x
         return lambda x: ttnn.add(second(first(x)), shortcut(x), activations=[relu])
 
-    stem, weight, bias = conv(224, 3, 64, 7, 2, relu), _weight(ttnn, device, 512, 1000), _weight(ttnn, device, 1000)
-    sizes = (56, 64, 64), (56, 64, 64), (56, 64, 128), (28, 128, 128), (28, 128, 256), (14, 256, 256), (14, 256, 512)
-    blocks = [block(*size) for size in (*sizes, (7, 512, 512))]
-    image, l1 = torch.zeros(1, 1, batch * 224 * 224, 3, dtype=torch.bfloat16), ttnn.L1_MEMORY_CONFIG
+    stem = conv(224, 3, 64, 7, 2, relu)
+    weight, bias = _weight(ttnn, device, 512, 1000), _weight(ttnn, device, 1000)
+    blocks = [block(56, 64, 64), block(56, 64, 64)]
+    # Each later stage halves the size and doubles the channels.
+    for size, channels in ((56, 64), (28, 128), (14, 256)):
+        blocks += [block(size, channels, 2 * channels), block(size // 2, 2 * channels, 2 * channels)]
+    image = torch.zeros(1, 1, batch * 224 * 224, 3, dtype=torch.bfloat16)
     pooling = {"config_tensor_in_dram": True, "reallocate_halo_output": False, "output_layout": ttnn.TILE_LAYOUT}
 
     def run() -> Any:

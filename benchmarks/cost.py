@@ -14,7 +14,7 @@ MOVEMENT = re.compile("Tilize|Untilize|Permute|Transpose|Reshape|Typecast|Copy|C
 @dataclass(frozen=True)
 class Cost:
     operations: int
-    movement: int
+    movement: int  # Those of the operations that only move or convert data.
     dram_mb: float  # Allocated during the call.
     l1_kb: int  # The most that tensors take of one core, not counting the kernels' own buffers.
     uploads: int

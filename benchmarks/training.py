@@ -21,6 +21,7 @@ _COLUMNS = "{:11}{:>6}{:>7}{:>10}{:>9}{:>8}{:>10}{:>13}"
 
 
 def _megabytes_moved(ttnn: Any, step: Callable[[], object]) -> Counter[str]:
+    """How much one step passes to `ttnn.from_torch` and to `ttnn.to_torch`, by the function's name."""
     moved: Counter[str] = Counter()
 
     def counting(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -40,7 +40,8 @@ def train() -> Classifier:
     torch.manual_seed(0)
     choose = random.Random(0)
     labels = [index % 2 for index in range(64)]
-    inputs = tokenize(["so " * choose.randint(1, 9) + choose.choice((NEGATIVE, POSITIVE)[label]) for label in labels])
+    sentences = ["so " * choose.randint(1, 9) + choose.choice(POSITIVE if label else NEGATIVE) for label in labels]
+    inputs = tokenize(sentences)
     model = Classifier()
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(40):

@@ -16,9 +16,19 @@ import ttc
 class Mnist(nn.Sequential):
     def __init__(self) -> None:
         super().__init__(
-            *(nn.Conv2d(1, 10, 5, padding=2), nn.MaxPool2d(2), nn.ReLU(), nn.BatchNorm2d(10)),
-            *(nn.Conv2d(10, 20, 5), nn.MaxPool2d(2), nn.ReLU(), nn.BatchNorm2d(20)),
-            *(nn.Flatten(), nn.Linear(500, 50), nn.ReLU(), nn.Linear(50, 10), nn.LogSoftmax(1)),
+            nn.Conv2d(1, 10, 5, padding=2),
+            nn.MaxPool2d(2),
+            nn.ReLU(),
+            nn.BatchNorm2d(10),
+            nn.Conv2d(10, 20, 5),
+            nn.MaxPool2d(2),
+            nn.ReLU(),
+            nn.BatchNorm2d(20),
+            nn.Flatten(),
+            nn.Linear(500, 50),
+            nn.ReLU(),
+            nn.Linear(50, 10),
+            nn.LogSoftmax(1),
         )
 
 
@@ -50,7 +60,8 @@ def main() -> None:
     eager = copy.deepcopy(model.net)
     program = ttc.compile(model, (count, batches), fallback="error")
     scores = program(count, batches)
-    *_, eager_scores = (eager(batch) for batch in batches[:count])
+    for batch in batches[:count]:
+        eager_scores = eager(batch)
 
     print(f"{program.report}\n\nRelative error, against a Python loop in PyTorch:")
     results = {"scores": (scores, eager_scores)}

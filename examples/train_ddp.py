@@ -17,6 +17,7 @@ from torch.nn.utils import parameters_to_vector
 
 
 def train(model: nn.Module, batches: Tensor) -> Tensor:
+    """Learn whether a point's two coordinates have the same sign, and give the trained weights as one vector."""
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
     for points in batches:
         optimizer.zero_grad()
@@ -30,16 +31,18 @@ def main() -> None:
     rank, processes = dist.get_rank(), dist.get_world_size()
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(2, 32), nn.Tanh(), nn.Linear(32, 2))
-    twin, batches = copy.deepcopy(model), torch.randn(30, 32 * processes, 2)
+    eager_model = copy.deepcopy(model)
+    batches = torch.randn(30, 32 * processes, 2)
 
     model.compile(backend="ttc", options={"fallback": "error"})
     weights = train(DistributedDataParallel(model), batches[:, rank::processes])
 
-    dist.all_gather(everyones := [torch.empty_like(weights) for _ in range(processes)], weights)
+    all_weights = [torch.empty_like(weights) for _ in range(processes)]
+    dist.all_gather(all_weights, weights)
     if rank == 0:
-        eagers = train(twin, batches)
-        print(f"largest difference between the processes: {(torch.stack(everyones) - weights).abs().max():g}")
-        print(f"relative distance from eager: {(weights - eagers).norm() / eagers.norm():.4f}")
+        eager_weights = train(eager_model, batches)
+        print(f"largest difference between the processes: {(torch.stack(all_weights) - weights).abs().max():g}")
+        print(f"relative distance from eager: {(weights - eager_weights).norm() / eager_weights.norm():.4f}")
     dist.destroy_process_group()
 
 

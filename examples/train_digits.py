@@ -22,17 +22,27 @@ BATCH, HELD_OUT = 64, 517  # That leaves 20 batches.
 
 def network() -> nn.Module:
     return nn.Sequential(
-        *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU()),
-        *(nn.Flatten(), nn.Linear(512, 10)),
+        nn.Conv2d(1, 16, 3, padding=1),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(16, 32, 3, padding=1),
+        nn.BatchNorm2d(32),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(512, 10),
     )
 
 
-def train(name: str, model: nn.Module, run: Callable[..., Tensor], batches: list[Tensor], *data: Tensor) -> list[float]:
-    (images, labels), losses = data, []
+def train(
+    name: str, model: nn.Module, run: Callable[..., Tensor], batches: list[Tensor], images: Tensor, labels: Tensor
+) -> list[float]:
+    """Train `model` through `run`, which is the model or its compiled form, and give the loss of each step."""
+    losses = []
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(batches))
-    for batch in (progress := tqdm(batches, name, disable=None)):
+    progress = tqdm(batches, name, disable=None)
+    for batch in progress:
         optimizer.zero_grad()
         loss = F.cross_entropy(run(images[batch]), labels[batch])
         loss.backward()
@@ -55,15 +65,17 @@ def main() -> None:
     torch.manual_seed(0)
     pixels, labels = map(torch.tensor, load_digits(return_X_y=True))
     order = torch.randperm(len(labels))
-    data = pixels[order].float().reshape(-1, 1, 8, 8) / 16, labels[order]
+    images, labels = pixels[order].float().reshape(-1, 1, 8, 8) / 16, labels[order]
     epochs = (HELD_OUT + torch.randperm(len(labels) - HELD_OUT) for _ in range(args.epochs))
     batches = [batch for epoch in epochs for batch in epoch.split(BATCH)]
 
-    twin = copy.deepcopy(model := network())
+    model = network()
+    eager_model = copy.deepcopy(model)
     compiled = torch.compile(model, backend="ttc", fullgraph=True, options={"fallback": "error"})
-    axes = (figure := Figure()).subplots()
-    axes.plot(train("ttc", model, compiled, batches, *data), label="ttc")
-    axes.plot(train("eager", twin, twin, batches, *data), "--", label="eager")
+    figure = Figure()
+    axes = figure.subplots()
+    axes.plot(train("ttc", model, compiled, batches, images, labels), label="ttc")
+    axes.plot(train("eager", eager_model, eager_model, batches, images, labels), "--", label="eager")
     axes.set(xlabel="step", ylabel="training loss", yscale="log")
     axes.legend()
     args.plot.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,113 @@
+// RUN: ttc-opt %s --split-input-file -p convert-aten-to-tt,dce | filecheck %s
+
+// Convolution, and the unfolding of windows.
+
+// ttnn.conv2d takes and gives one row for each pixel, with the channels last.
+func.func @conv2d(%x: tensor<2x3x8x8xbf16>, %w: tensor<5x3x3x3xbf16>, %b: tensor<5xbf16>) -> tensor<2x5x8x8xbf16> {
+  %y = aten.convolution(%x, %w, %b, [1, 1], [1, 1], [1, 1], false, [0, 0], 1) : tensor<2x5x8x8xbf16>
+  func.return %y : tensor<2x5x8x8xbf16>
+}
+// CHECK-LABEL: @conv2d(
+// CHECK: %[[X:.*]] = tt.from_torch(%x,
+// CHECK: %[[W:.*]] = tt.from_torch(%w,
+// CHECK: %[[B:.*]] = tt.from_torch(%b,
+// CHECK: %[[NHWC:.*]] = tt.permute(%[[X]], [0, 2, 3, 1])
+// CHECK: %[[ROWS:.*]] = tt.reshape(%[[NHWC]], [1, 1, 128, 3])
+// CHECK: %[[BIAS:.*]] = tt.reshape(%[[B]], [1, 1, 1, 5])
+// CHECK: %[[CONV:.*]] = tt.conv2d(input_tensor=%[[ROWS]], weight_tensor=%[[W]], bias_tensor=%[[BIAS]], in_channels=3,
+// CHECK-SAME: out_channels=5, batch_size=2, input_height=8, input_width=8, kernel_size=[3, 3], stride=[1, 1],
+// CHECK-SAME: padding=[1, 1], dilation=[1, 1], groups=1)
+// CHECK: %[[IMAGE:.*]] = tt.reshape(%[[CONV]], [2, 8, 8, 5])
+// CHECK: %[[Y:.*]] = tt.permute(%[[IMAGE]], [0, 3, 1, 2])
+// CHECK: tt.to_torch(%[[Y]],
+
+// -----
+
+// A signal is an image of height one.
+func.func @conv1d(%x: tensor<1x3x16xbf16>, %w: tensor<5x3x3xbf16>) -> tensor<1x5x8xbf16> {
+  %y = aten.convolution(%x, %w, none, [2], [1], [1], false, [0], 1) : tensor<1x5x8xbf16>
+  func.return %y : tensor<1x5x8xbf16>
+}
+// CHECK-LABEL: @conv1d(
+// CHECK: %[[X:.*]] = tt.from_torch(%x,
+// CHECK: %[[W:.*]] = tt.from_torch(%w,
+// CHECK: %[[IMAGE:.*]] = tt.reshape(%[[X]], [1, 3, 1, 16])
+// CHECK: %[[KERNEL:.*]] = tt.reshape(%[[W]], [5, 3, 1, 3])
+// CHECK: %[[ROWS:.*]] = tt.permute(%[[IMAGE]], [0, 2, 3, 1])
+// CHECK: tt.conv2d(input_tensor=%[[ROWS]], weight_tensor=%[[KERNEL]], in_channels=3, out_channels=5, batch_size=1,
+// CHECK-SAME: input_height=1, input_width=16, kernel_size=[1, 3], stride=[1, 2], padding=[0, 1], dilation=[1, 1],
+// CHECK-SAME: groups=1)
+
+// -----
+
+// ttnn.conv2d fails for a result under four pixels wide, so it gets padding on the right, which is sliced off again.
+func.func @narrow_result(%x: tensor<1x3x4x4xbf16>, %w: tensor<5x3x3x3xbf16>) -> tensor<1x5x2x2xbf16> {
+  %y = aten.convolution(%x, %w, none, [1, 1], [0, 0], [1, 1], false, [0, 0], 1) : tensor<1x5x2x2xbf16>
+  func.return %y : tensor<1x5x2x2xbf16>
+}
+// CHECK-LABEL: @narrow_result(
+// CHECK: %[[W:.*]] = tt.from_torch(%w,
+// CHECK: %[[CONV:.*]] = tt.conv2d(input_tensor=%{{.*}}, weight_tensor=%[[W]], in_channels=3, out_channels=5,
+// CHECK-SAME: batch_size=1, input_height=4, input_width=4, kernel_size=[3, 3], stride=[1, 1], padding=[0, 0, 0, 2],
+// CHECK-SAME: dilation=[1, 1], groups=1)
+// CHECK: %[[IMAGE:.*]] = tt.reshape(%[[CONV]], [1, 2, 4, 5])
+// CHECK: %[[WIDE:.*]] = tt.permute(%[[IMAGE]], [0, 3, 1, 2])
+// CHECK: %[[Y:.*]] = tt.slice(%[[WIDE]], [0, 0, 0, 0], [1, 5, 2, 2], [1, 1, 1, 1])
+// CHECK: tt.to_torch(%[[Y]],
+
+// -----
+
+// ttnn.conv2d prepares its weights on the host, so a weight from the device multiplies the looked-up windows instead.
+func.func @computed_weight(%x: tensor<1x3x6x6xbf16>, %w: tensor<5x3x3x3xbf16>) -> tensor<1x5x4x4xbf16> {
+  %negated = aten.neg(%w) : tensor<5x3x3x3xbf16>
+  %y = aten.convolution(%x, %negated, none, [1, 1], [0, 0], [1, 1], false, [0, 0], 1) : tensor<1x5x4x4xbf16>
+  func.return %y : tensor<1x5x4x4xbf16>
+}
+// CHECK-LABEL: @computed_weight(
+// CHECK: %[[W:.*]] = tt.from_torch(%w,
+// CHECK: %[[NEGATED:.*]] = tt.neg(%[[W]])
+// CHECK: %[[X:.*]] = tt.from_torch(%x,
+// CHECK: %[[NHWC:.*]] = tt.permute(%[[X]], [0, 2, 3, 1])
+// CHECK: %[[PIXELS:.*]] = tt.reshape(%[[NHWC]], [36, 3])
+// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [1, 144], "ui32")
+// CHECK: %[[TAPS:.*]] = tt.embedding(%[[TABLE]], %[[PIXELS]])
+// CHECK: tt.reshape(%[[TAPS]], [16, 27])
+// CHECK: %[[KERNEL:.*]] = tt.reshape(%[[NEGATED]], [5, 3, 9])
+// CHECK: tt.permute(%[[KERNEL]], [2, 1, 0])
+// CHECK: %[[PRODUCT:.*]] = tt.matmul(%{{.*}}, %{{.*}})
+// CHECK: %[[IMAGE:.*]] = tt.reshape(%[[PRODUCT]], [1, 4, 4, 5])
+// CHECK: %[[Y:.*]] = tt.permute(%[[IMAGE]], [0, 3, 1, 2])
+// CHECK: tt.to_torch(%[[Y]],
+
+// -----
+
+// In a transposed convolution each pixel times the weight is a window, and each result pixel sums the taps on it.
+func.func @transposed(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> tensor<1x5x9x9xbf16> {
+  %y = aten.convolution(%x, %w, none, [2, 2], [0, 0], [1, 1], true, [0, 0], 1) : tensor<1x5x9x9xbf16>
+  func.return %y : tensor<1x5x9x9xbf16>
+}
+// CHECK-LABEL: @transposed(
+// CHECK: %[[WINDOWS:.*]] = tt.matmul(%{{.*}}, %{{.*}})
+// CHECK: %[[TAPS:.*]] = tt.reshape(%[[WINDOWS]], [144, 5])
+// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [4, 81], "ui32")
+// CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%[[TAPS]], {{\[\[}}0, 1], [0, 0]])
+// CHECK: %[[OVERLAPS:.*]] = tt.embedding(%[[TABLE]], %[[WITH_ZEROS]])
+// CHECK: tt.sum(%[[OVERLAPS]], [-3])
+
+// -----
+
+// `im2col` is a look-up of the 4 taps of each of the 9 windows, by a table that the host makes once.
+func.func @im2col(%x: tensor<1x3x4x4xbf16>) -> tensor<1x12x9xbf16> {
+  %y = aten.im2col(%x, [2, 2], [1, 1], [0, 0], [1, 1]) : tensor<1x12x9xbf16>
+  func.return %y : tensor<1x12x9xbf16>
+}
+// CHECK-LABEL: @im2col(
+// CHECK: %[[X:.*]] = tt.from_torch(%x,
+// CHECK: %[[NHWC:.*]] = tt.permute(%[[X]], [0, 2, 3, 1])
+// CHECK: %[[PIXELS:.*]] = tt.reshape(%[[NHWC]], [16, 3])
+// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [4, 9], "ui32")
+// CHECK: %[[TAPS:.*]] = tt.embedding(%[[TABLE]], %[[PIXELS]])
+// CHECK: %[[BY_IMAGE:.*]] = tt.reshape(%[[TAPS]], [4, 1, 9, 3])
+// CHECK: %[[COLUMNS:.*]] = tt.permute(%[[BY_IMAGE]], [1, 3, 0, 2])
+// CHECK: %[[Y:.*]] = tt.reshape(%[[COLUMNS]], [1, 12, 9])
+// CHECK: tt.to_torch(%[[Y]],

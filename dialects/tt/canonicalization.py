@@ -11,11 +11,12 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import dtype_of, is_float, shape_of
+from ttc.dialects.tt.attention import AttentionOp, SplitHeadsOp
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.convolution import Conv2dOp
-from ttc.dialects.tt.matmul import AttentionOp, SplitHeadsOp
 from ttc.dialects.tt.movement import ConcatOp, PadOp, PermuteOp, RepeatOp, ReshapeOp, SliceOp
-from ttc.dialects.tt.storage import FillPaddingOp, FromTorchOp, ToLayoutOp, ToMemoryOp, ToTorchOp, TypecastOp
+from ttc.dialects.tt.storage import FillPaddingOp, ToLayoutOp, ToMemoryOp, TypecastOp
+from ttc.dialects.tt.transfers import FromTorchOp, ToTorchOp
 from ttc.dialects.tt.types import is_prepared, spec_of
 from ttc.dialects.tt.window import PoolOp
 

@@ -1,28 +1,23 @@
-"""Ops that combine the elements along a dimension: reductions, softmax, the norms and the loss."""
+"""Ops that combine or compare the elements along a dimension: reductions, running totals and sorting."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
+from ttc.dialects.tensors import Shape, shape_of, with_size
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, labels_from_the_end
 from ttc.dialects.tt.parameters import (
-    BF16_ONLY,
     FLOATS,
     NUMBERS,
-    Role,
     operand,
-    require_choice,
 )
 from ttc.dialects.tt.types import (
     DType,
     Layout,
-    Memory,
     Spec,
     TensorType,
 )
@@ -138,100 +133,3 @@ class SortOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(-1)
-
-
-class SoftmaxOp(TtOp):
-    """`%y = tt.softmax(%x, -1)`. The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
-
-    name = "tt.softmax"
-    takes_compute_config = True
-    fixed_arguments = {"numeric_stable": "True"}
-
-    input = operand(dtypes=FLOATS, min_rank=2, padding=-math.inf)
-    dim = Parameter("int")
-
-    def result_shape(self) -> Shape:
-        self.check_dims(self.dim)
-        return shape_of(self.input)
-
-    def dimension_labels(self) -> Signature:
-        return self.splits_except(self.dim)
-
-
-class SoftmaxGradientOp(TtOp):
-    """The gradient of a softmax along the last dimension, from its result. Only a bfloat16 kernel exists."""
-
-    name = "tt.softmax_backward"
-    ttnn = "moreh_softmax_backward"
-    takes_compute_config = True
-
-    output = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
-    gradient = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
-
-    def result_shape(self) -> Shape:
-        require(shape_of(self.gradient) == shape_of(self.output), "the gradient must have the output's shape")
-        return shape_of(self.output)
-
-    def dimension_labels(self) -> Signature:
-        return self.splits_except(-1)
-
-
-class NormOp(TtOp):
-    """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's.
-
-    %y = tt.layer_norm(%x, weight=%w, bias=%b, epsilon=1.0e-05) : !tt.tensor<8x64xbf16, tile, dram>
-    """
-
-    takes_compute_config = True
-
-    input = operand(dtypes=FLOATS)
-    epsilon = Parameter("float", keyword=True)
-    weight = operand("Tensor?", keyword=True, dtypes=FLOATS)
-    bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
-    residual_input_tensor = operand("Tensor?", keyword=True, dtypes=FLOATS)
-
-    def result_shape(self) -> Shape:
-        shape = shape_of(self.input)
-        self.check_dims(-1)
-        rows = filter(None, (self.weight, self.bias))
-        require(all(shape_of(value) == shape[-1:] for value in rows), "weight and bias must be one row")
-        require(shape_of(self.residual_input_tensor or self.input) == shape, "the residual must have the input's shape")
-        return shape
-
-    def dimension_labels(self) -> Signature:
-        return self.splits_except(-1)
-
-
-class LayerNormOp(NormOp):
-    name = "tt.layer_norm"
-
-
-class RmsNormOp(NormOp):
-    name = "tt.rms_norm"
-
-
-class NllLossOp(TtOp):
-    """The loss of [N, C] scores: [1, N] for "none", else [1, 1]. "mean" writes its divisor to `divisor_tensor`."""
-
-    name = "tt.nll_loss"
-    ttnn = "moreh_nll_loss"
-    takes_memory_config = False
-    takes_compute_config = True
-
-    input = operand(dtypes=BF16_ONLY, memories=(Memory.DRAM,))
-    target = operand(role=Role.INDEX, dtypes=(DType.I32,), memories=(Memory.DRAM,))
-    reduction = Parameter("str")
-    weight_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
-    divisor_tensor = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
-    ignore_index = Parameter("int", keyword=True)
-
-    def result_shape(self) -> Shape:
-        require_choice(self.reduction, ("none", "mean", "sum"))
-        require(rank_of(self.input) == 2, "the scores must have rank 2")
-        batch, classes = shape_of(self.input)
-        require(shape_of(self.target) == (batch,), "needs one target for each row")
-        require(
-            self.weight_tensor is None or shape_of(self.weight_tensor) == (classes,), "needs a weight for each class"
-        )
-        require((self.divisor_tensor is not None) == (self.reduction == "mean"), '"mean" alone takes a divisor_tensor')
-        return (1, batch if self.reduction == "none" else 1)

@@ -1,0 +1,144 @@
+"""Attention, and the ops around it: rotary embedding, and splitting and joining the heads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Attribute
+
+from ttc.dialects.call import Parameter, require
+from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.kernel import Config
+from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    FLOATS,
+    operand,
+)
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.types import (
+    TILE_SIZE,
+    Memory,
+    TensorType,
+    whole_tiles,
+)
+
+_CHUNKS = (128, 64, 32)
+_HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
+
+
+class AttentionOp(TtOp):
+    """Attention over [batch, heads, length, size]. Only a bfloat16 kernel exists.
+
+        %y = tt.attention(%q, %k, %v, is_causal=true, scale=0.125) : !tt.tensor<1x12x128x64xbf16, tile, dram>
+
+    The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores,
+    which works only if they are finite; given a mask, it leaves the hiding to that mask's padding.
+    A row that the mask hides altogether comes out undefined. A sink is one more score for each head, of a key
+    whose value is zero.
+    """
+
+    name = "tt.attention"
+    ttnn = "transformer.scaled_dot_product_attention"
+    takes_compute_config = True
+
+    query = operand(**_HEADS, whole_tiles=True)
+    key = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
+    value = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
+    attn_mask = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,), padding=-math.inf)
+    attention_sink = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,))
+    is_causal = Parameter("bool", keyword=True)
+    scale = Parameter("float", keyword=True)
+    chunk = Parameter("int", TILE_SIZE, keyword=True)  # How many queries, and how many keys, a core takes at a time.
+
+    @property
+    def inner_rank(self) -> int:
+        return 3
+
+    def result_shape(self) -> Shape:
+        query, key = shape_of(self.query), shape_of(self.key)
+        require(len(query) == len(key) >= 3, "query and key must have the same rank, at least 3")
+        require(key == shape_of(self.value), "key and value must have one shape")
+        require(query[:-3] == key[:-3] and query[-1] == key[-1], "query and key must agree in batch and head size")
+        require(query[-3] % key[-3] == 0, "the key's heads must divide the query's")
+        scores = (*query[:-1], key[-2])
+        if self.attn_mask is not None:
+            mask = shape_of(self.attn_mask)
+            require(mask[-2:] == scores[-2:], "the mask must have a row for each query and a column for each key")
+            require(broadcast(mask, scores) == scores, "the mask must broadcast over batch and heads")
+        if self.attention_sink is not None:
+            require(shape_of(self.attention_sink) == (1, query[-3], 1, 1), "the sink must have one score for each head")
+        divides = self.chunk > 0 and not any(whole_tiles(length) % self.chunk for length in scores[-2:])
+        require(divides and self.chunk % TILE_SIZE == 0, "the chunk must be whole tiles that divide both lengths")
+        causal_fits = self.attn_mask is None and scores[-1] == scores[-2]
+        require(causal_fits or not self.is_causal, "causal attention takes no mask, and as many keys as queries")
+        return query
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-2, -1)
+
+    def configs(self, target: Target) -> list[Config]:
+        """Longer chunks read the keys less often, for as long as each core still gets some queries."""
+        *batch_and_heads, queries, _ = shape_of(self.query)
+        queries, keys = whole_tiles(queries), whole_tiles(shape_of(self.key)[-2])
+        fitting = (size for size in _CHUNKS if queries % size == keys % size == 0)
+        busy = (size for size in fitting if math.prod(batch_and_heads) * queries // size >= target.cores)
+        return [Config({"chunk": next(busy, TILE_SIZE)}), Config(shares_l1=False)]
+
+
+class RotaryOp(TtOp):
+    """`input * cos + concat(-second half, first half) * sin`, for [batch, heads, length, size]."""
+
+    name = "tt.rotary"
+    ttnn = "experimental.rotary_embedding_hf"
+    takes_compute_config = True
+
+    input = operand(dtypes=FLOATS)
+    cos = operand(dtypes=FLOATS)
+    sin = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(shape) == 4, "needs an input of rank 4")
+        require(shape[3] == TILE_SIZE or shape[3] % (2 * TILE_SIZE) == 0, "a head must be one tile, or pairs of them")
+        require(shape_of(self.cos) == shape_of(self.sin) == (1, 1, *shape[2:]), "all heads must share cos and sin")
+        return shape
+
+
+class SplitHeadsOp(TtOp):
+    """Split [batch, length, query + key + value] into those three, each [batch, heads, length, size]."""
+
+    name = "tt.split_heads"
+    ttnn = "transformer.split_query_key_value_and_split_heads"
+    copies_tiles = True
+    fixed_arguments = {"transpose_key": "False"}
+
+    input = operand(dtypes=FLOATS)
+    num_heads = Parameter("int", keyword=True)
+    num_kv_heads = Parameter("int", keyword=True)
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        heads = (self.num_heads, self.num_kv_heads, self.num_kv_heads)
+        require(rank_of(self.input) == 3 and min(heads) > 0, "needs an input of rank 3, and some heads")
+        batch, length, width = shape_of(self.input)
+        require(width % (sum(heads) * TILE_SIZE) == 0, "the head size must fill whole tiles")
+        spec = self.result_spec()
+        return [TensorType(spec._replace(shape=(batch, count, length, width // sum(heads)))) for count in heads]
+
+
+class ConcatHeadsOp(TtOp):
+    """[batch, heads, length, size] to [batch, length, heads * size]."""
+
+    name = "tt.concat_heads"
+    ttnn = "transformer.concatenate_heads"
+
+    input = operand(dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        require(rank_of(self.input) == 4, "needs an input of rank 4")
+        batch, heads, length, size = shape_of(self.input)
+        require(size % TILE_SIZE == 0, "the head size must fill whole tiles")
+        return (batch, length, heads * size)

@@ -1,0 +1,48 @@
+"""Ops that make a tensor on the device, from no other tensor."""
+
+from __future__ import annotations
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.effects import Effects, fresh_results
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.parameters import (
+    Choice,
+)
+from ttc.dialects.tt.transfers import HostOperandOp, checked_spec
+from ttc.dialects.tt.types import (
+    TTNN_DTYPES,
+    DType,
+    Layout,
+    Memory,
+    Spec,
+)
+
+
+class EmptyOp(TtOp):
+    """Scratch space for an op that writes into one of its operands."""
+
+    name = "tt.empty"
+    takes_memory_config = False
+    fixed_arguments = {"layout": "ttnn.TILE_LAYOUT", "device": "device"}
+
+    shape = Parameter("int[]")
+    dtype = Choice("str", keyword=True, spellings=TTNN_DTYPES)
+
+    def effects(self) -> Effects:
+        return fresh_results(self)
+
+    def result_spec(self) -> Spec:
+        return checked_spec(self.shape, self.dtype, Layout.TILE, Memory.DRAM)
+
+
+class RandOp(HostOperandOp):
+    """Uniform numbers in [0, 1), which the seed alone decides."""
+
+    name = "tt.rand"
+    fixed_arguments = {"dtype": "ttnn.float32", "device": "device"}
+
+    shape = Parameter("int[]")
+    seed = Parameter("Value", keyword=True)
+
+    def result_spec(self) -> Spec:
+        return Spec(self.shape, DType.F32)

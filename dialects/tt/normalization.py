@@ -1,0 +1,85 @@
+"""Softmax and the norms."""
+
+from __future__ import annotations
+
+import math
+
+from ttc.dialects.call import Parameter, require
+from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.parameters import (
+    BF16_ONLY,
+    FLOATS,
+    operand,
+)
+
+
+class SoftmaxOp(TtOp):
+    """`%y = tt.softmax(%x, -1)`. The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
+
+    name = "tt.softmax"
+    takes_compute_config = True
+    fixed_arguments = {"numeric_stable": "True"}
+
+    input = operand(dtypes=FLOATS, min_rank=2, padding=-math.inf)
+    dim = Parameter("int")
+
+    def result_shape(self) -> Shape:
+        self.check_dims(self.dim)
+        return shape_of(self.input)
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
+
+class SoftmaxGradientOp(TtOp):
+    """The gradient of a softmax along the last dimension, from its result. Only a bfloat16 kernel exists."""
+
+    name = "tt.softmax_backward"
+    ttnn = "moreh_softmax_backward"
+    takes_compute_config = True
+
+    output = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
+    gradient = operand(dtypes=BF16_ONLY, min_rank=2, padding=0.0)
+
+    def result_shape(self) -> Shape:
+        require(shape_of(self.gradient) == shape_of(self.output), "the gradient must have the output's shape")
+        return shape_of(self.output)
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-1)
+
+
+class NormOp(TtOp):
+    """Normalise `input + residual_input_tensor` over the last dimension. ttnn's default `epsilon` is not PyTorch's.
+
+    %y = tt.layer_norm(%x, weight=%w, bias=%b, epsilon=1.0e-05) : !tt.tensor<8x64xbf16, tile, dram>
+    """
+
+    takes_compute_config = True
+
+    input = operand(dtypes=FLOATS)
+    epsilon = Parameter("float", keyword=True)
+    weight = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    residual_input_tensor = operand("Tensor?", keyword=True, dtypes=FLOATS)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        self.check_dims(-1)
+        rows = filter(None, (self.weight, self.bias))
+        require(all(shape_of(value) == shape[-1:] for value in rows), "weight and bias must be one row")
+        require(shape_of(self.residual_input_tensor or self.input) == shape, "the residual must have the input's shape")
+        return shape
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-1)
+
+
+class LayerNormOp(NormOp):
+    name = "tt.layer_norm"
+
+
+class RmsNormOp(NormOp):
+    name = "tt.rms_norm"

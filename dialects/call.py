@@ -27,9 +27,10 @@ from ttc.dialects.tensors import is_number
 
 Op = TypeVar("Op", bound=Operation)
 
-REQUIRED: Any = object()
+REQUIRED: Any = object()  # The default of a parameter that has none.
 
 _NUMBER = (int, float, complex)
+# The literals that each kind of parameter accepts.
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "Tensor": (),
     "Value": (),
@@ -40,10 +41,12 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "bool": (bool,),
     "str": (str,),
 }
-_TAKES_TENSORS, _TAKES_NO_NUMBERS = ("Tensor", "Operand", "Value", "Any"), ("Tensor", "str")
+_TAKES_TENSORS = ("Tensor", "Operand", "Value", "Any")
+_TAKES_NO_NUMBERS = ("Tensor", "str")
 
 
 def require(condition: object, rule: str) -> None:
+    """Fail verification with the message `rule`, unless `condition` holds."""
     if not condition:
         raise VerifyException(rule)
 
@@ -54,6 +57,7 @@ def producer(value: Any, kind: type[Op]) -> Op | None:
 
 
 def _conforms(value: Any, kind: str) -> bool:
+    """Whether an argument is of the type that a parameter's `kind` spells."""
     if kind.endswith("?"):
         return value is None or _conforms(value, kind[:-1])
     if kind.endswith("[]"):
@@ -92,7 +96,10 @@ class _ListedEffects(MemoryEffect):
 
 
 class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInterface):
-    """An op that says nothing about itself is taken to have effects and to fail, so no pass moves or merges it."""
+    """An op whose `Parameter`s give its arguments, its syntax and its verifier.
+
+    By default it may have any effect and may fail, so no pass moves or merges it.
+    """
 
     traits = traits_def(
         _ListedEffects(), *ConditionallySpeculatableInterface.traits, *HasCanonicalizationPatternsInterface.traits
@@ -103,9 +110,12 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
     attribute_types: ClassVar[dict[str, type[Attribute]]] = {}
 
     def __init_subclass__(cls) -> None:
-        declared = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
-        given = (vars(kind).get("parameters", {}) for kind in (*cls.__bases__, cls))
-        cls.parameters = {name: value for parameters in (*given, declared) for name, value in parameters.items()}
+        """Collect the parameters: those of the bases, those given as a dict, and those declared as attributes."""
+        parameters: dict[str, Parameter] = {}
+        for kind in (*cls.__bases__, cls):
+            parameters |= vars(kind).get("parameters", {})
+        parameters |= {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
+        cls.parameters = parameters
 
     @classmethod
     def bind(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,6 +129,7 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
 
     @classmethod
     def call(cls, arguments: Mapping[str, Any], result_types: Sequence[Attribute]) -> Self:
+        """Build the op from named arguments. An argument that equals its default is not stored."""
         operands: list[SSAValue] = []
 
         def to_slot(leaf: Any) -> Any:
@@ -145,6 +156,7 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
                 raise VerifyException(f"needs the argument '{name}'")
 
     def argument(self, name: str) -> Any:
+        """The argument as Python data, with SSA values in place of its slots."""
         given = self.properties.get(name)
         if type(given) is not LiteralAttr:  # This is the compiler's hottest function.
             return self.parameters[name].default
@@ -163,7 +175,8 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
         """Change arguments that hold no operand, in place."""
         for name, value in changes.items():
             self.properties.pop(name, None)
-            if (given := LiteralAttr(value)).text != format_literal(self.parameters[name].default):
+            given = LiteralAttr(value)
+            if given.text != format_literal(self.parameters[name].default):
                 self.properties[name] = given
 
     def spelled_arguments(self) -> list[tuple[str | None, Any]]:

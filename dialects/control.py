@@ -1,4 +1,4 @@
-"""Loops and branches, as both dialects have them.
+"""The base classes of the loops and branches, which the aten and tt dialects share.
 
     %n, %y = aten.while_loop([%zero, %x]) : i64, tensor<3xf32> test {
     ^bb0(%i: i64, %h: tensor<3xf32>):
@@ -10,7 +10,8 @@
       aten.yield([%next_i, %next_h])
     }
 
-A region is one block, which uses the values around it freely. Only what changes is an argument.
+A region is one block, which may use the values around it. Its arguments are the values that change from one iteration
+to the next: the carries, which are scf's `iter_args`.
 """
 
 from __future__ import annotations
@@ -31,14 +32,17 @@ Feed = tuple[Operation, int]  # An op, and the index of one of its operands.
 
 
 class Channel(NamedTuple):
-    """Operands of one type that flow across the edge of a region, and the values that they become."""
+    """One carry of a loop or one result of a branch, followed across the boundaries of the regions.
 
-    feeds: list[Feed]
-    receivers: list[SSAValue]
+    All its parts have one type, so a pass that changes the type must change them together.
+    """
+
+    feeds: list[Feed]  # The operands that supply the value: the loop's own, and those of the terminators.
+    receivers: list[SSAValue]  # The block arguments that it becomes, and then the op's result.
 
 
 class YieldOp(CallOp):
-    """Ends a region."""
+    """The terminator of a loop's or a branch's region."""
 
     traits = traits_def(IsTerminator())
 
@@ -63,7 +67,7 @@ def block_of(value: SSAValue) -> Block:
 
 
 def is_in_region(op: Operation) -> bool:
-    """Whether a loop or a branch decides if it runs."""
+    """Whether the op is inside a loop or a branch, and so may not run at all."""
     return isinstance(op.parent_op(), ControlOp)
 
 
@@ -72,7 +76,7 @@ def _types(values: Iterable[SSAValue]) -> list[Attribute]:
 
 
 def _require_types(what: str, values: Iterable[SSAValue], expected: Sequence[Attribute]) -> None:
-    found, wanted = (", ".join(map(str, types)) for types in (_types(values), expected))
+    found, wanted = ", ".join(map(str, _types(values))), ", ".join(map(str, expected))
     require(found == wanted, f"{what} must be ({wanted}), not ({found})")
 
 
@@ -84,6 +88,8 @@ def _require_predicate(values: Sequence[SSAValue]) -> None:
 
 
 class ControlOp(CallOp):
+    """An op with one single-block region for each of `region_names`."""
+
     terminator: ClassVar[type[YieldOp]]
 
     @property
@@ -91,7 +97,7 @@ class ControlOp(CallOp):
         return [region.block for region in self.regions]
 
     def yielding(self, values: Sequence[SSAValue]) -> YieldOp:
-        """An op to end one of its regions."""
+        """A new terminator for one of this op's regions."""
         op = self.terminator.call({"values": tuple(values)}, ())
         op.location = self.location
         return op
@@ -100,6 +106,7 @@ class ControlOp(CallOp):
         raise NotImplementedError
 
     def verify_value(self, value: SSAValue) -> None:
+        """Check the type of a value that enters or leaves a region."""
         if value.type.name != "tt.stack":
             verify_host_value(value)
 
@@ -129,7 +136,7 @@ class ControlOp(CallOp):
 
 
 class CondOp(ControlOp):
-    """Runs one of two regions, and gives what it yields."""
+    """Runs `then` or `else`, and gives what that region yields, like `scf.if`."""
 
     region_names = ("then", "else")
 
@@ -148,7 +155,7 @@ class CondOp(ControlOp):
 
 
 class LoopOp(ControlOp):
-    """The carries come first among the operands, the results, each region's arguments and the body's yield."""
+    """A loop. Its carries come first among the operands, the results, each region's arguments and the body's yield."""
 
     carries: Any
 
@@ -176,7 +183,7 @@ class WhileOp(LoopOp):
     region_names = ("test", "body")
 
     carries = Parameter("Value[]")
-    entered = Parameter("bool", False, keyword=True)  # It is known to run at least once.
+    entered = Parameter("bool", False, keyword=True)  # Whether the body is known to run at least once.
 
     @property
     def test(self) -> Block:
@@ -190,7 +197,7 @@ class WhileOp(LoopOp):
 
 
 class RowLoopOp(LoopOp):
-    """Runs the body on each row of its sequences, and stacks the rows that it yields."""
+    """Runs the body on `sequence[i]` of each sequence, called a row, and stacks the rows that it yields."""
 
     region_names = ("body",)
 
@@ -215,10 +222,14 @@ class RowLoopOp(LoopOp):
 
 
 class ScanOp(RowLoopOp):
+    """A loop over rows, with carries."""
+
     carries = Parameter("Value[]")
     sequences = Parameter("Tensor[]")
 
 
 class MapOp(RowLoopOp):
+    """A loop over rows, without carries."""
+
     carries = ()
     sequences = Parameter("Tensor[]")

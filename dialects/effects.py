@@ -24,7 +24,8 @@ class _Resource(Resource):
 
 
 NO_EFFECTS = frozenset[EffectInstance]()
-CHECKS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("error"))})  # It is there to raise one.
+# The effects of an op whose purpose is to raise an error, and of one that draws random numbers.
+CHECKS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("error"))})
 DRAWS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("random number generator"))})
 
 

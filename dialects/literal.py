@@ -33,6 +33,7 @@ _WORDS = {"none": None, "true": True, "false": False}
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and tuples, in order. Any other value is its own leaf."""
     if isinstance(value, tuple | list):
         for item in value:
             yield from leaves(item)

@@ -1,9 +1,11 @@
-"""The form of a whole module.
+"""The functions of a module, and the attributes of their arguments.
 
-`@forward` takes and returns torch tensors. An argument with the attribute `tt.weight` stays the same
-from call to call. Hoisting moves those to `@prepare`, whose results `@forward` then takes as arguments
-with the attribute `tt.resident`. Conversion makes a ttnn tensor of each argument and result that has the attribute
-`tt.on_device`.
+`@forward` takes and returns torch tensors. These attributes mark its arguments:
+
+- `tt.weight`: a tensor that stays the same from call to call. `tt-hoist-weights` moves these to `@prepare`, which
+  runs once.
+- `tt.resident`: a result of `@prepare`, which is kept between calls.
+- `tt.on_device`: an argument or a result that `convert-aten-to-tt` turns into a ttnn tensor.
 """
 
 from __future__ import annotations
@@ -21,24 +23,30 @@ Attrs = Sequence[dict[str, Attribute]]
 
 
 def functions(module: ModuleOp) -> dict[str, FuncOp]:
+    """The module's functions that have a body, by name."""
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks}
 
 
-def _listed(attrs: Attrs) -> ArrayAttr[DictionaryAttr] | None:
+def _array_or_none(attrs: Attrs) -> ArrayAttr[DictionaryAttr] | None:
     return ArrayAttr(DictionaryAttr(entry) for entry in attrs) if any(attrs) else None
 
 
 def make_function(name: str, body: Block, arg_attrs: Attrs, res_attrs: Attrs = ()) -> FuncOp:
     assert body.last_op is not None
     signature = ([arg.type for arg in body.args], list(body.last_op.operand_types))
-    return FuncOp(name, signature, Region(body), arg_attrs=_listed(arg_attrs), res_attrs=_listed(res_attrs))
+    return FuncOp(
+        name, signature, Region(body), arg_attrs=_array_or_none(arg_attrs), res_attrs=_array_or_none(res_attrs)
+    )
 
 
 def argument_attribute(value: SSAValue, key: str) -> Attribute | None:
-    if isinstance(value, BlockArgument) and isinstance(function := value.block.parent_op(), FuncOp):
-        attrs = function.arg_attrs.data if function.arg_attrs else ()
-        return attrs[value.index].data.get(key) if value.index < len(attrs) else None
-    return None
+    """The attribute `key` of `value`, if that is a function's argument and has it."""
+    if not isinstance(value, BlockArgument):
+        return None
+    function = value.block.parent_op()
+    if not isinstance(function, FuncOp) or not function.arg_attrs or value.index >= len(function.arg_attrs):
+        return None
+    return function.arg_attrs.data[value.index].data.get(key)
 
 
 def weight_name(value: SSAValue) -> str | None:

@@ -65,4 +65,5 @@ class Origin:
 
     def __str__(self) -> str:
         place = f" at {self.file}:{self.line}" if self.file else ""
-        return printable(f"{self.op}{place}" + (f" (in {self.module})" if self.module else ""))
+        module = f" (in {self.module})" if self.module else ""
+        return printable(f"{self.op}{place}{module}")

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 
 def structure(ops: Iterable[Operation]) -> Hashable:
-    """Equal for two lists of ops that differ only in which values they take from outside."""
+    """A key that is equal for two lists of ops that differ only in which values they take from outside."""
     numbers: dict[SSAValue, int] = {}
 
     def describe(op: Operation) -> Hashable:

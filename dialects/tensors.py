@@ -53,12 +53,14 @@ def is_torch(value: SSAValue) -> bool:
 
 
 def is_number(value: SSAValue) -> bool:
-    """Whether it is a Python number. One has the shape and the dtype of a tensor of rank 0."""
+    """Whether the value is a Python number. A number has the shape and the dtype of a tensor of rank 0."""
     return isinstance(value.type, builtin.IntegerType | builtin.Float64Type) and value.type in NUMBER_TYPES.values()
 
 
 def shape_of(value: SSAValue) -> Shape:
-    return cast(Shape, getattr(value.type, "get_shape", tuple)())
+    """The shape of a torch or ttnn tensor, and `()` for any other value."""
+    get_shape = getattr(value.type, "get_shape", None)
+    return get_shape() if get_shape else ()
 
 
 def rank_of(value: SSAValue) -> int:
@@ -88,13 +90,15 @@ def verify_host_value(value: SSAValue) -> None:
 def broadcast(*shapes: Shape) -> Shape:
     result = []
     for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        if len(distinct := set(sizes) - {1}) > 1:
+        distinct = set(sizes) - {1}
+        if len(distinct) > 1:
             raise VerifyException(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
         result.append(distinct.pop() if distinct else 1)
     return tuple(reversed(result))
 
 
 def with_size(shape: Shape, dim: int, size: int) -> Shape:
+    """`shape`, with `size` in dimension `dim`."""
     sizes = list(shape)
     sizes[dim] = size
     return tuple(sizes)

@@ -1,15 +1,17 @@
-"""The unary ops that other kernels can apply on the way, by the names that the IR gives them."""
+"""The unary ops that can be fused into other kernels: each one's name in the IR, and its Python for ttnn."""
 
 from __future__ import annotations
 
 
 def _spellings(*names: str) -> dict[str, str]:
-    """A zero turns approximation off, in the ops that have one."""
-    arguments = {name: name.upper() + (", 0.0" if name in ("gelu", "exp") else "") for name in names}
-    return {name: f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{text})" for name, text in arguments.items()}
+    spellings = {}
+    for name in names:
+        exact = ", 0.0" if name in ("gelu", "exp") else ""  # Their parameter turns approximation off.
+        spellings[name] = f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{name.upper()}{exact})"
+    return spellings
 
 
 # For matrix products and convolutions.
 PRODUCT_ACTIVATIONS = _spellings("gelu", "gelu_tanh", "relu", "relu6", "silu", "sigmoid", "hardsigmoid", "tanh")
-# For binary ops. They take HARDSWISH too, and do nothing with it.
+# For binary ops. HARDSWISH is left out, since they accept it and then ignore it.
 ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt")

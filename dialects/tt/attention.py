@@ -31,14 +31,15 @@ _HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
 
 
 class AttentionOp(TtOp):
-    """Attention over [batch, heads, length, size]. Only a bfloat16 kernel exists.
+    """Scaled dot-product attention over [batch, heads, length, size].
 
         %y = tt.attention(%q, %k, %v, is_causal=true, scale=0.125) : !tt.tensor<1x12x128x64xbf16, tile, dram>
 
-    The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores,
-    which works only if they are finite; given a mask, it leaves the hiding to that mask's padding.
-    A row that the mask hides altogether comes out undefined. A sink is one more score for each head, of a key
-    whose value is zero.
+    Only a bfloat16 kernel exists, and the head size must fill whole tiles (tt-metal#33434).
+
+    The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores, which works only
+    if they are finite. Given a mask, it leaves the hiding to that mask's padding (tt-metal#54833). A row that the mask
+    hides altogether comes out undefined. `attention_sink` is one more score for each head, of a key with a zero value.
     """
 
     name = "tt.attention"
@@ -81,16 +82,19 @@ class AttentionOp(TtOp):
         return self.splits_except(-2, -1)
 
     def configs(self, target: Target) -> list[Config]:
-        """Longer chunks read the keys less often, for as long as each core still gets some queries."""
+        """Take the longest chunk that leaves no core idle, since longer chunks read the keys less often."""
         *batch_and_heads, queries, _ = shape_of(self.query)
         queries, keys = whole_tiles(queries), whole_tiles(shape_of(self.key)[-2])
-        fitting = (size for size in _CHUNKS if queries % size == keys % size == 0)
-        busy = (size for size in fitting if math.prod(batch_and_heads) * queries // size >= target.cores)
-        return [Config({"chunk": next(busy, TILE_SIZE)}), Config(shares_l1=False)]
+        dividing = (size for size in _CHUNKS if queries % size == keys % size == 0)
+        using_all_cores = (size for size in dividing if math.prod(batch_and_heads) * queries // size >= target.cores)
+        return [Config({"chunk": next(using_all_cores, TILE_SIZE)}), Config(shares_l1=False)]
 
 
 class RotaryOp(TtOp):
-    """`input * cos + concat(-second half, first half) * sin`, for [batch, heads, length, size]."""
+    """Rotary embedding of [batch, heads, length, size]: `input * cos + concat(-second half, first half) * sin`.
+
+    %y = tt.rotary(%x, %cos, %sin) : !tt.tensor<1x12x128x64xbf16, tile, dram>
+    """
 
     name = "tt.rotary"
     ttnn = "experimental.rotary_embedding_hf"
@@ -109,7 +113,11 @@ class RotaryOp(TtOp):
 
 
 class SplitHeadsOp(TtOp):
-    """Split [batch, length, query + key + value] into those three, each [batch, heads, length, size]."""
+    """Split [batch, length, query + key + value] into those three, each [batch, heads, length, size].
+
+    %q, %k, %v = tt.split_heads(%x, num_heads=4, num_kv_heads=2) : !tt.tensor<1x4x8x32xbf16, tile, dram>,
+        !tt.tensor<1x2x8x32xbf16, tile, dram>, !tt.tensor<1x2x8x32xbf16, tile, dram>
+    """
 
     name = "tt.split_heads"
     ttnn = "transformer.split_query_key_value_and_split_heads"
@@ -130,7 +138,10 @@ class SplitHeadsOp(TtOp):
 
 
 class ConcatHeadsOp(TtOp):
-    """[batch, heads, length, size] to [batch, length, heads * size]."""
+    """Join the heads: [batch, heads, length, size] becomes [batch, length, heads * size].
+
+    %y = tt.concat_heads(%x) : !tt.tensor<1x128x768xbf16, tile, dram>
+    """
 
     name = "tt.concat_heads"
     ttnn = "transformer.concatenate_heads"

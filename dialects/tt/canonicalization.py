@@ -25,7 +25,7 @@ Rewrite = Callable[[Any, PatternRewriter], None]
 _CONVERSIONS = (ReshapeOp, TypecastOp, ToLayoutOp, ToMemoryOp)
 
 # The dtypes whose values each device dtype holds exactly.
-_HOLDS = {
+_HOLDS_EXACTLY = {
     "bf16": ("bf16", "i1"),
     "f32": ("f32", "bf16", "f16", "i1"),
     "i32": ("i32", "i64", "i16", "i8", "ui8", "i1"),  # An upload refuses an int64 that does not fit.
@@ -42,13 +42,19 @@ class _Pattern(RewritePattern):
 
 
 class Fold(_Pattern):
-    """A pattern that hides nothing that another rule looks for. As in MLIR, each optimising pass applies these too."""
+    """A pattern that each `RulePass` applies along with its own rules, as MLIR's greedy driver applies folds.
+
+    It must not destroy anything that those rules match.
+    """
 
 
 def _pattern_of(*kinds: type[TtOp], is_fold: bool = False) -> Callable[[Rewrite], Rewrite]:
+    """Register the decorated function as a canonicalization pattern of these op classes."""
+
     def register(rewrite: Rewrite) -> Rewrite:
+        pattern = Fold(rewrite) if is_fold else _Pattern(rewrite)
         for kind in kinds:
-            kind.own_patterns = (*vars(kind).get("own_patterns", ()), Fold(rewrite) if is_fold else _Pattern(rewrite))
+            kind.own_patterns = (*vars(kind).get("own_patterns", ()), pattern)
         return rewrite
 
     return register
@@ -70,7 +76,7 @@ def keep_the_last_conversion(op: ReshapeOp | ToLayoutOp | ToMemoryOp, rewriter: 
 @_pattern_of(TypecastOp)
 def skip_exact_cast(op: TypecastOp, rewriter: PatternRewriter) -> None:
     earlier = producer(op.input, TypecastOp)
-    if earlier and dtype_of(earlier.input) in _HOLDS[earlier.dtype]:
+    if earlier and dtype_of(earlier.input) in _HOLDS_EXACTLY[earlier.dtype]:
         rewriter.replace(op, op.with_arguments(input=earlier.input))
 
 
@@ -87,7 +93,10 @@ def merge_permutes(op: PermuteOp, rewriter: PatternRewriter) -> None:
 
 @_pattern_of(PermuteOp)
 def permute_of_ones_is_reshape(op: PermuteOp, rewriter: PatternRewriter) -> None:
-    """This is no fold, since `tt-keep-channels-last` knows an image of one pixel or one channel by its permute."""
+    """A permute that moves only dimensions of size one is a reshape.
+
+    This is not a fold: `tt-keep-channels-last` needs the permute to recognise an image of one pixel or one channel.
+    """
     moved = [dim for dim in op.dims if shape_of(op.input)[dim] > 1]
     if moved == sorted(moved):
         reshape = ReshapeOp.infer({"input": op.input, "shape": shape_of(op.result)})
@@ -97,14 +106,14 @@ def permute_of_ones_is_reshape(op: PermuteOp, rewriter: PatternRewriter) -> None
 
 @_pattern_of(*_CONVERSIONS)
 def convert_while_uploading(op: ReshapeOp | TypecastOp | ToLayoutOp | ToMemoryOp, rewriter: PatternRewriter) -> None:
-    """Not for an input with several users, which is better uploaded once and converted on the device."""
+    """Fold a conversion into the upload before it, unless an input would then be uploaded more than once."""
     upload = producer(op.input, FromTorchOp)
     if upload is None or not (op.input.has_one_use() or upload.is_constant):
         return
     source, wanted = dtype_of(upload.input), spec_of(op.result)
     if wanted.dtype != upload.dtype:
         truncates = is_float(source) and not is_float(wanted.dtype)
-        if truncates or source not in _HOLDS[upload.dtype]:
+        if truncates or source not in _HOLDS_EXACTLY[upload.dtype]:
             return
     if wanted.split and not wanted.shape:  # The shares are cut along a dimension.
         return
@@ -123,7 +132,7 @@ def convert_while_downloading(op: ToTorchOp, rewriter: PatternRewriter) -> None:
 
 @_pattern_of(PoolOp, Conv2dOp)
 def skip_needless_layout(op: TtOp, rewriter: PatternRewriter) -> None:
-    """These take an image in either layout, until a convolution's weights have been prepared for one."""
+    """Pooling and convolution take either layout, until a convolution's weights have been prepared for one."""
     needs, image = next(op.tensors())
     earlier = producer(image, ToLayoutOp)
     if earlier and needs.layout is None and not any(map(is_prepared, op.operands)):
@@ -133,13 +142,16 @@ def skip_needless_layout(op: TtOp, rewriter: PatternRewriter) -> None:
 @_pattern_of(AttentionOp)
 def fill_before_splitting(op: AttentionOp, rewriter: PatternRewriter) -> None:
     """One fill of the padding, before the heads are split, serves both the keys and the values."""
-    fills = [fill for value in (op.key, op.value) if (fill := producer(value, FillPaddingOp))]
     split = producer(op.query, SplitHeadsOp)
-    if split is None or split.parent is not op.parent or [fill.input for fill in fills] != list(split.results[1:]):
+    key_fill, value_fill = producer(op.key, FillPaddingOp), producer(op.value, FillPaddingOp)
+    if split is None or key_fill is None or value_fill is None or split.parent is not op.parent:
         return
-    if not all(value.has_one_use() for value in (*split.results, op.key, op.value)) or fills[0].value != fills[1].value:
+    _, split_key, split_value = split.results
+    if key_fill.input is not split_key or value_fill.input is not split_value or key_fill.value != value_fill.value:
         return
-    filled = fills[0].with_arguments(input=split.input)
+    if not all(value.has_one_use() for value in (*split.results, op.key, op.value)):
+        return
+    filled = key_fill.with_arguments(input=split.input)
     heads = split.with_arguments(input=filled.result)
     query, key, value = heads.results
     rewriter.replace(op, [filled, heads, op.with_arguments(query=query, key=key, value=value)])

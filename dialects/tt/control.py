@@ -1,4 +1,7 @@
-"""Loops and branches that Python runs, and whose tensors can stay on the device."""
+"""Loops and branches that Python runs, and whose tensors can stay on the device.
+
+dialects/control.py defines their structure.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +26,14 @@ MIN_ROW_RANK = 2  # A row of lower rank is part of a tile, and ttnn would unpack
 
 
 class YieldOp(control.YieldOp):
+    """Ends a region, and gives its values to the op around it: `tt.yield([%x, %y])`."""
+
     name = "tt.yield"
 
 
 class _Control(control.ControlOp):
+    """A loop or a branch whose regions may take and yield ttnn tensors, besides host values."""
+
     terminator = YieldOp
 
     def verify_value(self, value: SSAValue) -> None:
@@ -43,23 +50,49 @@ class _Control(control.ControlOp):
 
 
 class CondOp(_Control, control.CondOp):
+    """Runs one of two regions, by a boolean on the host.
+
+    %z = tt.cond(%p) : !tt.tensor<4xf32, tile, dram> then { tt.yield([%x]) } else { tt.yield([%y]) }
+    """
+
     name = "tt.cond"
 
 
 class WhileOp(_Control, control.WhileOp):
+    """Runs `body` on the carries for as long as `test` yields true.
+
+    %m = tt.while_loop([%n]) : i64 test { ^bb0(%i: i64): tt.yield([%p]) } body { ^bb0(%i: i64): tt.yield([%i]) }
+    """
+
     name = "tt.while_loop"
 
 
 class ScanOp(_Control, control.ScanOp):
+    """Runs `body` on the carries and on each row of the sequences. Gives the last carries, and the stacked rows.
+
+    %m = tt.scan([%n], [%xs]) : i64 body { ^bb0(%i: i64, %row: tensor<3xf32>): tt.yield([%i]) }
+    """
+
     name = "tt.scan"
 
 
 class MapOp(_Control, control.MapOp):
+    """Runs `body` on each row of the sequences, and stacks the rows that it yields.
+
+    %ys = tt.map([%xs]) : tensor<4x3xf32> body { ^bb0(%row: tensor<3xf32>): tt.yield([%row]) }
+    """
+
     name = "tt.map"
 
 
 class TraceOp(_Control):
-    """Device ops that can be recorded once and then replayed, with no host work between them."""
+    """Device ops that can be recorded once and then replayed, with no host work between them.
+
+    %z = tt.trace() : !tt.tensor<4xf32, tile, dram> body {
+      %y = tt.exp(%x) : !tt.tensor<4xf32, tile, dram>
+      tt.yield([%y])
+    }
+    """
 
     name = "tt.trace"
     region_names = ("body",)
@@ -75,7 +108,7 @@ class TraceOp(_Control):
 
 
 def is_device_only(op: Operation) -> bool:
-    """Whether each run of it sends the device the same commands, and nothing else."""
+    """Whether the op sends the device the same commands on each run, and touches no host value."""
     values = (*op.operands, *op.results)
     on_device = (is_prepared(x) or (is_ttnn(x) and spec_of(x).memory != Memory.HOST) for x in values)
     return isinstance(op, TtOp) and all(on_device)

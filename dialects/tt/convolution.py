@@ -39,12 +39,12 @@ from ttc.dialects.tt.types import (
 )
 from ttc.dialects.tt.window import WindowOp, padding_sides
 
-_L1_SHARE = 0.8  # What a convolution's buffers may take of L1, by their rough estimate.
-_BLOCK_ROWS = (0, 256, 128, 64, 32)  # Zero stands for all of a core's pixels.
+_L1_SHARE = 0.8  # The fraction of L1 that a convolution's buffers may take, since their estimate is rough.
+_BLOCK_ROWS = (0, 256, 128, 64, 32)  # The candidates for `block_rows`, largest first. Zero means no limit.
 
 
 class ConvGeometry(WindowOp):
-    """What a convolution and the preparation of its weights must agree on."""
+    """The arguments that a convolution and the preparation of its weights must agree on."""
 
     takes_compute_config = True
 
@@ -58,10 +58,10 @@ class ConvGeometry(WindowOp):
     padding = Parameter("int[]", keyword=True)
     dilation = Parameter("int[]", keyword=True)
     groups = Parameter("int", keyword=True)
-    # With this, ttnn takes the whole image, and shards it in this way whatever it gets.
+    # "height", "block" or "width": ttnn shards the whole image over L1 in this way. With None, it works in slices.
     shard_layout = Parameter("str?", None, keyword=True)
     block_rows = Parameter("int", 0, keyword=True)  # How many pixels a core unrolls at a time, if not all of its own.
-    weights_dtype = Parameter("str?", None, keyword=True)  # If not the image's.
+    weights_dtype = Parameter("str?", None, keyword=True)  # None means the image's dtype.
 
     @property
     def is_pointwise(self) -> bool:
@@ -80,7 +80,14 @@ _RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "me
 
 
 class Conv2dOp(ConvGeometry):
-    """A convolution of two dimensions. Weight and bias are either as PyTorch has them and on the host, or prepared."""
+    """A convolution of two dimensions.
+
+        %y = tt.conv2d(input_tensor=%x, weight_tensor=%w, in_channels=3, out_channels=16, batch_size=1, input_height=8,
+            input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1)
+            : !tt.tensor<1x1x64x16xbf16, tile, dram>
+
+    Weight and bias are either on the host, with the weight in PyTorch's shape, or results of a `PrepareConvOp`.
+    """
 
     name = "tt.conv2d"
 
@@ -90,11 +97,12 @@ class Conv2dOp(ConvGeometry):
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
-        """Tiles would pad a few channels to 32, and L1 has to hold that padding too."""
+        """An image of few channels must be row-major: tiles would pad them to 32, in L1 too (tt-metal#19762)."""
         for needs, value in super().tensors():
             if needs.name == "input_tensor":
                 layout = Layout.ROW_MAJOR if self.in_channels < TILE_SIZE else None
-                needs = replace(needs, layout=layout, memories=ON_DEVICE if self.shard_layout else needs.memories)
+                memories = ON_DEVICE if self.shard_layout else needs.memories
+                needs = replace(needs, layout=layout, memories=memories)
             yield needs, value
 
     def default_memory(self, needs: Operand, first: Spec) -> Memory:
@@ -133,12 +141,16 @@ class Conv2dOp(ConvGeometry):
         plans: list[tuple[str | None, int]] = []
         if schemes:
             plans.append((schemes[0], next(rows for rows in _BLOCK_ROWS if fits(schemes[0], rows))))
-        plans += [*((scheme, TILE_SIZE) for scheme in schemes), (None, 0), (None, TILE_SIZE)]
+        plans += [(scheme, TILE_SIZE) for scheme in schemes]
+        plans += [(None, 0), (None, TILE_SIZE)]
         settings = [{"shard_layout": scheme, "block_rows": rows} for scheme, rows in plans]
         return [Config(settings[0]), *(Config(each, shares_l1=False) for each in settings)]
 
     def _preferred_schemes(self, target: Target) -> list[str]:
-        """The pixels alone decide, so that neighbouring layers agree and need no resharding."""
+        """The ways of sharding, best first.
+
+        Given enough channels, the number of pixels alone decides, so that neighbouring layers need no resharding.
+        """
         if self.in_channels < 2 * TILE_SIZE:
             return ["height"]
         # Cores that have all the channels of their pixels need not pass them to each other, which is worth leaving
@@ -147,22 +159,33 @@ class Conv2dOp(ConvGeometry):
         return ["height", "block", "width"] if is_tall else ["block", "height", "width"]
 
     def _sharded_l1_bytes(self, scheme: str, block_rows: int, target: Target) -> int:
-        """A core's part of the image, a copy with borders, blocks of windows, weights and sums, and the result."""
+        """An estimate of what the convolution takes of one core's L1, with its image and its result."""
         image, result = spec_of(self.input_tensor), spec_of(self.result)
-        down, across = cores_used(result, scheme, target)
-        pixel_in, pixel_out = (ceil_div(row_bytes(spec), across) for spec in (image, result))  # Bytes, in one core.
-        rows_in, rows_out = ceil_div(image.shape[2], down), whole_tiles(ceil_div(result.shape[2], down))
+        pixel_cores, channel_cores = cores_used(result, scheme, target)
+        # The bytes of one pixel, and the number of pixels, that one core has.
+        pixel_in, pixel_out = ceil_div(row_bytes(image), channel_cores), ceil_div(row_bytes(result), channel_cores)
+        rows_in = ceil_div(image.shape[2], pixel_cores)
+        rows_out = whole_tiles(ceil_div(result.shape[2], pixel_cores))
         element = Spec((1,), result.dtype, Layout.ROW_MAJOR).nbytes
+        image_and_result = rows_in * pixel_in + rows_out * pixel_out
         if self.is_pointwise:  # It is a matrix product, which keeps float32 sums for all its rows.
-            return rows_in * pixel_in + rows_out * pixel_out * (1 + 4 // element) + 2 * pixel_in * pixel_out // element
-        padded_width = self.input_width + sum(padding_sides(self.padding)[1])
-        bordered = rows_in * padded_width // self.input_width + self.kernel_size[0] * self.dilation[0] * padded_width
-        block, window = min(block_rows or rows_out, rows_out), self.kernel_size[1] * pixel_in
-        blocks = 3 * block * window + window * pixel_out // element + block * pixel_out * 4 // element
-        return int((rows_in + bordered) * pixel_in + blocks + rows_out * pixel_out)
+            sums = rows_out * pixel_out * (4 // element)
+            weights = 2 * pixel_in * pixel_out // element
+            return image_and_result + weights + sums
+
+        kernel_height, kernel_width = self.kernel_size
+        _, left_and_right = padding_sides(self.padding)
+        padded_width = self.input_width + sum(left_and_right)
+        # ttnn copies a core's pixels together with their halo: the padding, and the neighbours that windows reach.
+        halo_rows = rows_in * padded_width // self.input_width + kernel_height * self.dilation[0] * padded_width
+        block = min(block_rows or rows_out, rows_out)
+        windows = 3 * block * kernel_width * pixel_in
+        weights = kernel_width * pixel_in * pixel_out // element
+        sums = block * pixel_out * 4 // element
+        return int(image_and_result + halo_rows * pixel_in + windows + weights + sums)
 
     def configure(self, config: Config) -> None:
-        """A sharding that the op already has stays, and so do the settings for which its weights were prepared."""
+        """Apply the config, unless the op is already sharded or its weights were prepared for other settings."""
         if not self.shard_layout and not self.is_prepared:
             self.set_literals(memory_config=spec_of(self.result).memory, **config.settings)
 
@@ -175,12 +198,17 @@ class Conv2dOp(ConvGeometry):
         return self._sharded_l1_bytes(self.shard_layout, self.block_rows, target)
 
     def place_results(self, memory: Memory) -> None:
-        """Told nothing, ttnn leaves the result in shards, wherever the image was."""
+        """Without a `memory_config`, ttnn leaves the result in shards, wherever the image was."""
         self.set_literals(memory_config=None if memory in SHARDED.values() else memory)
 
 
 class PrepareConvOp(ConvGeometry):
-    """Arranges a weight or a bias for one convolution, whose settings it repeats."""
+    """Uploads a weight or a bias, arranged for one convolution, whose settings it repeats.
+
+    %p = tt.prepare_conv_bias(bias_tensor=%b, in_channels=3, out_channels=16, batch_size=1, input_height=8,
+        input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1,
+        input_layout="row_major") : !tt.prepared
+    """
 
     takes_memory_config = False
 

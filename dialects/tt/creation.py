@@ -19,7 +19,10 @@ from ttc.dialects.tt.types import (
 
 
 class EmptyOp(TtOp):
-    """Scratch space for an op that writes into one of its operands."""
+    """An uninitialised tensor: scratch space for an op that writes into one of its operands.
+
+    %y = tt.empty([1], dtype="bf16") : !tt.tensor<1xbf16, tile, dram>
+    """
 
     name = "tt.empty"
     takes_memory_config = False
@@ -36,7 +39,10 @@ class EmptyOp(TtOp):
 
 
 class RandOp(HostOperandOp):
-    """Uniform numbers in [0, 1), which the seed alone decides."""
+    """Uniform numbers in [0, 1), which the seed alone decides.
+
+    %y = tt.rand([4, 8], seed=%seed) : !tt.tensor<4x8xf32, tile, dram>
+    """
 
     name = "tt.rand"
     fixed_arguments = {"dtype": "ttnn.float32", "device": "device"}

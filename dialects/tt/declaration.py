@@ -18,17 +18,24 @@ from ttc.dialects.tt.parameters import Choice, Operand, Role, require_choice
 from ttc.dialects.tt.types import INTERLEAVED, DType, Memory, Spec, TensorType, is_ttnn, spec_of
 
 ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
-FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # In how many passes the matrix unit multiplies.
+FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # The digit is the number of passes in which the matrix unit multiplies.
 
 _FIDELITY = Parameter("str", "HiFi4", keyword=True, name="fidelity")
 _MEMORY_CONFIG = Parameter("str?", None, keyword=True, name="memory_config")
 
 
 def reshaped(value: SSAValue, shape: Shape) -> Shape:
-    """`shape`, once it is checked that `value` can take it."""
+    """Verify that `value` can be reshaped to `shape`, and return `shape`."""
     fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
     require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
     return shape
+
+
+def _print_order(parameter: Parameter) -> int:
+    """Positional arguments come first, then the tensors among the keywords, and then the other keywords."""
+    if not parameter.keyword:
+        return 0
+    return 1 if isinstance(parameter, Operand) else 2
 
 
 class TtnnCall(CallOp):
@@ -40,7 +47,7 @@ class TtnnCall(CallOp):
     may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.
     only_moves: ClassVar[bool] = False  # Each element of the result is one of an operand's, or zero.
     copies_tiles: ClassVar[bool] = False  # The results' rows keep the tile padding that the operand's have.
-    takes_compute_config: ClassVar[bool] = False
+    takes_compute_config: ClassVar[bool] = False  # If so, the op has the argument `fidelity`.
     takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
     attribute_types = {ROUNDED: UnitAttr}
@@ -51,9 +58,7 @@ class TtnnCall(CallOp):
             cls.parameters.pop(parameter.name, None)
             if is_taken:
                 cls.parameters[parameter.name] = parameter
-        # Among the keywords, tensors read best first.
-        order = sorted(cls.parameters.values(), key=lambda p: (p.keyword, p.keyword and not isinstance(p, Operand)))
-        cls.parameters = {parameter.name: parameter for parameter in order}
+        cls.parameters = {parameter.name: parameter for parameter in sorted(cls.parameters.values(), key=_print_order)}
         if "name" in vars(cls):
             cls.ttnn = vars(cls).get("ttnn", cls.name.partition(".")[2])
 
@@ -73,7 +78,7 @@ class TtnnCall(CallOp):
         return new
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
-        """Each ttnn tensor among the operands, with what is needed of it."""
+        """Each ttnn tensor among the operands, after the `Operand` that says what ttnn needs of it."""
         for name, parameter in self.parameters.items():
             if name in self.properties and isinstance(parameter, Operand):
                 yield from ((parameter, leaf) for leaf in leaves(self.argument(name)) if is_ttnn(leaf))
@@ -82,13 +87,13 @@ class TtnnCall(CallOp):
         return NO_EFFECTS if self.results else None
 
     def is_speculatable(self) -> bool:
-        """An index can be out of range, and integer arithmetic can overflow."""
+        """True unless the op takes indices, which can be out of range, or computes integers, which can overflow."""
         integers = any(is_ttnn(value) and spec_of(value).dtype == DType.I32 for value in self.results)
         return (self.only_moves or not integers) and all(needs.role != Role.INDEX for needs, _ in self.tensors())
 
     @property
     def inner_rank(self) -> int | None:
-        """How many trailing dimensions the op looks at, if it treats those before them as a batch."""
+        """How many trailing dimensions the op works on, or None if those before them cannot be merged into one."""
         return None
 
     @property
@@ -122,7 +127,7 @@ class TtnnCall(CallOp):
         return Memory(name)
 
     def default_memory(self, needs: Operand, first: Spec) -> Memory:
-        """Where ttnn puts the result when it is told nothing. `first` is the first operand that holds data."""
+        """Where ttnn puts the result without a `memory_config`. `first` is the first operand that holds data."""
         return first.memory if first.memory in needs.memories else needs.memories[0]
 
     def inferred_types(self) -> Sequence[Attribute]:
@@ -149,7 +154,7 @@ class TtnnCall(CallOp):
             raise VerifyException(f"the result must be ({', '.join(map(str, inferred))})")
 
     def check_dims(self, *dims: int) -> None:
-        """Dimensions count from the end, so that they survive a change of rank."""
+        """Verify that these are distinct dimensions. They count from the end, so as to survive a change of rank."""
         rank = rank_of(self.operands[0])
         require(all(-rank <= dim < 0 for dim in dims), f"a dimension must be between {-rank} and -1")
         require(len(set(dims)) == len(dims), "a dimension is repeated")

@@ -39,7 +39,7 @@ MAX_BROADCAST_RANK = 6  # The kernels broadcast over no dimension further out.
 
 
 class ElementwiseOp(TtOp):
-    """An op whose operands broadcast against each other: `%z = tt.add(%x, %y) : !tt.tensor<2x3xf32, tile, dram>`."""
+    """An op that computes each element by itself. Its operands broadcast against each other, as in PyTorch."""
 
     @property
     def inner_rank(self) -> int:
@@ -49,7 +49,7 @@ class ElementwiseOp(TtOp):
         return broadcast(*map(shape_of, self.operands))
 
     def default_memory(self, needs: Operand, first: Spec) -> Memory:
-        """ttnn keeps the shards of an operand that has some. Between two kinds of shard, its choice is its own."""
+        """ttnn shards the result like its sharded operand. With two kinds of shard, its choice is not known."""
         sharded = {spec_of(value).memory for value in self.operands} & set(SHARDED.values()) & set(needs.memories)
         require(len(sharded) < 2, "needs a memory_config, since its operands are sharded in different ways")
         return sharded.pop() if sharded else super().default_memory(needs, first)
@@ -64,6 +64,11 @@ class ElementwiseOp(TtOp):
 
 
 class UnaryOp(ElementwiseOp):
+    """The ttnn function of the same name, on each element.
+
+    %y = tt.exp(%x) : !tt.tensor<2x3xf32, tile, dram>
+    """
+
     input = operand(dtypes=FLOATS, memories=ON_DEVICE)
 
     @property
@@ -75,6 +80,11 @@ class UnaryOp(ElementwiseOp):
 
 
 class BinaryOp(ElementwiseOp):
+    """The ttnn function of the same name, on each pair of elements. The second operand may be a number.
+
+    %y = tt.maximum(%x, 0.5) : !tt.tensor<2x3xf32, tile, dram>
+    """
+
     lhs = operand()
     rhs = operand("Operand")
 
@@ -99,6 +109,7 @@ def _declare(base: type[Op], name: str, members: dict[str, Any]) -> type[Op]:
 
 
 def unary(name: str, dtypes: tuple[DType, ...] = FLOATS, **members: Any) -> type[UnaryOp]:
+    """Declare the `UnaryOp` `tt.<name>`. `members` are further attributes of its class."""
     return _declare(UnaryOp, name, {"input": operand(dtypes=dtypes, memories=ON_DEVICE), **members})
 
 
@@ -108,10 +119,12 @@ def _operands(dtypes: tuple[DType, ...], memories: tuple[Memory, ...]) -> dict[s
 
 
 def binary(name: str, dtypes: tuple[DType, ...] = NUMBERS, **members: Any) -> type[BinaryOp]:
+    """Declare the `BinaryOp` `tt.<name>`. `members` are further attributes of its class."""
     return _declare(BinaryOp, name, _operands(dtypes, INTERLEAVED) | members)
 
 
 def arithmetic(name: str, dtypes: tuple[DType, ...] = NUMBERS) -> type[ArithmeticOp]:
+    """Declare the `ArithmeticOp` `tt.<name>`."""
     return _declare(ArithmeticOp, name, _operands(dtypes, ON_DEVICE))
 
 
@@ -193,6 +206,11 @@ BitwiseRightShiftOp = binary("bitwise_right_shift", INT32_ONLY)
 
 
 class GeluOp(UnaryOp):
+    """GELU, exact or with PyTorch's tanh approximation.
+
+    %y = tt.gelu(%x, variant="Tanh") : !tt.tensor<2x3xf32, tile, dram>
+    """
+
     name = "tt.gelu"
 
     variant = Choice("str", "Accurate", keyword=True, spellings=_GELU_VARIANTS)
@@ -203,7 +221,10 @@ class GeluOp(UnaryOp):
 
 
 class ActivationGradientOp(ElementwiseOp):
-    """`gradient` times the activation's slope at `input`. ttnn gives it in a list."""
+    """`gradient` times the activation's slope at `input`.
+
+    %dx = tt.silu_bw(%dy, %x) : !tt.tensor<2x3xf32, tile, dram>
+    """
 
     gradient = operand(dtypes=FLOATS)
     input = operand(dtypes=FLOATS)
@@ -225,6 +246,8 @@ class GeluGradientOp(ActivationGradientOp):
 
 class WhereOp(ElementwiseOp):
     """`if_true` where the predicate is not zero, and else `if_false`.
+
+        %y = tt.where(%p, %x, 0.0) : !tt.tensor<2x3xf32, tile, dram>
 
     A predicate of another dtype than the values gives wrong results (tt-metal#17998), and so does a value of rank 1.
     """

@@ -34,7 +34,10 @@ IMAGES = "images"  # An attribute of `tt.embedding`.
 
 
 class GatherOp(MovementOp):
-    """`%y = tt.gather(%x, -1, %index)`, as in PyTorch. It takes no tensor of rank 1 (tt-metal#45155)."""
+    """Pick elements along `dim`, as `torch.gather` does. ttnn takes no tensor of rank 1 (tt-metal#45155).
+
+    %y = tt.gather(%x, -1, %index) : !tt.tensor<4x2xf32, tile, dram>
+    """
 
     name = "tt.gather"
 
@@ -57,9 +60,12 @@ class GatherOp(MovementOp):
 
 
 class ScatterOp(MovementOp):
-    """`input`, with each element of `source` put where `index` says along `dim`. In tiles, float32 is refused.
+    """`input`, with each element of `source` put where `index` says along `dim`.
 
-    Elements for one place are combined by `reduce`. Without that, the last stays.
+        %y = tt.scatter(%x, -1, %index, %source, reduce="add") : !tt.tensor<4x8xf32, row_major, dram>
+
+    Elements for one place are combined by `reduce`. Without that, the last stays. The op works in rows, since ttnn
+    refuses float32 in tiles.
     """
 
     name = "tt.scatter"
@@ -84,7 +90,7 @@ class ScatterOp(MovementOp):
 
 
 class EmbeddingOp(MovementOp):
-    """Rows of `table`. Only a bfloat16 kernel exists, and its reads are aligned for operands in DRAM.
+    """The rows of `table` that `index` names. Only a bfloat16 kernel exists, and it misreads operands in L1.
 
         %y = tt.embedding(%index, %table) {images = #tt.literal<[1, 8]>} : !tt.tensor<9x64x3xbf16, tile, dram>
 
@@ -142,7 +148,12 @@ class EmbeddingOp(MovementOp):
 
 
 class CheckIndicesOp(HostOperandOp):
-    """Stop unless each element of `input + offset` is in [low, high) or is `ignored`. No kernel checks its indices."""
+    """Raise an error unless each element of `input + offset` is in [low, high) or is `ignored`.
+
+        tt.check_indices(%index, 0, 10)
+
+    It runs on the host. No kernel checks its indices.
+    """
 
     name = "tt.check_indices"
 

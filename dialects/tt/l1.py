@@ -1,4 +1,4 @@
-"""Estimates of what tensors take of each core's L1. The trial has the last word."""
+"""Estimates of what tensors take of each core's L1. driver/trial.py then finds out whether a plan really fits."""
 
 from __future__ import annotations
 
@@ -15,12 +15,19 @@ def ceil_div(size: int, count: int) -> int:
     return -(-size // count)
 
 
+def _cores_for(size: int, available: int) -> int:
+    """How many cores get some of a dimension, if its tiles are dealt out in equal runs."""
+    tiles = ceil_div(size, TILE_SIZE)
+    tiles_per_core = ceil_div(tiles, available)
+    return ceil_div(tiles, tiles_per_core)
+
+
 def cores_used(spec: Spec, scheme: str, target: Target) -> tuple[int, int]:
     """Over how many cores an image's pixels are spread, and over how many its channels."""
-    most = {"height": (target.cores, 1), "block": target.grid[::-1], "width": (1, target.cores)}[scheme]
-    tiles = (ceil_div(size, TILE_SIZE) for size in (math.prod(spec.shape[:-1]), spec.shape[-1]))
-    down, across = (ceil_div(count, ceil_div(count, limit)) for count, limit in zip(tiles, most, strict=True))
-    return down, across
+    columns, rows = target.grid
+    available = {"height": (target.cores, 1), "block": (rows, columns), "width": (1, target.cores)}
+    for_pixels, for_channels = available[scheme]
+    return _cores_for(math.prod(spec.shape[:-1]), for_pixels), _cores_for(spec.shape[-1], for_channels)
 
 
 def row_bytes(spec: Spec) -> int:
@@ -29,8 +36,9 @@ def row_bytes(spec: Spec) -> int:
 
 def bytes_per_core(spec: Spec, target: Target) -> int:
     if spec.memory in _SCHEMES:
-        down, across = cores_used(spec, _SCHEMES[spec.memory], target)
-        return whole_tiles(ceil_div(math.prod(spec.shape[:-1]), down)) * ceil_div(row_bytes(spec), across)
+        pixel_cores, channel_cores = cores_used(spec, _SCHEMES[spec.memory], target)
+        rows = whole_tiles(ceil_div(math.prod(spec.shape[:-1]), pixel_cores))
+        return rows * ceil_div(row_bytes(spec), channel_cores)
     if spec.layout == Layout.ROW_MAJOR:
         return ceil_div(math.prod(spec.shape[:-1]), target.cores) * row_bytes(spec)
     tiles = math.prod(spec.padded_shape) // TILE_SIZE**2

@@ -18,7 +18,12 @@ from ttc.dialects.tt.types import (
 
 
 class NllLossOp(TtOp):
-    """The loss of [N, C] scores: [1, N] for "none", else [1, 1]. "mean" writes its divisor to `divisor_tensor`."""
+    """The negative log-likelihood loss of [N, C] scores: [1, N] for the reduction "none", and else [1, 1].
+
+        %loss = tt.nll_loss(%x, %target, "sum", ignore_index=-100) : !tt.tensor<1x1xbf16, tile, dram>
+
+    For "mean", the kernel needs scratch space for its divisor, in `divisor_tensor`.
+    """
 
     name = "tt.nll_loss"
     ttnn = "moreh_nll_loss"
@@ -37,8 +42,7 @@ class NllLossOp(TtOp):
         require(rank_of(self.input) == 2, "the scores must have rank 2")
         batch, classes = shape_of(self.input)
         require(shape_of(self.target) == (batch,), "needs one target for each row")
-        require(
-            self.weight_tensor is None or shape_of(self.weight_tensor) == (classes,), "needs a weight for each class"
-        )
+        if self.weight_tensor is not None:
+            require(shape_of(self.weight_tensor) == (classes,), "needs a weight for each class")
         require((self.divisor_tensor is not None) == (self.reduction == "mean"), '"mean" alone takes a divisor_tensor')
         return (1, batch if self.reduction == "none" else 1)

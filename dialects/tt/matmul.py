@@ -25,6 +25,7 @@ class ProductOp(TtOp):
     splittable_weight = 1
 
     def product_labels(self, terms: str | None) -> Signature:
+        """The labels for a mesh. `terms` labels the dimension that is summed over, and None keeps that whole."""
         rows, batch = labels_from_the_end(self.operands[0])[:-1], labels_from_the_end(self.operands[1])[:-2]
         biases: list[Labels] = [("columns",) for _ in self.operands[2:]]
         return Signature([(*rows, terms), (*batch, terms, "columns"), *biases], (*rows, "columns"))
@@ -52,11 +53,12 @@ class MatmulOp(ProductOp):
 
 
 class LinearOp(ProductOp):
-    """`activation(input @ weight + bias)`. Of a bias with several rows, ttnn would use only the first.
+    """`activation(input @ weight + bias)`, for a weight that is one matrix and a bias that is one row.
 
         %y = tt.linear(%x, %weight, bias=%bias, activation="gelu") : !tt.tensor<8x32xbf16, tile, dram>
 
-    Without a `core_grid`, ttnn runs the activation as an op of its own, and often the bias too.
+    ttnn is reported to refuse a bias with a batched weight (tt-metal#31634), and to use only the first of a bias's
+    rows (tt-metal#42430). Without a `core_grid`, it runs the activation as an op of its own, and often the bias too.
     """
 
     name = "tt.linear"

@@ -1,4 +1,4 @@
-"""Ops between the chips of a mesh. Every other op runs on each chip alone."""
+"""The collectives: ops between the chips of a mesh. Every other op runs on each chip alone."""
 
 from __future__ import annotations
 
@@ -20,10 +20,7 @@ from ttc.dialects.tt.types import (
 
 
 class MeshOp(TtOp):
-    """Makes a whole tensor of a split one, or the reverse.
-
-    %y = tt.all_gather(%x, -2, chips=2) : !tt.tensor<8x32xbf16, tile, dram>
-    """
+    """Makes a whole tensor of a split one, or with `gives_split` the reverse."""
 
     takes_memory_config = False
     gives_split: ClassVar[bool] = False
@@ -40,7 +37,10 @@ class MeshOp(TtOp):
 
 
 class AllGatherOp(MeshOp):
-    """Each chip gets all the parts, joined along `dim`."""
+    """Each chip gets all the parts, joined along `dim`. ttnn takes no tensor of rank 1 (tt-metal#40107).
+
+    %y = tt.all_gather(%x, -2, chips=2) : !tt.tensor<8x32xbf16, tile, dram>
+    """
 
     name = "tt.all_gather"
     only_moves = True
@@ -55,7 +55,10 @@ class AllGatherOp(MeshOp):
 
 
 class AllReduceOp(MeshOp):
-    """Each chip gets the sum of the parts. At any rank but four, it is reported to be wrong (tt-metal#39953)."""
+    """Each chip gets the sum of the parts. At any rank but four, it is reported to be wrong (tt-metal#39953).
+
+    %y = tt.all_reduce(%x, chips=2) : !tt.tensor<1x1x8x32xbf16, tile, dram>
+    """
 
     name = "tt.all_reduce"
 
@@ -67,7 +70,10 @@ class AllReduceOp(MeshOp):
 
 
 class MeshPartitionOp(MeshOp):
-    """Each chip keeps its part along `dim`. In tiles, the parts would have to fill them."""
+    """Each chip keeps its part along `dim`. It works in rows, since ttnn refuses parts that fill no whole tiles.
+
+    %y = tt.mesh_partition(%x, -2, chips=2) : !tt.tensor<4x32xbf16, row_major, dram, split>
+    """
 
     name = "tt.mesh_partition"
     gives_split = True

@@ -1,4 +1,4 @@
-"""Ops that rearrange or select elements."""
+"""Ops that rearrange, cut, join or pad tensors."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from ttc.dialects.tt.types import (
 
 
 class MovementOp(TtOp):
+    """An op that does no arithmetic: each element of its result is one of an operand's, or zero."""
+
     only_moves = True
 
     def resized_dims(self, other: SSAValue) -> list[int]:
@@ -31,7 +33,10 @@ class MovementOp(TtOp):
 
 
 class ReshapeOp(MovementOp):
-    """`%y = tt.reshape(%x, [6, 32])`. It is a view if it keeps the rows and their padding."""
+    """The same elements in another shape. It is a view if it keeps the rows and their tile padding.
+
+    %y = tt.reshape(%x, [6, 32]) : !tt.tensor<6x32xf32, tile, dram>
+    """
 
     name = "tt.reshape"
     keeps_layout = True
@@ -64,7 +69,10 @@ class ReshapeOp(MovementOp):
 
 
 class PermuteOp(MovementOp):
-    """`%y = tt.permute(%x, [0, 2, 1])`. Dimension `i` of the result is dimension `dims[i]` of the input."""
+    """Dimension `i` of the result is dimension `dims[i]` of the input.
+
+    %y = tt.permute(%x, [0, 2, 1]) : !tt.tensor<2x32x3xf32, tile, dram>
+    """
 
     name = "tt.permute"
     keeps_layout = True
@@ -86,7 +94,10 @@ class PermuteOp(MovementOp):
 
 
 class SliceOp(MovementOp):
-    """`%y = tt.slice(%x, [0, 2], [4, 8], [1, 2])` is `x[0:4, 2:8:2]`."""
+    """`input[start:end:step]` in each dimension. This one is `x[0:4, 2:8:2]`:
+
+    %y = tt.slice(%x, [0, 2], [4, 8], [1, 2]) : !tt.tensor<4x3xf32, tile, dram>
+    """
 
     name = "tt.slice"
     keeps_layout = True
@@ -101,7 +112,8 @@ class SliceOp(MovementOp):
     def buffered_row(self) -> int:
         if any(step > 1 for step in self.steps):
             return shape_of(self.input)[-1]
-        return shape_of(self.result)[-1] if any(start % TILE_SIZE for start in self.starts[-1:]) else 0
+        starts_inside_a_tile = self.starts and self.starts[-1] % TILE_SIZE != 0
+        return shape_of(self.result)[-1] if starts_inside_a_tile else 0
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
@@ -121,7 +133,10 @@ class SliceOp(MovementOp):
 
 
 class NarrowOp(MovementOp):
-    """`length` elements along `dim`, from a `start` that is known only at run time and may count from the end."""
+    """`length` elements along `dim`, from a `start` that is known only at run time and may count from the end.
+
+    %y = tt.narrow(%x, -2, %start, 1) : !tt.tensor<1x8xf32, tile, dram>
+    """
 
     name = "tt.narrow"
     keeps_layout = True
@@ -159,7 +174,10 @@ class NarrowOp(MovementOp):
 
 
 class ConcatOp(MovementOp):
-    """`%z = tt.concat([%x, %y], -1)`."""
+    """Join tensors along `dim`.
+
+    %z = tt.concat([%x, %y], -1) : !tt.tensor<4x16xf32, tile, dram>
+    """
 
     name = "tt.concat"
     may_pass_through = True
@@ -184,7 +202,10 @@ class ConcatOp(MovementOp):
 
 
 class RepeatOp(MovementOp):
-    """`%y = tt.repeat(%x, [4, 1])` is `x.repeat(4, 1)`."""
+    """Repeat the whole tensor along each dimension, as `torch.Tensor.repeat` does.
+
+    %y = tt.repeat(%x, [4, 1]) : !tt.tensor<16x8xf32, tile, dram>
+    """
 
     name = "tt.repeat"
     keeps_layout = True
@@ -199,9 +220,8 @@ class RepeatOp(MovementOp):
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
-        require(
-            len(self.repeats) == len(shape) and min(self.repeats, default=1) > 0, "needs a count for each dimension"
-        )
+        positive = all(count > 0 for count in self.repeats)
+        require(len(self.repeats) == len(shape) and positive, "needs a count for each dimension")
         return tuple(size * count for size, count in zip(shape, self.repeats, strict=True))
 
     def dimension_labels(self) -> Signature:
@@ -214,7 +234,7 @@ class RepeatOp(MovementOp):
 class PadOp(MovementOp):
     """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before (tt-metal#10987).
 
-    %y = tt.pad(%x, [[1, 0], [0, 2]])
+    %y = tt.pad(%x, [[1, 0], [0, 2]]) : !tt.tensor<5x10xf32, row_major, dram>
     """
 
     name = "tt.pad"
@@ -233,6 +253,7 @@ class PadOp(MovementOp):
 
     @property
     def full_padding(self) -> tuple[tuple[int, int], ...]:
+        """`padding`, with a pair for every dimension."""
         return ((0, 0),) * (rank_of(self.input) - len(self.padding)) + tuple(self.padding)
 
     def result_shape(self) -> Shape:

@@ -16,7 +16,12 @@ from ttc.dialects.tt.parameters import (
 
 
 class SoftmaxOp(TtOp):
-    """`%y = tt.softmax(%x, -1)`. The kernel hides the padding by adding -inf to it, which does not hide +inf or NaN."""
+    """Softmax along `dim`.
+
+        %y = tt.softmax(%x, -1) : !tt.tensor<4x8xf32, tile, dram>
+
+    The kernel hides the tile padding by adding -inf to it, which fails for +inf and NaN. So the padding must be set.
+    """
 
     name = "tt.softmax"
     takes_compute_config = True
@@ -34,7 +39,10 @@ class SoftmaxOp(TtOp):
 
 
 class SoftmaxGradientOp(TtOp):
-    """The gradient of a softmax along the last dimension, from its result. Only a bfloat16 kernel exists."""
+    """The gradient of a softmax along the last dimension, from its result. Only a bfloat16 kernel exists.
+
+    %dx = tt.softmax_backward(%y, %dy) : !tt.tensor<4x8xbf16, tile, dram>
+    """
 
     name = "tt.softmax_backward"
     ttnn = "moreh_softmax_backward"
@@ -68,7 +76,7 @@ class NormOp(TtOp):
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
         self.check_dims(-1)
-        rows = filter(None, (self.weight, self.bias))
+        rows = [value for value in (self.weight, self.bias) if value is not None]
         require(all(shape_of(value) == shape[-1:] for value in rows), "weight and bias must be one row")
         require(shape_of(self.residual_input_tensor or self.input) == shape, "the residual must have the input's shape")
         return shape

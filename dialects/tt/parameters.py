@@ -18,6 +18,8 @@ INDICES = (DType.U32,)
 
 
 class Role(StrEnum):
+    """What an operand is to its op, which decides the dtype that it must have."""
+
     DATA = "data"  # All of an op's data share one dtype, which is also its result's.
     PREDICATE = "predicate"  # Zeros and ones, which take the data's dtype.
     INDEX = "index"  # Integers, with a dtype of their own.
@@ -35,7 +37,7 @@ class Operand(Parameter):
     max_rank: int = 8
     whole_tiles: bool = False  # The last dimension must fill whole tiles, and may be extended with zeros.
     padding: float | None = None  # What the tile padding must hold, if it reaches the result.
-    padded_dim: int = -1  # The dimension whose padding does.
+    padded_dim: int = -1  # The dimension along which `padding` is needed.
 
 
 def operand(kind: str = "Tensor", *, keyword: bool = False, **needs: Any) -> Any:
@@ -51,7 +53,7 @@ class Choice(Parameter):
 
 
 class Activation(Choice):
-    """A choice among unary ops that the kernel applies on the way. A program makes each one's object once."""
+    """A choice among the unary ops that can be fused into the kernel. The emitter makes each a global constant."""
 
 
 class Grid(Parameter):

@@ -47,7 +47,7 @@ class ReductionOp(TtOp):
 
 
 class SummingOp(ReductionOp):
-    """A reduction that the chips of a mesh can do in parts."""
+    """A sum or a mean, which the chips of a mesh can compute in parts and then add up."""
 
     def dimension_labels(self) -> Signature:
         return super().dimension_labels()._replace(operands=[labels_from_the_end(self.input)])
@@ -73,7 +73,10 @@ class MeanOp(SummingOp):
 
 
 class ArgmaxOp(TtOp):
-    """Where the largest element of each row stands: `%y = tt.argmax(%x, -1)`."""
+    """The index of the largest element of each row.
+
+    %y = tt.argmax(%x, -1) : !tt.tensor<4x1xui32, row_major, dram>
+    """
 
     name = "tt.argmax"
     fixed_arguments = {"keepdim": "True"}
@@ -91,7 +94,10 @@ class ArgmaxOp(TtOp):
 
 
 class CumulativeOp(TtOp):
-    """Running totals along a dimension: `%y = tt.cumsum(%x, -1)`."""
+    """Running sums or products along `dim`.
+
+    %y = tt.cumsum(%x, -1) : !tt.tensor<4x8xf32, tile, dram>
+    """
 
     may_pass_through = True
 
@@ -115,7 +121,12 @@ class CumprodOp(CumulativeOp):
 
 
 class SortOp(TtOp):
-    """Each row in order, and where its elements stood. For bfloat16, ttnn would give indices of 16 bits."""
+    """A stable sort of each row, and the index that each element had.
+
+        %y, %index = tt.sort(%x) : !tt.tensor<4x8xf32, tile, dram>, !tt.tensor<4x8xui32, tile, dram>
+
+    It takes only float32, since for bfloat16 ttnn would give indices of 16 bits.
+    """
 
     name = "tt.sort"
     fixed_arguments = {"stable": "True"}

@@ -47,7 +47,8 @@ class RejectionAttr(Data[Rejection]):
         with parser.in_angle_brackets():
             identity = None if parser.parse_optional_keyword("none") else parser.parse_str_literal()
             parser.parse_punctuation(",")
-            kind, config = parser.parse_str_literal(), []
+            kind = parser.parse_str_literal()
+            config = []
             while parser.parse_optional_punctuation(","):
                 key = parser.parse_identifier()
                 parser.parse_punctuation("=")
@@ -61,7 +62,7 @@ class RejectionAttr(Data[Rejection]):
 
 
 class Rejections:
-    """Those of one module."""
+    """Reads and extends a module's list of rejected configs."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._module, self._target = module, target_of(module)
@@ -80,11 +81,14 @@ class Rejections:
         configs = op.configs(self._target)
         if self._by_location:
             configs = configs[self._by_location[source_location(op)] :]
-        return [config for config in configs if not self._rejected or Rejection.of(op, config) not in self._rejected]
+        if self._rejected:
+            configs = [config for config in configs if Rejection.of(op, config) not in self._rejected]
+        return configs
 
     def config_for(self, op: TtOp) -> Config:
         """The best config that remains, or the last resort if none does."""
-        return (self.remaining(op) or op.configs(self._target)[-1:])[0]
+        remaining = self.remaining(op)
+        return remaining[0] if remaining else op.configs(self._target)[-1]
 
     def add(self, op: TtOp, config: Config) -> None:
         self._rejected[Rejection.of(op, config)] = None

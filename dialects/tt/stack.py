@@ -31,6 +31,8 @@ def is_stack(value: SSAValue) -> bool:
 
 
 class NewStackOp(CallOp):
+    """An empty stack: `%stack = tt.new_stack() : !tt.stack`."""
+
     name = "tt.new_stack"
 
     def effects(self) -> Effects:
@@ -61,6 +63,8 @@ class _StackOp(CallOp):
 
 
 class PushOp(_StackOp):
+    """The stack with one more item on top: `%more = tt.push(%stack, %x) : !tt.stack`."""
+
     name = "tt.push"
 
     item = Parameter("Tensor")
@@ -72,7 +76,7 @@ class PushOp(_StackOp):
 
 
 class PopOp(_StackOp):
-    """Gives the rest of the stack, and the item."""
+    """The rest of the stack, and its top item: `%rest, %x = tt.pop(%stack) : !tt.stack, tensor<4xf32>`."""
 
     name = "tt.pop"
 
@@ -83,6 +87,8 @@ class PopOp(_StackOp):
 
 
 class HasItemsOp(_StackOp):
+    """Whether the stack is not empty: `%again = tt.has_items(%stack) : tensor<i1>`."""
+
     name = "tt.has_items"
 
     def verify_(self) -> None:

@@ -1,4 +1,4 @@
-"""Ops that change where and how a tensor is stored, and leave its values alone."""
+"""Ops that change how a ttnn tensor is stored: its dtype, layout, memory or tile padding, and when it is freed."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ from ttc.dialects.tt.types import (
 
 
 class TypecastOp(TtOp):
-    """`%y = tt.typecast(%x, "f32")`."""
+    """Convert each element to `dtype`.
+
+    %y = tt.typecast(%x, "bf16") : !tt.tensor<4x8xbf16, tile, dram>
+    """
 
     name = "tt.typecast"
     keeps_layout = True
@@ -47,7 +50,10 @@ class TypecastOp(TtOp):
 
 
 class ToLayoutOp(TtOp):
-    """`%y = tt.to_layout(%x, "row_major")`."""
+    """Store the same elements in tiles, or in rows.
+
+    %y = tt.to_layout(%x, "row_major") : !tt.tensor<4x8xf32, row_major, dram>
+    """
 
     name = "tt.to_layout"
     only_moves = True
@@ -60,7 +66,7 @@ class ToLayoutOp(TtOp):
         return super().result_spec()._replace(layout=Layout(self.layout))
 
     def preferred_layout(self, operand: SSAValue) -> Layout:
-        """In its own layout, the op has nothing to do."""
+        """If the operand already has the result's layout, the op has nothing to do."""
         return Layout(self.layout)
 
     def inverse_arguments(self) -> dict[str, Any]:
@@ -71,7 +77,10 @@ class ToLayoutOp(TtOp):
 
 
 class ToMemoryOp(TtOp):
-    """Move a tensor to the host, DRAM or L1: `ttnn.from_device`, `to_device` or `to_memory_config`."""
+    """Move a tensor to the host, DRAM or L1: `ttnn.from_device`, `to_device` or `to_memory_config`.
+
+    %y = tt.to_memory(%x, "l1") : !tt.tensor<4x8xf32, tile, l1>
+    """
 
     name = "tt.to_memory"
     takes_memory_config = False
@@ -90,15 +99,17 @@ class ToMemoryOp(TtOp):
         return {"memory": spec_of(self.input).memory}
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
-        """The move was put here for an operand in DRAM, and with one in L1 it might have nothing to do."""
+        """Keep the memory plan from putting the operand in L1, where the move might have nothing to do."""
         return {Memory.DRAM}
 
 
 class FillPaddingOp(TtOp):
-    """Set the tile padding, in place.
+    """Set the elements that fill up the last tiles to `value`, in place.
 
-    Other ops overwrite their operands' padding too, so the value lasts only until the next one runs.
-    This op is therefore never shared or moved.
+        %y = tt.fill_padding(%x, 0.0) : !tt.tensor<4x8xf32, tile, dram>
+
+    Other ops overwrite their operands' padding too, so the value lasts only until the next one runs. This op is
+    therefore never shared or moved.
     """
 
     name = "tt.fill_padding"
@@ -114,7 +125,12 @@ class FillPaddingOp(TtOp):
 
 
 class DeallocateOp(TtOp):
-    """Let go of a tensor, with Python's `del`. `ttnn.deallocate` takes longer, and would free its views too."""
+    """Drop the reference to a tensor, so that ttnn frees its buffer once no view needs it.
+
+        tt.deallocate(%x)
+
+    It is emitted as Python's `del`. `ttnn.deallocate` takes longer, and would free the views too.
+    """
 
     name = "tt.deallocate"
     takes_memory_config = False

@@ -15,12 +15,14 @@ from ttc.dialects.tt.types import DType
 
 @dataclass(frozen=True)
 class Target:
+    """A kind of chip, with its sizes in bytes, and how many of them the program runs on."""
+
     name: str
     dtypes: tuple[DType, ...]
     # Chips of one kind differ in the rest, so an open device's own figures replace these.
-    grid: tuple[int, int]
+    grid: tuple[int, int]  # The columns and rows of cores.
     l1: int  # Free bytes in each core.
-    l1_small: int
+    l1_small: int  # ttnn's `l1_small_size`.
     dram: int
     chips: int = 1
 

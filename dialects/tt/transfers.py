@@ -28,6 +28,7 @@ from ttc.dialects.tt.types import (
 
 
 def checked_spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:
+    """The `Spec` that these arguments of an op spell, or a verification error."""
     require_choice(dtype, list(DType))
     require_choice(layout, list(Layout))
     require_choice(memory, [Memory.HOST, *INTERLEAVED])
@@ -40,6 +41,8 @@ def _require_parts(parts: Sequence[int], whole: Shape, share: Shape) -> None:
 
 
 class HostOperandOp(TtOp):
+    """An op whose operands are torch tensors or Python numbers, and not ttnn tensors."""
+
     takes_memory_config = False
 
     def verify_operand(self, value: SSAValue) -> None:
@@ -51,8 +54,8 @@ class FromTorchOp(HostOperandOp):
 
         %t = tt.from_torch(%x, [2, 3], "bf16", "row_major") : !tt.tensor<2x3xbf16, row_major, dram>
 
-    With `parts=[outer, units]` it is taken as [outer, units, -1], and each chip gets its share of the units. Where they
-    do not divide, the last is repeated.
+    On a mesh, `parts=[outer, units]` views the input as [outer, units, -1], and gives each chip its share of the units.
+    If the chips do not divide the units, the last unit is repeated.
     """
 
     name = "tt.from_torch"
@@ -69,7 +72,7 @@ class FromTorchOp(HostOperandOp):
 
     @property
     def is_constant(self) -> bool:
-        """Whether it gives the whole of a tensor that depends on weights alone, with no change but a cast."""
+        """Whether the input depends on weights alone, and is uploaded unsplit and unsaturated."""
         return not self.saturate and not self.parts and is_host_constant(self.input)
 
     def result_spec(self) -> Spec:

@@ -71,6 +71,7 @@ class Spec(NamedTuple):
 
     @property
     def padded_shape(self) -> Shape:
+        """The shape as it is stored: in tiles, the last two dimensions are rounded up to whole tiles."""
         if self.layout == Layout.ROW_MAJOR:
             return self.shape
         *batch, height, width = (1,) * (2 - len(self.shape)) + self.shape
@@ -89,6 +90,7 @@ class Spec(NamedTuple):
 
 
 def whole_tiles(size: int) -> int:
+    """`size`, rounded up to a multiple of the tile size."""
     return -(-size // TILE_SIZE) * TILE_SIZE
 
 
@@ -129,8 +131,10 @@ class TensorType(Data[Spec], TypeAttribute):
                 parser.raise_error("a ttnn tensor has a static shape and at least one element", position)
             dtype = _choose(parser, DType, parser.parse_identifier(), position)
             layout, memory = parse_choice(Layout), parse_choice(Memory)
-            split = parser.parse_optional_punctuation(",") and parser.parse_keyword("split")
-            return Spec(tuple(shape), dtype, layout, memory, bool(split))
+            split = parser.parse_optional_punctuation(",") is not None
+            if split:
+                parser.parse_keyword("split")
+            return Spec(tuple(shape), dtype, layout, memory, split)
 
     def print_parameter(self, printer: Printer) -> None:
         shape, dtype, layout, memory, split = self.data

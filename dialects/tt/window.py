@@ -1,7 +1,7 @@
-"""Ops that slide a window, and pooling among them. An image is [1, 1, pixels, channels]: one row for each pixel.
+"""Pooling, and what it shares with convolution. An image is [1, 1, pixels, channels]: one row for each pixel.
 
-Their kernels work on shards in L1. From DRAM and with no sharding asked for, ttnn cuts an image into slices that fit.
-Its lookup tables go to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
+The kernels work on shards in L1. Given an image in DRAM and no sharding, ttnn cuts the image into slices that fit.
+The kernels' lookup tables go to DRAM, so that these ops also run on a device that was opened without `l1_small_size`.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
+from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     Choice,
@@ -29,15 +30,21 @@ from ttc.dialects.tt.types import (
 
 
 def padding_sides(padding: Sequence[int]) -> Sequence[Sequence[int]]:
-    """[[top, bottom], [left, right]], from either form that ttnn takes."""
-    return (padding[:2], padding[2:]) if len(padding) == 4 else [(amount, amount) for amount in padding]
+    """[[top, bottom], [left, right]], from ttnn's [top, bottom, left, right] or [height, width]."""
+    if len(padding) == 4:
+        top, bottom, left, right = padding
+        return (top, bottom), (left, right)
+    return [(amount, amount) for amount in padding]
 
 
 def _window_count(size: int, kernel: int, stride: int, dilation: int, before: int, after: int, ceil_mode: bool) -> int:
     span = before + size + after - dilation * (kernel - 1) - 1
     require(span >= 0, "the window is larger than the image")  # In ceil mode, ttnn would crash.
-    count = (span + (stride - 1 if ceil_mode else 0)) // stride + 1
-    return count - 1 if ceil_mode and (count - 1) * stride >= before + size else count
+    if not ceil_mode:
+        return span // stride + 1
+    last = ceil_div(span, stride)
+    starts_past_the_image = last * stride >= before + size
+    return last if starts_past_the_image else last + 1
 
 
 class WindowOp(TtOp):
@@ -80,7 +87,11 @@ class WindowOp(TtOp):
 
 
 class PoolOp(WindowOp):
-    """Pooling, for which only bfloat16 kernels exist. It keeps the shards of its image."""
+    """The maximum or the mean of each window. Only bfloat16 kernels exist. The result is sharded like the image.
+
+    %y = tt.max_pool2d(%x, batch_size=1, input_h=8, input_w=8, channels=16, kernel_size=[2, 2], stride=[2, 2],
+        padding=[0, 0], ceil_mode=false, dilation=[1, 1]) : !tt.tensor<1x1x16x16xbf16, row_major, dram>
+    """
 
     layout_setting = "output_layout"
     fixed_arguments = {"config_tensor_in_dram": "True", "reallocate_halo_output": "False"}
@@ -105,7 +116,7 @@ class PoolOp(WindowOp):
         return (1, 1, rows, self.channels)
 
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
-        """From DRAM, ttnn may work in slices, which it joins in DRAM."""
+        """Only a sharded image gives a result in L1. From DRAM, ttnn may work in slices, which it joins in DRAM."""
         return super().writable_l1(operand_shards) if operand_shards else []
 
 

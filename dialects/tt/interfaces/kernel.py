@@ -37,9 +37,9 @@ class KernelInterface(TtnnCall):
     def needed_fidelity(self, target: Target) -> str:
         """The fewest passes of the matrix unit that lose nothing of the operands' precision.
 
-        It multiplies their high and low bits in up to four passes. Two cover all of a bfloat8 weight, and as many bits
-        of the other operand. The fourth adds about 2**-12 of the product, which only float32 can show, and on Wormhole
-        it has a fault when the sums are kept in float32.
+        The unit multiplies their high and low bits in up to four passes. Two cover all of a bfloat8 weight, and as many
+        bits of the other operand. The fourth adds about 2**-12 of the product, which only float32 can show, and on
+        Wormhole it has a fault when the sums are kept in float32 (tt-metal#38306).
         """
         dtypes = self.factor_dtypes()
         if DType.BF8 in dtypes:

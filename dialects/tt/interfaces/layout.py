@@ -18,6 +18,7 @@ class LayoutInterface(TtnnCall):
 
     @property
     def gives_either_layout(self) -> bool:
+        """Whether `tt-choose-layouts` may choose the layout of the result."""
         return self.keeps_layout or self.layout_setting is not None
 
     def preferred_layout(self, operand: SSAValue) -> Layout | None:
@@ -29,5 +30,5 @@ class LayoutInterface(TtnnCall):
         return True
 
     def inverse_arguments(self) -> dict[str, Any] | None:
-        """The arguments with which the same kind of op would make its `input` of its result, if it can be undone."""
+        """The arguments with which an op of this class undoes this one, or None if it cannot be undone."""
         return None

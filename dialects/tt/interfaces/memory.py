@@ -21,7 +21,7 @@ class MemoryInterface(TtnnCall):
 
     @property
     def memory_source(self) -> SSAValue | None:
-        """The operand in whose memory the result has to lie, as it does wherever the two may share a buffer."""
+        """The operand that may share its buffer with the result, so that the two must be in the same memory."""
         shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
         return self.operands[0] if shares else None
 
@@ -31,7 +31,7 @@ class MemoryInterface(TtnnCall):
         return set[Memory](ON_DEVICE).intersection(*declared)
 
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
-        """The forms of L1 in which the op can put its results, best first, given its operands' kinds of shard."""
+        """The L1 memories that the op can write, best first. `operand_shards` are those of its sharded operands."""
         if not self.takes_memory_config:
             return []
         return [*operand_shards, Memory.L1] if len(operand_shards) == 1 else [Memory.L1]
@@ -44,7 +44,7 @@ class MemoryInterface(TtnnCall):
         """Set the arguments so that the results lie in `memory`. The caller changes their types."""
         if not self.takes_memory_config:
             return
-        # ttnn shards a result when it is told nothing. Otherwise, say only what differs from the default.
+        # `memory_config` cannot name a sharded memory, so ttnn's default has to give that. Name no other default.
         operands = {spec_of(value).memory for _, value in self.tensors()} - {Memory.HOST}
         is_default = memory in SHARDED.values() or operands == {memory}
         self.set_literals(memory_config=None if is_default else memory)

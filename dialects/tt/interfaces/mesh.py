@@ -19,14 +19,20 @@ Labels = tuple[Hashable | None, ...]
 
 
 class Signature(NamedTuple):
+    """The labels of the dimensions of each operand, and of the result."""
+
     operands: list[Labels]
     result: Labels
 
 
 class Split(NamedTuple):
-    """Dimension `dim` is taken as [before, units, -1], and each chip has a share of the units.
+    """How a tensor is divided among the chips.
 
-    There is one unit for each chip if the batch divides evenly. If not, the last chips hold spare units.
+    Dimension `dim` is viewed as [before, units, -1], and each chip has an equal share of the units. A reshape that
+    merges the batch into an earlier dimension makes `before` greater than one.
+
+    If the batch divides evenly, there is one unit for each chip. If not, each item of the batch is a unit, and the last
+    chips are filled up with spare copies.
     """
 
     dim: int
@@ -38,7 +44,7 @@ class Split(NamedTuple):
         return math.prod(shape[: self.dim]) * self.before
 
     def share(self, size: int, chips: int) -> int:
-        """How much of a dimension of this size one chip has."""
+        """One chip's part of the split dimension, whose whole size is `size`."""
         return size // self.units * math.ceil(self.units / chips)
 
     def local(self, shape: Shape, chips: int) -> Shape:
@@ -63,7 +69,11 @@ class SplitPlan(NamedTuple):
 
 
 class WindowLookUp(NamedTuple):
-    """A look-up of rows that are [outer, images, -1], by a table that lists each image's rows alike, image by image."""
+    """A `tt.embedding` that gathers the pixels of sliding windows, as passes/aten_to_tt/windows.py makes them.
+
+    `rows` has a row for each pixel, in the order [outer, images, -1]. `table` has the row numbers to look up, image by
+    image and in the same pattern for each. So a chip that has some of the images needs only the start of the table.
+    """
 
     table: SSAValue  # On the host.
     rows: SSAValue
@@ -89,7 +99,7 @@ class MeshInterface(TtnnCall):
         return Signature([(None,) * rank_of(value) for value in self.operands], (None,) * rank_of(self.results[0]))
 
     def splits_except(self, *whole: int) -> Signature:
-        """The labels of an op that treats each dimension's elements apart, but for these, counted from the end."""
+        """The labels of an op that can be split along any dimension but those in `whole`, counted from the end."""
         operands = [labels_from_the_end(value, whole) for value in self.operands]
         return Signature(operands, labels_from_the_end(self.results[0], whole))
 
@@ -103,10 +113,11 @@ class MeshInterface(TtnnCall):
         splits: list[Split | None] = []
         sizes = set()
         for value, own in zip((*self.operands, self.results[0]), (*labels.operands, labels.result), strict=True):
-            if label in own and (size := shape_of(value)[own.index(label)]) > 1:
+            size = shape_of(value)[own.index(label)] if label in own else 1
+            if size > 1:
                 splits.append(split._replace(dim=own.index(label)))
                 sizes.add(size)
-            else:
+            else:  # It is broadcast, so each chip needs all of it.
                 splits.append(None)
         if any(size % split.units for size in sizes) or (split.before > 1 and len(sizes) > 1):
             return None
@@ -119,7 +130,7 @@ class MeshInterface(TtnnCall):
 
     @property
     def uploaded(self) -> SSAValue | None:
-        """The host value that the op uploads, if it does. It can then give its result split in any way."""
+        """The host value that the op uploads, if it is an upload. An upload can split its result in any way."""
         return None
 
     def broadcast_operand(self, dim: int) -> SSAValue | None:
@@ -127,4 +138,5 @@ class MeshInterface(TtnnCall):
         return None
 
     def as_window_look_up(self) -> WindowLookUp | None:
+        """The op's parts, if it is a `WindowLookUp`."""
         return None

@@ -18,7 +18,7 @@ def is_constant(value: SSAValue) -> bool:
 
 
 def ops_of_weights(module: ModuleOp) -> set[aten.AtenOp]:
-    """The aten ops that depend on weights alone, in a module that conversion has not yet marked."""
+    """The aten ops that depend on weights alone. Unlike `is_host_constant`, it works before conversion."""
     found: set[aten.AtenOp] = set()
     for op in module.walk():
         if not isinstance(op, aten.AtenOp) or not is_side_effect_free(op):

@@ -12,7 +12,7 @@ from ttc.dialects.control import block_of
 
 
 class Liveness:
-    """Ops are numbered in the order of the text. A deallocation is no use, so adding those changes no answer."""
+    """Numbers a function's ops in the order of the text, and finds each value's last use. Deallocations are no uses."""
 
     def __init__(self, function: FuncOp) -> None:
         self.ops = list(function.walk())

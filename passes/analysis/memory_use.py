@@ -24,6 +24,7 @@ class Usage(NamedTuple):
 
 
 def _bytes(value: SSAValue, target: tt.Target) -> Counter[str]:
+    """What a tensor adds to each field of `Usage`."""
     spec = tt.spec_of(value)
     if spec.memory == tt.Memory.HOST:
         return Counter()
@@ -47,7 +48,7 @@ def _buffers(block: Block) -> dict[SSAValue, list[SSAValue]]:
 
 
 def _usage(block: Block, held_outside: Counter[str], liveness: Liveness, target: tt.Target) -> Iterator[Usage]:
-    """A loop's results count while it runs, since they are its carries."""
+    """The usage at each op of the block and of its regions. A loop's results stand for its carries while it runs."""
     held, buffers = held_outside.copy(), _buffers(block)
     freed_after: dict[int, list[SSAValue]] = defaultdict(list)
     for buffer, sharers in buffers.items():

@@ -15,18 +15,19 @@ from ttc.passes.analysis.constants import ops_of_weights
 CHOSEN = "keep_on_host names it"  # The fallback's reason.
 
 
+def _matches_part(part: str, origin: Origin) -> bool:
+    """Whether `part` is the op or the module, a dotted prefix of either, or `FILE:LINE`."""
+    is_prefix = any(f"{path}.".startswith(f"{part}.") for path in (origin.op, origin.module))
+    return is_prefix or basename(part) == f"{basename(origin.file)}:{origin.line}"
+
+
 def _matches(name: str, origin: Origin) -> bool:
-    """`OP@MODULE` needs both to match."""
-
-    def matches(part: str) -> bool:
-        within = (f"{path}.".startswith(f"{part}.") for path in (origin.op, origin.module))
-        return any(within) or basename(part) == f"{basename(origin.file)}:{origin.line}"
-
-    return matches(name) or all(map(matches, name.split("@")))
+    """Whether an entry of the option names this op. In `OP@MODULE`, both parts must match."""
+    return _matches_part(name, origin) or all(_matches_part(part, origin) for part in name.split("@"))
 
 
 def keep_on_host(module: ModuleOp, names: Sequence[str]) -> None:
-    """Mark them as fallbacks, except what depends on weights alone: PyTorch runs that anyway, and only once."""
+    """Mark the named ops as fallbacks, except those that depend on weights alone: PyTorch runs these once anyway."""
     constants = ops_of_weights(module) if names else ()
     for op in module.walk():
         if isinstance(op, aten.AtenOp) and op not in constants and any(_matches(x, Origin.of(op)) for x in names):
@@ -34,7 +35,7 @@ def keep_on_host(module: ModuleOp, names: Sequence[str]) -> None:
 
 
 def require_matches(module: ModuleOp, names: Sequence[str]) -> None:
-    """For a module that is the whole model."""
+    """Raise an error for a name that matches no op. `module` must be the whole model, not one graph of several."""
     for name in names:
         if not any(_matches(name, Origin.of(op)) for op in module.walk() if isinstance(op, aten.AtenOp)):
             advice = "Write it as the report does: 'aten.gelu', 'encoder.layer.3' or 'model.py:12'"

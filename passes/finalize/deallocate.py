@@ -18,7 +18,10 @@ from ttc.passes.analysis.liveness import Liveness
 
 
 def _owned_values(block: Block) -> list[SSAValue]:
-    """A function's arguments are the caller's, and the arguments of a loop's test are also its body's."""
+    """The values that the block must free: its ops' results, and its arguments if it is a loop's body.
+
+    A function's arguments belong to the caller, and those of a loop's test are still needed by the body.
+    """
     loop = block.parent_op()
     arguments = block.args if isinstance(loop, control.LoopOp) and block is loop.body else ()
     return [*arguments, *(result for op in block.ops for result in op.results)]
@@ -31,7 +34,8 @@ def _needs_deallocation(value: SSAValue) -> bool:
 
 def _insert(block: Block, liveness: Liveness) -> None:
     for value in reversed(list(filter(_needs_deallocation, _owned_values(block)))):
-        if (last := liveness.last_use(value)) and last is not block.last_op:
+        last = liveness.last_use(value)
+        if last is not None and last is not block.last_op:
             deallocation = tt.DeallocateOp.call({"input": value}, ())
             deallocation.location = last.location
             block.insert_op_after(deallocation, last)

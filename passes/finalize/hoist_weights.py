@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import ReturnOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.traits import is_speculatable
@@ -18,7 +18,8 @@ from ttc.dialects.effects import is_idempotent
 from ttc.dialects.module import FORWARD, PREPARE, RESIDENT, WEIGHT, functions, make_function, weight_name
 
 
-def _may_run_once(op: Operation) -> bool:
+def _can_hoist(op: Operation) -> bool:
+    """Whether the op may run once in @prepare instead of on each call, provided that its operands are there."""
     if isinstance(op, aten.AtenOp):
         return aten.ONCE in op.attributes
     if not isinstance(op, tt.TtOp) or (is_in_region(op) and not is_speculatable(op)):
@@ -26,7 +27,7 @@ def _may_run_once(op: Operation) -> bool:
     return is_idempotent(op)
 
 
-def _adopt(block: Block, value: SSAValue) -> SSAValue:
+def _add_argument_for(block: Block, value: SSAValue) -> BlockArgument:
     """A new last argument of `block` that can stand for `value`."""
     argument = block.insert_arg(value.type, len(block.args))
     argument.name_hint = value.name_hint
@@ -48,14 +49,15 @@ class HoistWeights(ModulePass):
         prepare, forward = Block(), Block()
         prepare_attrs: list[dict[str, Attribute]] = []
         for argument in body.args:
-            name = weight_name(argument)
-            argument.replace_all_uses_with(_adopt(forward if name is None else prepare, argument))
-            if name is not None:
+            if (name := weight_name(argument)) is None:
+                argument.replace_all_uses_with(_add_argument_for(forward, argument))
+            else:
+                argument.replace_all_uses_with(_add_argument_for(prepare, argument))
                 prepare_attrs.append({WEIGHT: StringAttr(name)})
 
         hoisted: dict[SSAValue, None] = dict.fromkeys(prepare.args)
         for call in list(body.walk()):
-            if all(value in hoisted for value in call.operands) and _may_run_once(call):
+            if all(value in hoisted for value in call.operands) and _can_hoist(call):
                 call.detach()
                 prepare.add_op(call)
                 hoisted.update(dict.fromkeys(call.results))
@@ -66,7 +68,8 @@ class HoistWeights(ModulePass):
         resident = [value for value in hoisted if any(use.operation.parent is not prepare for use in value.uses)]
         forward_attrs: list[dict[str, Attribute]] = [{} for _ in forward.args]
         for value in resident:
-            value.replace_uses_with_if(_adopt(forward, value), lambda use: use.operation.parent is not prepare)
+            argument = _add_argument_for(forward, value)
+            value.replace_uses_with_if(argument, lambda use: use.operation.parent is not prepare)
             forward_attrs.append({RESIDENT: UnitAttr()})
         prepare.add_op(ReturnOp(*resident))
         split = [make_function(PREPARE, prepare, prepare_attrs), make_function(FORWARD, forward, forward_attrs)]

@@ -21,32 +21,34 @@ _SHORTEST_RUN = 2
 
 
 @dataclass
-class _Stage:
+class _Segment:
+    """A run of device ops, with the other ops that go before it and after it."""
+
     before: list[Operation] = field(default_factory=list)
     run: list[Operation] = field(default_factory=list)
     after: list[Operation] = field(default_factory=list)
-    made: set[SSAValue] = field(default_factory=set)  # By `run`.
-    read_back: set[SSAValue] = field(default_factory=set)  # By `after`.
+    run_results: set[SSAValue] = field(default_factory=set)
+    after_results: set[SSAValue] = field(default_factory=set)
 
-    def take(self, op: Operation) -> bool:
-        """False if the op has to wait for the next stage."""
+    def try_add(self, op: Operation) -> bool:
+        """Add the op, unless it is a device op that needs a result of `after`, and so must start a new segment."""
         if tt.is_device_only(op):
-            if not self.read_back.isdisjoint(op.operands):
+            if not self.after_results.isdisjoint(op.operands):
                 return False
             self.run.append(op)
-            self.made.update(op.results)
+            self.run_results.update(op.results)
             return True
-        independent = self.made.isdisjoint(op.operands) and self.read_back.isdisjoint(op.operands)
+        independent = self.run_results.isdisjoint(op.operands) and self.after_results.isdisjoint(op.operands)
         keeps_order = not self.after or is_idempotent(op)
         if independent and keeps_order and not op.regions:
             self.before.append(op)
         else:
             self.after.append(op)
-            self.read_back.update(op.results)
+            self.after_results.update(op.results)
         return True
 
 
-def _traced(run: list[Operation]) -> list[Operation]:
+def _wrap_in_trace(run: list[Operation]) -> list[Operation]:
     if len(run) < _SHORTEST_RUN:
         return run
     inside = set(run)
@@ -60,16 +62,16 @@ def _traced(run: list[Operation]) -> list[Operation]:
 
 
 def _outline(block: Block) -> None:
-    stages = [_Stage()]
+    segments = [_Segment()]
     for op in list(block.ops)[:-1]:
         op.detach()
-        if not stages[-1].take(op):
-            stages.append(_Stage())
-            stages[-1].take(op)
+        if not segments[-1].try_add(op):
+            segments.append(_Segment())
+            segments[-1].try_add(op)
         if op.regions:
-            stages.append(_Stage())
-    for stage in stages:
-        block.insert_ops_before([*stage.before, *_traced(stage.run), *stage.after], terminator(block))
+            segments.append(_Segment())
+    for segment in segments:
+        block.insert_ops_before([*segment.before, *_wrap_in_trace(segment.run), *segment.after], terminator(block))
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class OutlineTraces(ModulePass):
     name = "tt-outline-traces"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        forward = functions(op).get(FORWARD)
-        for parent in list(forward.walk()) if forward else ():
-            for region in () if isinstance(parent, tt.TraceOp) else parent.regions:
-                _outline(region.block)
+        if (forward := functions(op).get(FORWARD)) is None:
+            return
+        for parent in list(forward.walk()):
+            if not isinstance(parent, tt.TraceOp):
+                for region in parent.regions:
+                    _outline(region.block)

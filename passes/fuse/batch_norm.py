@@ -19,6 +19,7 @@ rules = Rules(fold_constants.rules)  # So that the scaled weights count as const
 
 
 def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
+    """The convolution before `op`, if `op` applies one constant to each channel and nothing else uses its result."""
     conv = producer(op.lhs, tt.Conv2dOp)
     if conv is None or conv.activation or op.all_activations or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
         return None
@@ -26,22 +27,27 @@ def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
     return conv if per_channel and all(map(is_constant, (op.rhs, *conv.operands[1:]))) else None
 
 
-def _is_row(x: SSAValue) -> bool:
+def _is_vector(x: SSAValue) -> bool:
+    """Whether at most one dimension is longer than one."""
     return math.prod(shape_of(x)) == max(shape_of(x), default=1)
 
 
-def _unrounded(b: Builder, constant: SSAValue) -> SSAValue:
-    """A constant as the host had it before it narrowed it. A rounded scale is off alike for a whole channel."""
+def _in_float32(b: Builder, constant: SSAValue) -> SSAValue:
+    """The constant before its cast from float32, if it had one. Rounding a scale would bias a whole channel."""
     host = constant.owner.operands[0] if isinstance(constant.owner, tt.FromTorchOp) else constant
-    while _is_row(host) and (view := producer(host, aten.op("reshape")) or producer(host, aten.op("permute"))):
+    while _is_vector(host):
+        view = producer(host, aten.op("reshape")) or producer(host, aten.op("permute"))
+        if view is None:
+            break
         host = view.operands[0]
     cast = producer(host, aten.op("_to_copy"))
-    if cast is None or not _is_row(host) or dtype_of(cast.operands[0]) != "f32":
+    if cast is None or not _is_vector(host) or dtype_of(cast.operands[0]) != "f32":
         return constant
     return b(tt.FromTorchOp, cast.operands[0], shape_of(constant), tt.DType.F32)
 
 
-def _combined(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) -> SSAValue:
+def _apply_widened(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) -> SSAValue:
+    """`kind(x, y)`, computed in the dtype of `y` and cast back to that of `x`."""
     return b.cast(b(kind, b.cast(x, dtype_of(y)), y), dtype_of(x))
 
 
@@ -49,9 +55,9 @@ def _combined(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) -> SSAV
 def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
-    factor = _unrounded(b, op.rhs)
-    weight = _combined(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
-    bias = None if conv.bias_tensor is None else _combined(b, tt.MultiplyOp, conv.bias_tensor, factor)
+    factor = _in_float32(b, op.rhs)
+    weight = _apply_widened(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
+    bias = None if conv.bias_tensor is None else _apply_widened(b, tt.MultiplyOp, conv.bias_tensor, factor)
     return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
 
 
@@ -59,7 +65,7 @@ def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
 def shift(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
-    bias = op.rhs if conv.bias_tensor is None else _combined(b, tt.AddOp, conv.bias_tensor, _unrounded(b, op.rhs))
+    bias = op.rhs if conv.bias_tensor is None else _apply_widened(b, tt.AddOp, conv.bias_tensor, _in_float32(b, op.rhs))
     return b.copy(conv, bias_tensor=bias).result
 
 

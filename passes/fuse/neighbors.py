@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.rewrite.builder import Builder
@@ -18,11 +19,12 @@ rules = Rules()
 
 
 def _has_one_float_dtype(op: tt.TtOp) -> bool:
-    return is_float(dtype := dtype_of(op.result)) and all(dtype_of(value) == dtype for value in op.operands)
+    dtype = dtype_of(op.result)
+    return is_float(dtype) and all(dtype_of(value) == dtype for value in op.operands)
 
 
-def _row_and_other(b: Builder, op: tt.ArithmeticOp, kind: Any) -> tuple[SSAValue, Any] | None:
-    """If the op applies one row to each row of the result of an op of that kind: the row, and that op."""
+def _match_row_operand(b: Builder, op: tt.ArithmeticOp, kind: Any) -> tuple[SSAValue, Any] | None:
+    """Match an op of one row and the result of an op of class `kind`, in either order. Gives the row and that op."""
     if len(op.operands) != 2 or op.all_activations or not _has_one_float_dtype(op):
         return None
     for value, row in (op.operands, op.operands[::-1]):
@@ -40,24 +42,30 @@ def matmul_by_one_matrix_is_linear(b: Builder, op: tt.MatmulOp) -> SSAValue | No
 
 @rules.on(tt.AddOp)
 def bias(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    row, earlier = _row_and_other(b, op, tt.LinearOp | tt.LayerNormOp) or (None, None)
-    if earlier is None or earlier.bias or getattr(earlier, "activation", None):
+    if (match := _match_row_operand(b, op, tt.LinearOp | tt.LayerNormOp)) is None:
+        return None
+    row, earlier = match
+    if earlier.bias or (isinstance(earlier, tt.LinearOp) and earlier.activation):
         return None
     return b.copy(earlier, bias=row).result
 
 
 @rules.on(tt.MultiplyOp)
 def norm_weight(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    row, norm = _row_and_other(b, op, tt.NormOp) or (None, None)
-    return None if norm is None or norm.weight or norm.bias else b.copy(norm, weight=row).result
+    if (match := _match_row_operand(b, op, tt.NormOp)) is None:
+        return None
+    row, norm = match
+    return None if norm.weight or norm.bias else b.copy(norm, weight=row).result
 
 
 @rules.on(tt.TypecastOp)
 def norm_in_bfloat16(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
-    """Models widen a norm's input and narrow its result, which the kernel does anyway."""
+    """Drop the casts to float32 and back that models put around a norm. The kernel widens its input anyway."""
     norm = private_producer(op.input, tt.NormOp, op)
-    widened = norm.input.owner if norm and len(norm.operands) == 1 else None
-    if norm and isinstance(widened, tt.TypecastOp) and dtype_of(widened.input) == op.dtype == tt.DType.BF16:
+    if norm is None or len(norm.operands) != 1:
+        return None
+    widened = producer(norm.input, tt.TypecastOp)
+    if widened and dtype_of(widened.input) == op.dtype == tt.DType.BF16:
         return b.copy(norm, input=widened.input).result
     return None
 
@@ -87,9 +95,10 @@ def activation_after(b: Builder, op: tt.UnaryOp) -> SSAValue | None:
 
 @rules.on(tt.ArithmeticOp)
 def activation_before(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    """Not of an operand that is broadcast or constant, where it would be computed more often."""
+    """Fuse an operand's activation, unless that operand is broadcast or constant: it would be computed more often."""
     for side, key in (("lhs", "input_tensor_a_activations"), ("rhs", "input_tensor_b_activations")):
-        unary = private_producer(value := op.argument(side), tt.UnaryOp, op)
+        value = op.argument(side)
+        unary = private_producer(value, tt.UnaryOp, op)
         if unary is None or unary.as_activation is None or is_constant(unary.input) or not value.has_one_use():
             continue
         if _has_one_float_dtype(op) and shape_of(value) == shape_of(op.result):

@@ -16,28 +16,35 @@ rules = Rules()
 
 
 def _half_of(value: SSAValue, index: int) -> SSAValue | None:
+    """`x`, if `value` is half number `index` of `x` along the last dimension."""
     if (cut := producer(value, tt.SliceOp)) is None:
         return None
-    shape, half = shape_of(cut.input), shape_of(cut.input)[-1] // 2
-    bounds = with_size((0,) * len(shape), -1, index * half), with_size(shape, -1, (index + 1) * half), {1}
-    return cut.input if (cut.starts, cut.ends, set(cut.steps)) == bounds else None
+    shape = shape_of(cut.input)
+    half = shape[-1] // 2
+    starts, ends = with_size((0,) * len(shape), -1, index * half), with_size(shape, -1, (index + 1) * half)
+    return cut.input if cut.starts == starts and cut.ends == ends and set(cut.steps) == {1} else None
 
 
-def _unrotated(value: SSAValue) -> SSAValue | None:
+def _before_rotation(value: SSAValue) -> SSAValue | None:
+    """`x`, if `value` is `concat(-second half of x, first half of x)`."""
     joined = producer(value, tt.ConcatOp)
     if joined is None or joined.dim != -1 or len(joined.inputs) != 2:
         return None
-    negated = producer(joined.inputs[0], tt.NegOp)
-    return x if negated and (x := _half_of(negated.input, 1)) is _half_of(joined.inputs[1], 0) else None
+    left, right = joined.inputs
+    if (negated := producer(left, tt.NegOp)) is None:
+        return None
+    x = _half_of(negated.input, 1)
+    return x if x is _half_of(right, 0) else None
 
 
-def _orders(value: SSAValue, kind: type[tt.ArithmeticOp]) -> list[tuple[SSAValue, SSAValue]]:
+def _operands_both_ways(value: SSAValue, kind: type[tt.ArithmeticOp]) -> list[tuple[SSAValue, SSAValue]]:
+    """The two tensors of which `value` is the plain sum or product, in both orders, or nothing."""
     op = producer(value, kind)
     return [(op.lhs, op.rhs), (op.rhs, op.lhs)] if op and len(op.operands) == 2 and not op.all_activations else []
 
 
-def _fits(x: SSAValue, *tables: SSAValue) -> bool:
-    """In float32, the kernel would keep three digits where the separate ops keep all."""
+def _has_kernel(x: SSAValue, *tables: SSAValue) -> bool:
+    """Whether `tt.rotary` suits these. In float32, it would keep three digits where the separate ops keep all."""
     *_, length, size = shape_of(x)
     shared = all(broadcast(shape_of(table), (1, 1, length, size)) == (1, 1, length, size) for table in tables)
     in_tiles = size == tt.TILE_SIZE or size % (2 * tt.TILE_SIZE) == 0
@@ -46,10 +53,12 @@ def _fits(x: SSAValue, *tables: SSAValue) -> bool:
 
 @rules.on(tt.AddOp)
 def rotary(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    for plain, turned in _orders(op.result, tt.AddOp) if rank_of(op.result) == 4 else ():
-        for rotated, sin in _orders(turned, tt.MultiplyOp):
-            for x, cos in _orders(plain, tt.MultiplyOp):
-                if _unrotated(rotated) is x and shape_of(x) == shape_of(op.result) and _fits(x, cos, sin):
+    if rank_of(op.result) != 4:
+        return None
+    for cos_term, sin_term in _operands_both_ways(op.result, tt.AddOp):
+        for rotated, sin in _operands_both_ways(sin_term, tt.MultiplyOp):
+            for x, cos in _operands_both_ways(cos_term, tt.MultiplyOp):
+                if _before_rotation(rotated) is x and shape_of(x) == shape_of(op.result) and _has_kernel(x, cos, sin):
                     return b(tt.RotaryOp, x, *(b.expand(table, (1, 1, *shape_of(x)[2:])) for table in (cos, sin)))
     return None
 

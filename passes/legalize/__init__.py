@@ -22,14 +22,14 @@ LEGALIZERS = (LegalizeDtype(), LegalizeRank(), LegalizeLayout(), LegalizeTile(),
 
 
 def obstacle(op: tt.TtOp, target: tt.Target) -> str | None:
-    """Why no legaliser can make ttnn accept `op`, if so."""
+    """The reason why no legaliser can make ttnn accept `op`, or None if they can."""
     if target.name in op.missing_on:
         return f"{target.name} has no ttnn.{op.ttnn}"
     return next(filter(None, (legalizer.obstacle(op, target) for legalizer in LEGALIZERS)), None)
 
 
 def unconverted(op: Operation, target: tt.Target) -> str | None:
-    """Why `op` may not be left after conversion, if so."""
+    """The reason why `op` may not be left after `convert-aten-to-tt`, or None if it may."""
     gives_no_reason = isinstance(op, aten.AtenOp) and aten.ONCE not in op.attributes and not op.fallback_reason
     if gives_no_reason or isinstance(op, aten.YieldOp):
         return "is not converted; run convert-aten-to-tt"

@@ -23,20 +23,22 @@ from ttc.passes.rewrite.rules import rewrite
 
 @dataclass(frozen=True)
 class Legalizer(ModulePass):
+    """A pass that enforces one kind of requirement, of those that ops declare with `tt.Operand`."""
+
     @abstractmethod
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
-        """What `value` must be and is not, as in "must be in tile layout"."""
+        """The requirement that `value` does not meet, as in "must be in tile layout", or None."""
 
     @abstractmethod
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
         """`value` as the op needs it. Called for each operand of an op that breaks a rule."""
 
     def restore(self, b: Builder, op: tt.TtOp, result: SSAValue, spec: tt.Spec) -> SSAValue:
-        """The result of the legal `op`, as its users expect it."""
+        """Convert a result of the legalised `op` back to `spec`, which its users expect."""
         return result
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
-        """Why no conversion can help, if so."""
+        """The reason why no conversion can make `op` legal, or None if one can."""
         return None
 
     def broken_rule(self, op: tt.TtOp, target: tt.Target) -> str | None:
@@ -56,8 +58,9 @@ class Legalizer(ModulePass):
         def convert(needs: tt.Operand, leaf: Any) -> Any:
             return self.convert(b, op, needs, leaf) if tt.is_ttnn(leaf) else leaf
 
-        changes = {needs.name: needs for needs, _ in op.tensors()}
-        legal = b.copy(op, **{name: map_leaves(partial(convert, changes[name]), op.argument(name)) for name in changes})
+        declared = {needs.name: needs for needs, _ in op.tensors()}
+        converted = {name: map_leaves(partial(convert, needs), op.argument(name)) for name, needs in declared.items()}
+        legal = b.copy(op, **converted)
         return [
             new if new.type == old.type else self.restore(b, legal, new, tt.spec_of(old))
             for new, old in zip(legal.results, op.results, strict=True)

@@ -14,9 +14,10 @@ from ttc.passes.rewrite.builder import Builder
 
 
 def _legal_dtype(op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> tt.DType | None:
-    """Floats are promoted to the widest among them, and rounded if there is only a bfloat16 kernel.
+    """The dtype that `value` must have for `op`, or None if there is no kernel for it.
 
-    An integer never becomes a float, which could not hold it.
+    Floats are promoted to the widest among the op's data, and rounded if there is only a bfloat16 kernel. An integer
+    never becomes a float, which could not hold it.
     """
     offered = [dtype for dtype in needs.dtypes if dtype in target.dtypes]
     if needs.role == tt.Role.INDEX:

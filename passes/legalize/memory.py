@@ -10,7 +10,7 @@ from ttc.dialects import tt
 from ttc.passes.legalize.base import Legalizer
 from ttc.passes.rewrite.builder import Builder
 
-_ROW_SHARE = 0.4  # Of a core's L1. The kernels hold two rows, and a little more.
+_ROW_SHARE = 0.4  # The fraction of a core's L1 that one row may take. The kernels hold two, and a little more.
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class LegalizeMemory(Legalizer):
         return f"ttnn.{op.ttnn} takes rows of at most {limit} bytes, to fit L1, not {row}" if row > limit else None
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
-        return (
-            None if tt.spec_of(value).memory in needs.memories else f"must be in {' or '.join(needs.memories)} memory"
-        )
+        if tt.spec_of(value).memory in needs.memories:
+            return None
+        return f"must be in {' or '.join(needs.memories)} memory"
 
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
         return value if tt.spec_of(value).memory in needs.memories else b.to_memory(value, needs.memories[0])

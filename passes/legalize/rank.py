@@ -18,8 +18,8 @@ def _rank_limit(op: tt.TtOp) -> int | None:
     return min((needs.max_rank for needs, value in op.tensors() if rank_of(value) > needs.max_rank), default=None)
 
 
-def _split(value: SSAValue, limit: int) -> tuple[Shape, Shape]:
-    """The dimensions to merge into one, and those to keep."""
+def _batch_and_rest(value: SSAValue, limit: int) -> tuple[Shape, Shape]:
+    """The leading dimensions that must become one for `value` to have rank `limit`, and the others."""
     shape = shape_of(value)
     return shape[: 1 - limit], shape[1 - limit :]
 
@@ -43,11 +43,11 @@ class LegalizeRank(Legalizer):
         return f"must have at most {needs.max_rank} dimensions" if rank_of(value) > needs.max_rank else None
 
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
-        batch, kept = _split(value, needs.max_rank)
-        if math.prod(batch) > 1 and _rank_limit(op) == needs.max_rank:  # A merged batch broadcasts whole or not at all.
-            batch = broadcast(
-                *(_split(x, needs.max_rank)[0] for other, x in op.tensors() if other.max_rank == needs.max_rank)
-            )
+        batch, kept = _batch_and_rest(value, needs.max_rank)
+        if math.prod(batch) > 1 and _rank_limit(op) == needs.max_rank:
+            # A merged batch broadcasts whole or not at all, so first expand it to the batch of all the operands.
+            merged = [x for other, x in op.tensors() if other.max_rank == needs.max_rank]
+            batch = broadcast(*(_batch_and_rest(x, needs.max_rank)[0] for x in merged))
             value = b.expand(value, (*batch, *kept))
         if rank_of(value) <= needs.max_rank:
             return b.with_rank(value, needs.min_rank)

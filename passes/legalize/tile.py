@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -15,7 +16,8 @@ from ttc.passes.rewrite.builder import Builder
 
 def _missing(value: SSAValue, dim: int) -> int:
     """How many elements the last tile along `dim` lacks."""
-    return -(1, 1, *shape_of(value))[dim] % tt.TILE_SIZE
+    size = (1, 1, *shape_of(value))[dim]  # A scalar or a vector is stored as a matrix.
+    return tt.whole_tiles(size) - size
 
 
 def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
@@ -23,11 +25,14 @@ def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
 
 
 def _known_padding(value: SSAValue) -> float | None:
-    """A second user could overwrite it."""
+    """What the tile padding of `value` surely holds, or None. With a second user, that one could overwrite it."""
     users = [use for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
-    if len(users) != 1 or (op := producer(value, tt.TtOp)) is None:
+    op = producer(value, tt.TtOp)
+    if len(users) != 1 or op is None:
         return None
-    return op.value if isinstance(op, tt.FillPaddingOp) else _known_padding(op.operands[0]) if op.copies_tiles else None
+    if isinstance(op, tt.FillPaddingOp):
+        return cast(float, op.value)
+    return _known_padding(op.operands[0]) if op.copies_tiles else None
 
 
 @dataclass(frozen=True)

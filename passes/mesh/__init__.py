@@ -20,7 +20,7 @@ from ttc.passes.mesh.propagation import Propagation
 from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCodeElimination
 from ttc.passes.simplify.fold_constants import FoldConstants
 
-_WEIGHT_SHARE = 0.8  # Of DRAM. The rest is for the activations.
+_WEIGHT_SHARE = 0.8  # The fraction of DRAM that the weights may take. The rest is for the activations.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Distribute(ModulePass):
         if too_large:  # So that each weight is uploaded as its product reads it.
             FoldConstants().apply(ctx, op)
         for function in functions(op).values():
-            found = Propagation(function, target.chips, split_weights=too_large)
-            Rewriter.replace_op(function, Partition(function, found, target).function)
+            propagation = Propagation(function, target.chips, split_weights=too_large)
+            Rewriter.replace_op(function, Partition(function, propagation, target).function)
         for cleanup in (DeadCodeElimination(), CommonSubexpressionElimination()):
             cleanup.apply(ctx, op)

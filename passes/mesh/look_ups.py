@@ -1,4 +1,4 @@
-"""A look-up of windows has one table for the whole batch. Each chip needs only the part for its first few images."""
+"""Rewrites a `tt.WindowLookUp` for one chip, whose rows are those of only some of the images."""
 
 from __future__ import annotations
 
@@ -11,9 +11,15 @@ from ttc.passes.rewrite.builder import Builder
 
 
 def look_up_share(b: Builder, look_up: tt.WindowLookUp, table: SSAValue, rows: SSAValue) -> SSAValue:
-    """The look-up in one chip's `rows`. `table` is the whole one, on the host."""
-    whole, share = (shape_of(x)[0] // look_up.outer for x in (look_up.rows, rows))
+    """The look-up in one chip's `rows`. `table` lists the row numbers for the whole batch, and is on the host."""
+    all_pixels = shape_of(look_up.rows)[0] // look_up.outer
+    own_pixels = shape_of(rows)[0] // look_up.outer
     height, width = shape_of(table)
-    first = Table(b, table).call("slice.Tensor", (height, width * share // whole), 1, 0, width * share // whole)
-    index = (first // whole * share + first % whole).upload(first.shape, tt.DType.U32)
-    return b(tt.EmbeddingOp, index, b(tt.PadOp, rows, [(0, 1), (0, 0)]) if look_up.has_zero_row else rows)
+    own_width = width * own_pixels // all_pixels
+    # Each image has the same pattern, so the entries of the first images serve every chip, once they are renumbered.
+    entries = Table(b, table).call("slice.Tensor", (height, own_width), 1, 0, own_width)
+    renumbered = entries // all_pixels * own_pixels + entries % all_pixels
+    index = renumbered.upload(entries.shape, tt.DType.U32)
+    if look_up.has_zero_row:
+        rows = b(tt.PadOp, rows, [(0, 1), (0, 0)])
+    return b(tt.EmbeddingOp, index, rows)

@@ -19,42 +19,46 @@ from ttc.passes.rewrite.builder import Builder
 
 
 def _signed(b: Builder, x: SSAValue) -> SSAValue:
-    """The collectives take no uint32."""
+    """Cast uint32 to int32, since the collectives take no uint32."""
     return b.cast(x, tt.DType.I32) if dtype_of(x) == tt.DType.U32 else x
 
 
 class Partition:
     """Builds `function`, the copy of a function that one chip runs."""
 
-    def __init__(self, function: FuncOp, found: Propagation, target: tt.Target) -> None:
-        self._found, self._target, self._chips = found, target, target.chips
-        self._new: dict[SSAValue, SSAValue] = {}
+    def __init__(self, function: FuncOp, propagation: Propagation, target: tt.Target) -> None:
+        self._splits, self._plans = propagation.splits, propagation.plans
+        self._target, self._chips = target, target.chips
+        self._local: dict[SSAValue, SSAValue] = {}  # Each original value's counterpart on one chip.
         self.function = function.clone_without_regions()
-        self.function.body.add_block(self._block(function.body.block))
+        self.function.body.add_block(self._rewrite_block(function.body.block))
         self.function.update_function_type()
 
-    def _type(self, value: SSAValue) -> Attribute:
-        if (split := self._found.splits.get(value)) is None:
+    def _local_type(self, value: SSAValue) -> Attribute:
+        if (split := self._splits.get(value)) is None:
             return value.type
         return tt.TensorType(tt.spec_of(value)._replace(shape=split.local(shape_of(value), self._chips), split=True))
 
-    def _by_units(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> tuple[SSAValue, int]:
-        """`x`, and a dimension of it along which the chips' shares simply follow each other."""
+    def _expose_units(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> tuple[SSAValue, int]:
+        """Reshape `x` so that the chips' shares follow each other along one dimension. Gives that dimension too."""
         if split.before == 1:
             return x, split.dim - len(shape)
         outer = split.outer(shape)
         return b.reshape(x, (outer, math.prod(shape_of(x)) // outer)), -1
 
     def _gather(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> SSAValue:
-        x, dim = self._by_units(b, _signed(b, x), split, shape)
+        """The whole tensor of this `shape`, without spare units, from the chips' shares `x`."""
+        x, dim = self._expose_units(b, _signed(b, x), split, shape)
         joined = b(tt.AllGatherOp, x, dim, chips=self._chips)
         size = shape_of(x)[dim] // split.share(split.units, self._chips) * split.units
         return b.reshape(b.slice(joined, dim, 0, size), shape)
 
     def _partition(self, b: Builder, x: SSAValue, split: Split, shape: Shape) -> SSAValue:
-        x, dim = self._by_units(b, _signed(b, x), split, shape)
+        """One chip's share of the whole tensor `x`. Copies of the last unit fill up the last chips."""
+        x, dim = self._expose_units(b, _signed(b, x), split, shape)
         size = shape_of(x)[dim]
-        spare = [b.slice(x, dim, size - size // split.units, size)] * (-split.units % self._chips)
+        last_unit = b.slice(x, dim, size - size // split.units, size)
+        spare = [last_unit] * (-split.units % self._chips)
         share = b(tt.MeshPartitionOp, b.concat([x, *spare], dim), dim, chips=self._chips)
         return b.reshape(share, split.local(shape, self._chips))
 
@@ -66,11 +70,12 @@ class Partition:
         stacked = b(tt.AllGatherOp, b.with_rank(x, rank), -rank, chips=self._chips)
         return b.reshape(b(tt.SumOp, stacked, [-rank]), shape_of(x))
 
-    def _convert(self, b: Builder, value: SSAValue, x: SSAValue, has: Split | None, wanted: Split | None) -> SSAValue:
-        """`x`, which is one chip's form of `value`, split in another way."""
+    def _resplit(self, b: Builder, value: SSAValue, x: SSAValue, has: Split | None, wanted: Split | None) -> SSAValue:
+        """Change the split of `x`, which is one chip's form of `value`, from `has` to `wanted`."""
         if has == wanted:
             return x
-        if (maker := producer(value, tt.TtOp)) and maker.uploaded:  # To upload it again needs no collective.
+        maker = producer(value, tt.TtOp)
+        if maker and maker.uploaded:  # To upload it again needs no collective.
             return b.copy(maker, **self._arguments(b, maker, SplitPlan([None], wanted))).result
         spec = tt.spec_of(value)
         if has:
@@ -80,18 +85,18 @@ class Partition:
         return b.to_layout(b.cast(x, spec.dtype), spec.layout)
 
     def _as_split(self, b: Builder, value: SSAValue, wanted: Split | None) -> SSAValue:
-        return self._convert(b, value, self._new[value], self._found.splits.get(value), wanted)
+        return self._resplit(b, value, self._local[value], self._splits.get(value), wanted)
 
     def _operand(self, b: Builder, value: SSAValue, wanted: Split | None) -> SSAValue:
-        """A tt op's operand. If every chip's share of it is the same, each chip makes its own."""
+        """One chip's form of a tt op's operand. If all its shares are equal, each chip broadcasts its own."""
         maker = producer(value, tt.TtOp)
-        if maker and wanted and not self._found.splits.get(value) and (source := maker.broadcast_operand(wanted.dim)):
+        if maker and wanted and not self._splits.get(value) and (source := maker.broadcast_operand(wanted.dim)):
             return b.expand(self._as_split(b, source, None), wanted.local(shape_of(value), self._chips))
         return self._as_split(b, value, wanted)
 
     def _arguments(self, b: Builder, op: tt.TtOp, plan: SplitPlan) -> dict[str, Any]:
         """All the op's arguments, for one chip."""
-        operands = (self._operand(b, *pair) for pair in zip(op.operands, plan.operands, strict=True))
+        operands = (self._operand(b, x, split) for x, split in zip(op.operands, plan.operands, strict=True))
 
         def for_one_chip(leaf: Any) -> Any:
             return next(operands) if isinstance(leaf, SSAValue) else leaf
@@ -99,40 +104,41 @@ class Partition:
         arguments = {name: map_leaves(for_one_chip, given) for name, given in op.arguments.items()}
         return arguments | op.arguments_for_share(plan, self._chips)
 
-    def _in_parts(self, b: Builder, op: tt.TtOp, arguments: dict[str, Any]) -> SSAValue:
+    def _sum_of_parts(self, b: Builder, op: tt.TtOp, arguments: dict[str, Any]) -> SSAValue:
         """The result of an op that sums over a dimension that is split."""
         addend = None
         if op.addend:
-            addend, arguments[op.addend] = arguments[op.addend], None
+            addend = arguments[op.addend]
+            arguments = arguments | {op.addend: None}
         total = self._add_up(b, b.copy(op, **arguments).result)
         if op.averages:
             total = b(tt.MultiplyOp, total, 1 / self._chips)
         return b(tt.AddOp, total, addend) if addend else total
 
-    def _call(self, b: Builder, op: tt.TtOp) -> list[SSAValue]:
-        plan = self._found.plans[op]
+    def _rewrite_call(self, b: Builder, op: tt.TtOp) -> list[SSAValue]:
+        plan = self._plans[op]
         if not plan.operands and (look_up := op.as_window_look_up()):
-            return [look_up_share(b, look_up, self._new[look_up.table], self._new[look_up.rows])]
+            return [look_up_share(b, look_up, self._local[look_up.table], self._local[look_up.rows])]
         arguments = self._arguments(b, op, plan)
         if plan.is_partial:
-            return [self._in_parts(b, op, arguments)]
+            return [self._sum_of_parts(b, op, arguments)]
         results = zip(op.results, b.copy(op, **arguments).results, strict=True)
-        return [self._convert(b, old, new, plan.result, self._found.splits.get(old)) for old, new in results]
+        return [self._resplit(b, old, new, plan.result, self._splits.get(old)) for old, new in results]
 
-    def _other(self, b: Builder, op: Operation) -> list[SSAValue]:
+    def _copy_op(self, b: Builder, op: Operation) -> list[SSAValue]:
         """Copy a host op, a loop or a branch, with its operands and results split as planned."""
-        operands = [self._as_split(b, *pair) for pair in zip(op.operands, self._found.plans[op].operands, strict=True)]
-        types = list(map(self._type, op.results))
-        regions = [Region(self._block(region.block)) for region in op.regions]
+        operands = [self._as_split(b, x, split) for x, split in zip(op.operands, self._plans[op].operands, strict=True)]
+        types = list(map(self._local_type, op.results))
+        regions = [Region(self._rewrite_block(region.block)) for region in op.regions]
         settings: dict[str, Any] = {"properties": dict(op.properties), "attributes": dict(op.attributes)}
         return list(b.add(op.create(operands=operands, result_types=types, regions=regions, **settings)).results)
 
-    def _block(self, old: Block) -> Block:
-        new = Block(arg_types=map(self._type, old.args))
-        self._new.update(zip(old.args, new.args, strict=True))
+    def _rewrite_block(self, old: Block) -> Block:
+        new = Block(arg_types=map(self._local_type, old.args))
+        self._local.update(zip(old.args, new.args, strict=True))
         for op in old.ops:
             b = Builder(op, self._target)
-            results = self._call(b, op) if isinstance(op, tt.TtOp) else self._other(b, op)
-            self._new.update(zip(op.results, results, strict=True))
+            results = self._rewrite_call(b, op) if isinstance(op, tt.TtOp) else self._copy_op(b, op)
+            self._local.update(zip(op.results, results, strict=True))
             new.add_ops(b.take())
         return new

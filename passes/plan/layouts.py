@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
@@ -22,25 +23,28 @@ from ttc.passes.rewrite.rules import rewrite
 TILE, ROWS = tt.Layout.TILE, tt.Layout.ROW_MAJOR
 
 _OP_COST = 2**20  # To start a device op takes about as long as to move this many bytes.
-_NEVER = 2**60
+_INFINITE = 2**60
 _LONGEST_ROW = 2**14  # In elements. The row-major kernels hold a few rows in L1.
 
 Edges = dict[tuple[Hashable, Hashable], int]
 
 
-def _gives_either(op: object) -> bool:
-    return isinstance(op, tt.TtOp) and op.gives_either_layout
+def _producer_node(value: SSAValue) -> Hashable:
+    """The node whose layout `value` is made in: its op if that is free to choose, and else the layout that it has."""
+    op = producer(value, tt.TtOp)
+    return op if op and op.gives_either_layout else tt.spec_of(value).layout
 
 
 def _cost(op: tt.TtOp, layout: tt.Layout) -> int:
+    """What the op costs in this layout, in bytes moved."""
     values = [value for value in (*op.operands, op.result) if tt.is_ttnn(value)]
     specs = [tt.spec_of(value)._replace(layout=layout) for value in values]
     if layout == ROWS and any(not spec.shape or spec.shape[-1] > _LONGEST_ROW for spec in specs):
-        return _NEVER
+        return _INFINITE
     return _OP_COST + sum(spec.nbytes for spec in specs) if op.moves_data_in(layout) else 0
 
 
-def _wanted(use: Use, value: SSAValue) -> Hashable | None:
+def _wanted_node(use: Use, value: SSAValue) -> Hashable | None:
     """The node of the cut whose layout a user wants: a layout, or the user itself, or None if either will do."""
     user = use.operation
     if not isinstance(user, tt.TtOp):
@@ -48,28 +52,32 @@ def _wanted(use: Use, value: SSAValue) -> Hashable | None:
     return user if user.keeps_layout else user.preferred_layout(value)
 
 
-def _edges(free: list[tt.TtOp]) -> Edges:
+def _cut_graph(free: list[tt.TtOp]) -> Edges:
     """The graph for the ops that are free to choose. An edge is cut, at its cost, if it leads from tiles to rows."""
     edges: Edges = defaultdict(int)
     for op in free:
-        edges[TILE, op], edges[op, ROWS] = _cost(op, ROWS) + 1, _cost(op, TILE)
-    for value in dict.fromkeys(x for op in free for x in (*op.operands, op.result) if tt.is_ttnn(x)):
-        made = value.owner if _gives_either(value.owner) else tt.spec_of(value).layout
-        # One conversion serves all the users that need it, so they share a node for each direction.
+        edges[TILE, op] = _cost(op, ROWS) + 1  # Tiles win a tie.
+        edges[op, ROWS] = _cost(op, TILE)
+    values = dict.fromkeys(x for op in free for x in (*op.operands, op.result) if tt.is_ttnn(x))
+    for value in values:
+        made = _producer_node(value)
         moved = sum(tt.spec_of(value)._replace(layout=layout).nbytes for layout in tt.Layout)
         conversion = 0 if is_constant(value) else _OP_COST + moved
-        edges[made, (value, ROWS)] = edges[(value, TILE), made] = conversion
-        for wanted in filter(None, (_wanted(use, value) for use in value.uses)):
-            edges[(value, ROWS), wanted] = edges[wanted, (value, TILE)] = _NEVER
+        # One conversion serves all the users that need it, so they share a node for each direction.
+        to_rows, to_tiles = (value, ROWS), (value, TILE)
+        edges[made, to_rows] = edges[to_tiles, made] = conversion
+        for wanted in filter(None, (_wanted_node(use, value) for use in value.uses)):
+            edges[to_rows, wanted] = edges[wanted, to_tiles] = _INFINITE
     return edges
 
 
-def _in_rows(edges: Edges) -> set[Hashable]:
+def _nodes_in_rows(edges: Edges) -> set[Hashable]:
+    """The nodes on the sink's side of a minimum cut."""
     import networkx  # Here, since it takes longer to import than most runs of ttc-opt take.
 
     graph = networkx.DiGraph()
     graph.add_weighted_edges_from(((*edge, cost) for edge, cost in edges.items()), "capacity")
-    # Ops that need one layout cut the graph into small parts, and the flow algorithms are not linear.
+    # Ops of a fixed layout divide the graph into small parts. Solve each alone, since max-flow is worse than linear.
     links = networkx.Graph(edge for edge in edges if TILE not in edge and ROWS not in edge)
     chosen: set[Hashable] = set()
     for part in networkx.connected_components(links):
@@ -88,7 +96,7 @@ class ChooseLayouts(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         free = [call for call in op.walk() if isinstance(call, tt.TtOp) and call.gives_either_layout]
-        in_rows = _in_rows(_edges(free)) if free else set()
+        in_rows = _nodes_in_rows(_cut_graph(free)) if free else set()
         layouts = {call: ROWS if call in in_rows else TILE for call in free}
 
         def convert(b: Builder, call: Operation) -> SSAValue | None:

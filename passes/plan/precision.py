@@ -22,7 +22,7 @@ def _constant_upload(value: SSAValue) -> tt.FromTorchOp | None:
 
 @rules.on(tt.ProductOp)
 def product(b: Builder, op: tt.ProductOp) -> SSAValue | None:
-    _, (needs, weight), *_ = op.tensors()
+    needs, weight = list(op.tensors())[1]  # The right-hand factor.
     if (upload := _constant_upload(weight)) is None:
         return None
     return b.copy(op, **{needs.name: b.copy(upload, dtype=tt.DType.BF8).result}).result
@@ -30,7 +30,7 @@ def product(b: Builder, op: tt.ProductOp) -> SSAValue | None:
 
 @rules.on(tt.Conv2dOp)
 def convolution(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
-    """A convolution's weights are converted only once they are prepared."""
+    """Only note the dtype here: a convolution's weights are cast after they have been prepared."""
     if op.weights_dtype or not _constant_upload(op.weight_tensor):
         return None
     return b.copy(op, weights_dtype=tt.DType.BF8).result

@@ -43,7 +43,7 @@ class Builder:
     """
 
     def __init__(self, source: Operation, target: tt.Target) -> None:
-        self.source, self.target = source, target
+        self.source, self.target = source, target  # New ops take the location of `source`.
         self.ops: list[Operation] = []
 
     def add(self, op: Op) -> Op:
@@ -57,6 +57,7 @@ class Builder:
         return taken
 
     def discard(self) -> None:
+        """Drop the ops built so far, and their uses of other values."""
         while self.ops:
             self.ops.pop().drop_all_references()
 
@@ -73,6 +74,7 @@ class Builder:
         return new
 
     def aten(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> AtenOp:
+        """Add an aten op whose one result has this shape and element type."""
         kind = aten.op(overload)
         return self.add(kind.call(kind.bind(args, kwargs), [torch_type(shape, element)]))
 
@@ -88,11 +90,13 @@ class Builder:
 
     def arange(self, start: int, end: int, step: int = 1) -> SSAValue:
         shape = (len(range(start, end, step)),)
-        return self(tt.FromTorchOp, self.once("arange.start_step", shape, "i64", start, end, step), shape, tt.DType.I32)
+        on_host = self.once("arange.start_step", shape, "i64", start, end, step)
+        return self(tt.FromTorchOp, on_host, shape, tt.DType.I32)
 
     def full(self, shape: Shape, value: float, dtype: str) -> SSAValue:
         wide = HOST_DTYPES[dtype]
-        return self(tt.FromTorchOp, self.once("full", shape, wide, shape, value, dtype=torch_dtype(wide)), shape, dtype)
+        on_host = self.once("full", shape, wide, shape, value, dtype=torch_dtype(wide))
+        return self(tt.FromTorchOp, on_host, shape, dtype)
 
     def cast(self, x: SSAValue, dtype: str) -> SSAValue:
         return x if dtype_of(x) == dtype else self(tt.TypecastOp, x, dtype)
@@ -122,8 +126,8 @@ class Builder:
         shape, rank = shape_of(x), rank_of(x)
         if (start, end, step) == (0, shape[dim], 1):
             return x
-        bounds = with_size((0,) * rank, dim, start), with_size(shape, dim, end), with_size((1,) * rank, dim, step)
-        return self(tt.SliceOp, x, *bounds)
+        starts, steps = with_size((0,) * rank, dim, start), with_size((1,) * rank, dim, step)
+        return self(tt.SliceOp, x, starts, with_size(shape, dim, end), steps)
 
     def concat(self, parts: Sequence[SSAValue], dim: int) -> SSAValue:
         rank = rank_of(parts[0])

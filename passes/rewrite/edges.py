@@ -1,4 +1,4 @@
-"""Changes the type of a value where it crosses the edge of a region or a function."""
+"""Changes the type of a value where it enters or leaves a region or a function."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from ttc.passes.rewrite.builder import Builder
 
 
 def feed(b: Builder, place: Feed, convert: Callable[[SSAValue], SSAValue]) -> None:
-    """Convert an operand, just before its op."""
+    """Replace an operand by what `convert` makes of it, with the new ops just before its user."""
     op, index = place
     op.operands[index] = convert(op.operands[index])
     Rewriter.insert_op(b.take(), InsertPoint.before(op))
 
 
 def receive(b: Builder, value: SSAValue, new_type: Attribute, convert: Callable[[SSAValue], SSAValue]) -> None:
-    """Give an argument or a result another type. Its users get what `convert` makes of it, which has the old one."""
+    """Give a block argument or a result a new type. `convert` turns it back into the old type, for its users."""
     users = [(use.operation, use.index) for use in value.uses]
     value = Rewriter.replace_value_with_new_type(value, new_type)
     if not users:

@@ -1,4 +1,4 @@
-"""Between PyTorch's [N, C, H, W] images and ttnn's, which have one row for each pixel."""
+"""Converts between PyTorch's [N, C, H, W] images and ttnn's [1, 1, N * H * W, C], with one row for each pixel."""
 
 from __future__ import annotations
 

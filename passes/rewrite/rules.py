@@ -40,9 +40,14 @@ class ListeningContext(TtcContext):
 
 
 def private_producer(value: Any, kind: type[Op], user: Operation) -> Op | None:
-    """The op of that kind that gives `value`, if only `user` needs it and merging the two takes no work into a loop."""
+    """The op of class `kind` that gives `value`, if it can be merged into `user`.
+
+    It must have no other user, and be in the same block, so that merging takes no work into a loop.
+    """
     op = producer(value, kind)
-    return op if op and op.parent is user.parent and all(use.operation is user for use in value.uses) else None
+    if op is None or op.parent is not user.parent:
+        return None
+    return op if all(use.operation is user for use in value.uses) else None
 
 
 @cache
@@ -64,6 +69,8 @@ class Rules:
         self._by_class: dict[type[Operation], list[Rule]] = {}
 
     def on(self, *kinds: type[Operation]) -> Callable[[Rule], Rule]:
+        """Register the decorated rule for ops of these classes. Rules are tried in the order of registration."""
+
         def register(rule: Rule) -> Rule:
             self._rules.append((kinds, rule))
             return rule
@@ -122,7 +129,8 @@ def rewrite(
     ctx: Context, module: ModuleOp, rule: Rule, *, patterns_of: PatternsOf = lambda _: (), repeat: bool = True
 ) -> None:
     """Apply `rule` to each op in order, erasing the dead ones. With `repeat`, go on until nothing changes."""
-    driver = _Driver(rule, patterns_of, tt.target_of(module), REWRITES_PER_OP * sum(1 for _ in module.walk()))
+    budget = REWRITES_PER_OP * sum(1 for _ in module.walk())
+    driver = _Driver(rule, patterns_of, tt.target_of(module), budget)
     listener = ctx.listener if isinstance(ctx, ListeningContext) else PatternRewriterListener()
     try:
         PatternRewriteWalker(driver, apply_recursively=repeat, listener=listener).rewrite_module(module)

@@ -23,16 +23,18 @@ from ttc.passes.rewrite.edges import feed, receive
 
 
 def _reversible(op: object) -> tt.TtOp | None:
-    """`op`, if it is a conversion that can be undone. A cast is none: a carry's first value may not survive it."""
+    """`op`, if it is a conversion that can be undone. Casts are not: a carry's initial value may not survive one."""
     return op if isinstance(op, tt.TtOp) and op.inverse_arguments() is not None else None
 
 
 def _undo(b: Builder, conversion: tt.TtOp, value: SSAValue) -> SSAValue:
-    return b.copy(conversion, input=value, **conversion.inverse_arguments() or {}).result
+    arguments = conversion.inverse_arguments()
+    assert arguments is not None
+    return b.copy(conversion, input=value, **arguments).result
 
 
 def _converts_an_argument(value: SSAValue) -> bool:
-    """Whether only conversions lie between a block's argument and `value`. Those would go round the loop for ever."""
+    """Whether `value` is a block argument after nothing but conversions. Moving those would never end."""
     while conversion := _reversible(value.owner):
         value = conversion.operands[0]
     return isinstance(value, BlockArgument)
@@ -45,7 +47,8 @@ def _last_conversion(op: ControlOp, channel: Channel) -> tt.TtOp | None:
         if yielder is op:
             continue
         value = yielder.operands[index]
-        if not (conversion := _reversible(value.owner)) or not value.has_one_use() or _converts_an_argument(value):
+        conversion = _reversible(value.owner)
+        if conversion is None or not value.has_one_use() or _converts_an_argument(value):
             return None
         found.append(conversion)
     if len({(x.name, *x.properties.items(), x.operand_types) for x in found}) > 1:
@@ -58,6 +61,7 @@ def _last_conversion(op: ControlOp, channel: Channel) -> tt.TtOp | None:
 
 
 def _move_conversion(op: ControlOp, channel: Channel, target: tt.Target) -> bool:
+    """Move the conversion that ends the regions to the channel's receivers. Returns whether there was one."""
     if (conversion := _last_conversion(op, channel)) is None:
         return False
     b = Builder(conversion, target)
@@ -74,12 +78,13 @@ def _move_conversion(op: ControlOp, channel: Channel, target: tt.Target) -> bool
 
 def _drop_idle_carries(loop: control.LoopOp) -> control.LoopOp:
     """Drop the carries that never change, and those that nothing reads. Gives the loop that is left."""
-    yielder, idle = terminator(loop.body), set()
-    for index, (_, receivers) in enumerate(loop.channels()):
+    yielder = terminator(loop.body)
+    idle = set()
+    for index, channel in enumerate(loop.channels()):
         if yielder.operands[index] in (loop.body.args[index], loop.carries[index]):
-            for value in receivers:
+            for value in channel.receivers:
                 value.replace_all_uses_with(loop.carries[index])
-        if not any(value.uses for value in receivers):
+        if not any(value.uses for value in channel.receivers):
             idle.add(index)
     if not idle:
         return loop

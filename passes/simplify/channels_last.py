@@ -23,11 +23,12 @@ rules = Rules()
 
 
 def _is_channels_last(value: SSAValue) -> bool:
+    """Whether `value` is a channels-last image that has been permuted to PyTorch's order."""
     permute = producer(value, tt.PermuteOp)
     return permute is not None and permute.dims == TO_CHANNELS_FIRST
 
 
-def _moved(dim: int) -> int:
+def _dim_in_channels_last(dim: int) -> int:
     """Where a dimension, counted from the end, stands once the channels are last."""
     return TO_CHANNELS_LAST.index(dim + 4) - 4
 
@@ -37,9 +38,9 @@ def elementwise(b: Builder, op: tt.TtOp) -> SSAValue | None:
     shape = shape_of(op.result)
     if not any(_is_channels_last(value) and shape_of(value) == shape for value in op.operands):
         return None
-    # In rows, an operand can broadcast over all pixels or over none.
-    as_rows = (shape, (1, shape[1], 1, 1), (1, 1, 1, 1))
-    in_rows = all((1,) * (4 - rank_of(value)) + shape_of(value) in as_rows for value in op.operands)
+    # With one row for each pixel, an operand can broadcast over all pixels or over none.
+    row_shapes = (shape, (1, shape[1], 1, 1), (1, 1, 1, 1))
+    in_rows = all((1,) * (4 - rank_of(value)) + shape_of(value) in row_shapes for value in op.operands)
 
     def convert(leaf: Any) -> Any:
         if not isinstance(leaf, SSAValue):
@@ -55,10 +56,10 @@ def elementwise(b: Builder, op: tt.TtOp) -> SSAValue | None:
 def concat(b: Builder, op: tt.ConcatOp) -> SSAValue | None:
     if not any(map(_is_channels_last, op.inputs)):
         return None
-    if _moved(op.dim) == -1:
+    if _dim_in_channels_last(op.dim) == -1:
         joined = b.concat([to_rows(b, image) for image in op.inputs], -1)
     else:
-        joined = b.concat([b.permute(image, TO_CHANNELS_LAST) for image in op.inputs], _moved(op.dim))
+        joined = b.concat([b.permute(image, TO_CHANNELS_LAST) for image in op.inputs], _dim_in_channels_last(op.dim))
     return from_rows(b, joined, shape_of(op.result))
 
 
@@ -67,10 +68,11 @@ def reduction(b: Builder, op: tt.ReductionOp) -> SSAValue | None:
     if not _is_channels_last(op.input):
         return None
     batch, channels, height, width = shape_of(op.input)
-    if {dim for dim in (-2, -1) if shape_of(op.input)[dim] > 1} == set(op.dims):  # Over an image, which is its rows.
+    pixel_dims = {dim for dim in (-2, -1) if shape_of(op.input)[dim] > 1}
+    if set(op.dims) == pixel_dims:  # Reducing over all the pixels of an image is reducing over its rows.
         images = b.reshape(to_rows(b, op.input), (batch, 1, height * width, channels))
         return from_rows(b, b.copy(op, input=images, dims=[-2]).result, shape_of(op.result))
-    reduced = b.copy(op, input=b.permute(op.input, TO_CHANNELS_LAST), dims=sorted(map(_moved, op.dims)))
+    reduced = b.copy(op, input=b.permute(op.input, TO_CHANNELS_LAST), dims=sorted(map(_dim_in_channels_last, op.dims)))
     return from_rows(b, reduced.result, shape_of(op.result))
 
 

@@ -30,7 +30,7 @@ _ATEN_OVERLOADS: dict[type[tt.TtOp], str] = {
 
 
 def _on_host(b: Builder, value: Any) -> Any:
-    """The torch tensor that equals an uploaded constant."""
+    """The torch tensor that equals an uploaded constant. Any other argument is returned as it is."""
     if (upload := producer(value, tt.FromTorchOp)) is None:
         return value
     host, dtype = upload.input, HOST_DTYPES[upload.dtype]

@@ -31,8 +31,14 @@ def _can_move(op: CallOp) -> bool:
 
 
 def _defined_in(op: Operation) -> set[SSAValue]:
-    blocks = [block for inner in op.walk() for region in inner.regions for block in region.blocks]
-    return {value for block in blocks for value in (*block.args, *(x for inner in block.ops for x in inner.results))}
+    """The values that are defined in the op's regions, at any depth."""
+    values: set[SSAValue] = set()
+    for inner in op.walk():
+        if inner is not op:
+            values.update(inner.results)
+        for region in inner.regions:
+            values.update(argument for block in region.blocks for argument in block.args)
+    return values
 
 
 def _take_invariants(block: Block, varying: set[SSAValue], *, surely_runs: bool) -> list[CallOp]:
@@ -53,8 +59,8 @@ def _take_invariants(block: Block, varying: set[SSAValue], *, surely_runs: bool)
 
 def _guard(loop: control.WhileOp) -> None:
     """Put the loop in a branch that is taken only if its first test passes."""
-    first = dict[SSAValue, SSAValue](zip(loop.test.args, loop.carries, strict=True))
-    *test, yielder = (op.clone(first) for op in loop.test.ops)
+    mapping: dict[SSAValue, SSAValue] = dict(zip(loop.test.args, loop.carries, strict=True))
+    *test, yielder = (op.clone(mapping) for op in loop.test.ops)
     guard = tt.CondOp.call({"predicate": yielder.operands[0]}, loop.result_types)
     guard.location = loop.location
     yielder.erase()
@@ -73,6 +79,7 @@ def _hoist(loop: LoopOp) -> None:
         Rewriter.insert_op(_take_invariants(loop.body, varying, surely_runs=True), InsertPoint.before(loop))
         return
     Rewriter.insert_op(_take_invariants(loop.test, varying, surely_runs=True), InsertPoint.before(loop))
+    # With a guard, the body surely runs. But the guard evaluates the test once more.
     invariants = _take_invariants(loop.body, varying, surely_runs=loop.entered or _is_repeatable(loop.test))
     if not loop.entered and not all(map(is_speculatable, invariants)):
         _guard(loop)

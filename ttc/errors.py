@@ -1,4 +1,4 @@
-"""What ttc raises and warns."""
+"""The errors and warnings that ttc gives its users."""
 
 
 class TtcError(RuntimeError):
@@ -14,9 +14,9 @@ class FallbackWarning(UserWarning):
 
 
 class RecompileWarning(UserWarning):
-    """An input grows with each call, so that each call is compiled."""
+    """An input grows with each call, so that each call needs a new compilation."""
 
 
 def printable(text: object) -> str:
-    """One line that cannot steer a terminal, whatever a model or a file has put in it."""
+    """`text` on one line, with control characters escaped, so that a name from a model cannot steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))

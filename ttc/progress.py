@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 log = logging.getLogger("ttc")
 
-QUIET_SECONDS = 2.0
+QUIET_SECONDS = 2.0  # A compile that is over sooner shows nothing.
 _ERASE = "\r\x1b[K"
 
 _stages: list[str] = []
@@ -22,24 +22,21 @@ def _show(done: threading.Event) -> None:
     if done.wait(QUIET_SECONDS):
         return
     while not done.is_set():
-        print(
-            f"{_ERASE}ttc: {''.join(_stages[-1:])}, {time.monotonic() - start:.0f} s",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
+        innermost = "".join(_stages[-1:])  # One step, since another thread may empty the list.
+        print(f"{_ERASE}ttc: {innermost}, {time.monotonic() - start:.0f} s", end="", file=sys.stderr, flush=True)
         done.wait(0.25)
     print(_ERASE, end="", file=sys.stderr, flush=True)
 
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Stages nest, and the innermost one is shown."""
+    """Show `name` while the block runs, and log its time. Stages nest, and the innermost one is shown."""
     done, start = threading.Event(), time.perf_counter()
     shows = not _stages and sys.stderr is not None and sys.stderr.isatty()
     _stages.append(name)
     if shows:
-        (display := threading.Thread(target=_show, args=(done,), daemon=True)).start()
+        display = threading.Thread(target=_show, args=(done,), daemon=True)
+        display.start()
     try:
         yield
     finally:

@@ -18,8 +18,12 @@ from ttc.passes.analysis.memory_use import memory_use
 
 
 def in_units(size: float) -> str:
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3))
-    return f"{size / scale:.1f} {unit}"
+    """A number of bytes, as in "1.5 MB"."""
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    if size >= 1e6:
+        return f"{size / 1e6:.1f} MB"
+    return f"{size / 1e3:.1f} kB"
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Report:
     activation_bytes: int  # The most that are alive at once, without ttnn's own scratch buffers.
     dram_bytes: int  # The peak, with the weights.
     l1_bytes: int  # The peak in each core.
-    chips: int  # The sizes are those of each.
+    chips: int  # On a mesh, the sizes above are for one chip.
     split: tuple[str, ...]  # The inputs and weights of which each chip has a share.
 
     def __str__(self) -> str:
@@ -67,6 +71,7 @@ class Report:
 
 
 def _resident_bytes(value: SSAValue) -> int:
+    """What a result of @prepare takes on the device. A prepared weight counts as large as the raw one."""
     if isinstance(value.owner, tt.PrepareConvOp):
         raw = tt.spec_of(value.owner.operands[0])
         return raw._replace(dtype=value.owner.weights_dtype or raw.dtype).nbytes
@@ -88,7 +93,8 @@ def make_report(module: ModuleOp, device: str) -> Report:
     )
     rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
     returned = found[PREPARE].body.block.last_op
-    weight_bytes, usage = sum(map(_resident_bytes, returned.operands if returned else ())), memory_use(module)
+    weight_bytes = sum(map(_resident_bytes, returned.operands)) if returned else 0
+    usage = memory_use(module)
     split = (_describe_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)
     return Report(
         device=device,

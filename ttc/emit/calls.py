@@ -36,10 +36,11 @@ class Constant(Code):
         return self
 
 
-Namer = Callable[[SSAValue | Constant], str]
+Namer = Callable[[SSAValue | Constant], str]  # Gives the Python variable that holds a value.
 
 
 def expression(value: Any, name: Namer) -> str:
+    """The Python for one argument."""
     match value:
         case SSAValue() | Constant():
             return name(value)
@@ -50,7 +51,8 @@ def expression(value: Any, name: Namer) -> str:
         case str():
             return json.dumps(value) if value.isascii() else repr(value)
         case float() if not math.isfinite(value):
-            return ("-" if math.copysign(1, value) < 0 else "") + f"math.{abs(value)}"
+            sign = "-" if math.copysign(1, value) < 0 else ""
+            return f"{sign}math.{abs(value)}"
         case complex():
             return f"complex({expression(value.real, name)}, {expression(value.imag, name)})"
         case tuple() | list():
@@ -69,7 +71,7 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
 
 
 def compute_config(op: tt.TtOp) -> Constant:
-    """At ttnn's default settings, long sums drift."""
+    """The op's fidelity, with exact math and float32 sums. At ttnn's default settings, long sums drift."""
     fidelity, wide = op.argument("fidelity"), _target_of(op).accumulates_in_float32
     settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
     return Constant(fidelity.upper(), f"ttnn.WormholeComputeKernelConfig(\n    {settings}\n)")
@@ -82,7 +84,10 @@ def _target_of(op: Operation) -> tt.Target:
 
 
 def _memory_config(op: tt.TtOp) -> Code | None:
-    """Some of ttnn's ops follow their operands and some default to DRAM, so it is said unless all is in DRAM."""
+    """The op's `memory_config`, or None to leave it out.
+
+    By default some of ttnn's ops follow their operands and others use DRAM, so it is given unless all is in DRAM.
+    """
     *given, wanted = (tt.spec_of(x).memory for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
     is_plain = {*given, wanted} == {tt.Memory.DRAM} and not isinstance(op, tt.WindowOp)
     return None if is_plain or wanted not in tt.INTERLEAVED else Code(TTNN_CONSTANTS[wanted])
@@ -127,7 +132,9 @@ def call(op: CallOp, name: Namer) -> str:
 def _aten(op: aten.AtenOp, name: Namer) -> str:
     # A download is contiguous whatever eager's tensor was, and `view` could then fail further on.
     overload = "aten.reshape" if op.name == "aten.view" else op.name
-    return _call(f"torch.ops.{overload}{'' if overload.count('.') == 2 else '.default'}", op.spelled_arguments(), name)
+    if overload.count(".") != 2:
+        overload += ".default"
+    return _call(f"torch.ops.{overload}", op.spelled_arguments(), name)
 
 
 @call.register
@@ -136,8 +143,8 @@ def _opaque(op: aten.OpaqueOp, name: Namer) -> str:
     return f"tensors_in({text})" if op.results else text
 
 
-@call.register
-def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
+def _tensor_to_upload(op: tt.FromTorchOp, name: Namer) -> str:
+    """The op's input as a torch tensor of the shape that ttnn needs. The chips' shares are stacked along dim 0."""
     source, dtype = name(op.input), dtype_of(op.input)
     if is_number(op.input):
         dtype = "f32" if is_float(op.dtype) else "i64"
@@ -146,32 +153,49 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
         source = f"to_int32({source})"
     if op.saturate:
         source = f"to_bfloat16({source})"
-    chips = _target_of(op).chips if op.parts else 1
-    if op.parts and op.parts != (1, chips):
-        source = f"to_shares({source}, {op.parts[0]}, {op.parts[1]}, {chips})"
-    shape = [size * (1 if dim else chips) for dim, size in enumerate(op.shape)]
-    if list(shape_of(op.input)) != shape or op.parts not in (None, (1, chips)):
-        source += f".reshape({shape})"
-    text = f"ttnn.from_torch({source}, dtype={TTNN_CONSTANTS[op.dtype]}, layout={TTNN_CONSTANTS[op.layout]}"
-    text += ", mesh_mapper=ttnn.ShardTensorToMesh(device, 0)" if op.parts else ""
-    if op.memory == tt.Memory.HOST:
-        return f"{text})"
-    return (
-        f"{text}, device=device{f', memory_config={TTNN_CONSTANTS[op.memory]}' if op.memory == tt.Memory.L1 else ''})"
-    )
+    shape = list(op.shape)
+    if op.parts:
+        outer, units = op.parts
+        chips = _target_of(op).chips
+        shape[0] *= chips
+        if (outer, units) != (1, chips):
+            return f"to_shares({source}, {outer}, {units}, {chips}).reshape({shape})"
+    return source if list(shape_of(op.input)) == shape else f"{source}.reshape({shape})"
+
+
+@call.register
+def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
+    arguments = [
+        _tensor_to_upload(op, name),
+        f"dtype={TTNN_CONSTANTS[op.dtype]}",
+        f"layout={TTNN_CONSTANTS[op.layout]}",
+    ]
+    if op.parts:
+        arguments.append("mesh_mapper=ttnn.ShardTensorToMesh(device, 0)")
+    if op.memory != tt.Memory.HOST:
+        arguments.append("device=device")
+    if op.memory == tt.Memory.L1:
+        arguments.append(f"memory_config={TTNN_CONSTANTS[op.memory]}")
+    return f"ttnn.from_torch({', '.join(arguments)})"
 
 
 @call.register
 def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
-    text, chips = f"ttnn.to_torch({name(op.input)})", _target_of(op).chips
+    source, chips = name(op.input), _target_of(op).chips
     if op.parts:
-        text = f"ttnn.to_torch({name(op.input)}, mesh_composer=ttnn.ConcatMeshToTensor(device, 0))"
-        text = text if op.parts == (1, chips) else f"from_shares({text}, {op.parts[0]}, {op.parts[1]}, {chips})"
-    elif chips > 1:
-        text = f"ttnn.to_torch(ttnn.get_device_tensors({name(op.input)})[0])"
-    reshape = f".reshape({list(op.shape)})" if shape_of(op.input) != op.shape or op.parts else ""
-    cast = f".to(torch.{TORCH_DTYPES[op.dtype]})" if dtype_of(op.input) != op.dtype else ""
-    return f"{text}{reshape}{cast}"
+        outer, units = op.parts
+        text = f"ttnn.to_torch({source}, mesh_composer=ttnn.ConcatMeshToTensor(device, 0))"
+        if (outer, units) != (1, chips):
+            text = f"from_shares({text}, {outer}, {units}, {chips})"
+    elif chips > 1:  # Every chip has the same tensor.
+        text = f"ttnn.to_torch(ttnn.get_device_tensors({source})[0])"
+    else:
+        text = f"ttnn.to_torch({source})"
+    if shape_of(op.input) != op.shape or op.parts:
+        text += f".reshape({list(op.shape)})"
+    if dtype_of(op.input) != op.dtype:
+        text += f".to(torch.{TORCH_DTYPES[op.dtype]})"
+    return text
 
 
 @call.register
@@ -201,7 +225,7 @@ def _check(op: aten.CheckOp, name: Namer) -> str:
 
 @call.register
 def _stack(op: tt.NewStackOp | tt.PushOp | tt.PopOp, name: Namer) -> str:
-    """A stack is a pair of the rest and the latest item, so to pop is to unpack."""
+    """A stack is `()` or the pair `(rest, top)`. So each of these is a tuple of its operands, which a pop unpacks."""
     return f"({', '.join(map(name, op.operands))})"
 
 
@@ -241,7 +265,7 @@ def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
 
 @call.register
 def _activation_gradient(op: tt.ActivationGradientOp, name: Namer) -> str:
-    return f"{ttnn_call(op, name)}[0]"
+    return f"{ttnn_call(op, name)}[0]"  # ttnn returns a list of gradients.
 
 
 @call.register

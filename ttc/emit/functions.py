@@ -22,14 +22,14 @@ from ttc.errors import TtcError
 
 MAX_NESTING = 20  # Python takes no more loops inside each other.
 
-Line = tuple[str, Operation | None]
+Line = tuple[str, Operation | None]  # A line of Python, and the op that it comes from.
 
 
 class Names:
     """Python names for one function's values. A numbered suffix keeps each clear of every other name."""
 
     def __init__(self, constants: dict[Constant, str]) -> None:
-        self._constants = constants  # The program's.
+        self._constants = constants  # Shared by all the program's functions.
         self._names: dict[SSAValue, str] = {}
         self._counts: Counter[str] = Counter()
 
@@ -54,10 +54,12 @@ class Names:
 
 
 class Function:
+    """Writes one function into `lines`. `emit` says what `probes` are."""
+
     def __init__(self, function: FuncOp, constants: dict[Constant, str], probes: Mapping[Operation, int]) -> None:
         self.names, self._probes = Names(constants), probes
         self.lines: list[Line] = [(f"def {function.sym_name.data}({', '.join(self._parameters(function))}):", None)]
-        self._depth, self._commented = 1, ""
+        self._depth, self._last_comment = 1, ""
         self._block(function.body.block)
         if not isinstance(returned := function.body.block.last_op, ReturnOp):
             raise TtcError(f"{describe(function)}: must end in func.return")
@@ -66,8 +68,10 @@ class Function:
         self._write(f"return [{', '.join(results)}]", None)
 
     def _parameters(self, function: FuncOp) -> Iterator[str]:
-        is_forward, residents = function.sym_name.data == FORWARD, 0
-        yield from ("device", "resident" if is_forward else "weights")
+        is_forward = function.sym_name.data == FORWARD
+        yield "device"
+        yield "resident" if is_forward else "weights"
+        residents = 0
         for argument in function.args:
             if is_resident(argument):
                 self.names.bind(argument, f"resident[{residents}]")
@@ -81,7 +85,7 @@ class Function:
         self.lines.append(("    " * self._depth + text, op))
 
     @contextmanager
-    def _suite(self, header: str, op: Operation) -> Iterator[None]:
+    def _indented(self, header: str, op: Operation) -> Iterator[None]:
         if self._depth > MAX_NESTING:
             raise TtcError(f"{describe(op)}: loops and branches can be nested at most {MAX_NESTING} deep")
         self._write(header, op)
@@ -97,11 +101,12 @@ class Function:
 
     def _assign(self, targets: Sequence[str], values: Sequence[SSAValue], op: Operation) -> None:
         pairs = [(target, self._copy(value)) for target, value in zip(targets, values, strict=True)]
-        if changes := [(target, text) for target, text in pairs if target != text]:
-            self._write(" = ".join(map(", ".join, zip(*changes, strict=True))), op)
+        changes = {target: text for target, text in pairs if target != text}
+        if changes:
+            self._write(f"{', '.join(changes)} = {', '.join(changes.values())}", op)
 
-    def _leave(self, block: Block, targets: Sequence[str]) -> None:
-        """Hand on what a region yields, and keep no second name for it."""
+    def _assign_yielded(self, block: Block, targets: Sequence[str]) -> None:
+        """Assign what the block yields to `targets`, and delete its own names, which would keep the tensors alive."""
         yielder = terminator(block)
         self._assign(targets, yielder.operands[: len(targets)], yielder)
         local = [x for x in yielder.operands if tt.is_ttnn(x) and x.owner is not block and block_of(x) is block]
@@ -112,9 +117,9 @@ class Function:
         for op in list(block.ops)[:-1]:
             origin = Origin.of(op)
             place = f"{origin.module} {origin.file.rpartition('/')[2]}:{origin.line}".strip()
-            if origin.file and place != self._commented and not isinstance(op, tt.DeallocateOp):
+            if origin.file and place != self._last_comment and not isinstance(op, tt.DeallocateOp):
                 self._write(f"# {place.encode('unicode_escape').decode()}", None)
-                self._commented = place
+                self._last_comment = place
             match op:
                 case control.CondOp():
                     self._branch(op)
@@ -131,51 +136,57 @@ class Function:
 
     def _call(self, op: CallOp) -> None:
         text = call(op, self.names)
-        targets = ", ".join(self.names.define(op.name.split(".")[1].lstrip("_"), result) for result in op.results)
-        gives_list = isinstance(op, aten.AtenOp) and "Tensor[]" in op.result_kinds
-        self._write(text if not targets else f"[{targets}] = {text}" if gives_list else f"{targets} = {text}", op)
+        hint = op.name.split(".")[1].lstrip("_")
+        targets = ", ".join(self.names.define(hint, result) for result in op.results)
+        if not targets:
+            self._write(text, op)
+        elif isinstance(op, aten.AtenOp) and "Tensor[]" in op.result_kinds:
+            self._write(f"[{targets}] = {text}", op)
+        else:
+            self._write(f"{targets} = {text}", op)
         if op in self._probes:
-            self._write(
-                f"[{targets}] = probe({self._probes[op]}, [{targets}], {expression(list(op.operands), self.names)})", op
-            )
+            operands = expression(list(op.operands), self.names)
+            self._write(f"[{targets}] = probe({self._probes[op]}, [{targets}], {operands})", op)
 
     def _branch(self, op: control.CondOp) -> None:
         results = [self.names.define("chosen", result) for result in op.results]
         for header, block in zip((f"if {self.names(op.predicate)}:", "else:"), op.blocks, strict=True):
-            with self._suite(header, op):
+            with self._indented(header, op):
                 self._block(block)
-                self._leave(block, results)
+                self._assign_yielded(block, results)
 
     def _trace(self, op: tt.TraceOp) -> None:
-        (body,), name = op.blocks, self.names.define("trace")
+        (body,) = op.blocks
+        name = self.names.define("trace")
         given = (x for inner in body.ops for x in inner.operands if block_of(x) is not body and not is_resident(x))
         inputs = list(dict.fromkeys(map(self.names, given)))
-        with self._suite(f"def {name}({', '.join(inputs)}):", op):
+        with self._indented(f"def {name}({', '.join(inputs)}):", op):
             self._block(body)
             self._write(f"return [{', '.join(map(self.names, terminator(body).operands))}]", None)
         results = ", ".join(self.names.define("traced", result) for result in op.results)
         self._write(f"[{results}] = replay({', '.join((name, 'resident', *inputs))})", op)
 
-    def _enter(self, loop: control.LoopOp) -> list[str]:
+    def _initialize_carries(self, loop: control.LoopOp) -> list[str]:
         carries = [self.names.define("carry", *channel.receivers) for channel in loop.channels()]
         self._assign(carries, loop.carries, loop)
         return carries
 
     def _while(self, loop: control.WhileOp) -> None:
-        carries = self._enter(loop)
-        with self._suite("while True:", loop):
+        carries = self._initialize_carries(loop)
+        with self._indented("while True:", loop):
             self._block(loop.test)
             self._write(f"if not {self.names(terminator(loop.test).operands[0])}:", loop)
             self._write("    break", None)
             self._block(loop.body)
-            self._leave(loop.body, carries)
+            self._assign_yielded(loop.body, carries)
 
     def _for(self, loop: control.RowLoopOp) -> None:
-        carries = self._enter(loop)
+        carries = self._initialize_carries(loop)
         stacked = {self.names.define("stacked", result): result for result in loop.results[len(carries) :]}
         for name in stacked:
             self._write(f"{name} = []", loop)
-        with self._suite(f"for {(step := self.names.define('step'))} in range({loop.length}):", loop):
+        step = self.names.define("step")
+        with self._indented(f"for {step} in range({loop.length}):", loop):
             for row, sequence in zip(loop.body.args[len(carries) :], loop.sequences, strict=True):
                 source = self.names(sequence)
                 taken = f"{source}[{step}]" if is_torch(row) else f"take_row({source}, {step})"
@@ -183,6 +194,6 @@ class Function:
             self._block(loop.body)
             for name, made in zip(stacked, terminator(loop.body).operands[len(carries) :], strict=True):
                 self._write(f"{name}.append({self.names(made)})", loop)
-            self._leave(loop.body, carries)
+            self._assign_yielded(loop.body, carries)
         for name, result in stacked.items():
             self._write(f"{name} = {'torch.stack' if is_torch(result) else 'stack_rows'}({name})", loop)

@@ -15,7 +15,7 @@ from ttc.dialects.module import FORWARD, PREPARE, functions, make_function
 from ttc.dialects.origin import Origin
 from ttc.dialects.text import describe
 from ttc.emit.calls import Constant
-from ttc.emit.functions import Function
+from ttc.emit.functions import Function, Line
 from ttc.emit.prelude import HELPERS
 from ttc.emit.recipes import Recipe, recipes
 from ttc.errors import TtcError
@@ -31,7 +31,7 @@ import math
 import torch
 import ttnn
 '''
-_TEXT = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")  # Comments and strings.
+_COMMENTS_AND_STRINGS = re.compile(r"""#.*|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
 
 @dataclass(frozen=True)
@@ -42,24 +42,29 @@ class Source:
 
 
 def definitions(body: str, constants: dict[Constant, str]) -> str:
-    """Those that `body` mentions."""
-    called = set(re.findall(r"(?<![.\w])(\w+)\(", _TEXT.sub("", body)))
+    """The Python that defines `constants`, and the helpers of the prelude that `body` calls."""
+    called = set(re.findall(r"(?<![.\w])(\w+)\(", _COMMENTS_AND_STRINGS.sub("", body)))
     settings = "".join(f"{name} = {text}\n" for text, name in constants.items())
     helpers = "".join(f"\n{text}" for name, text in HELPERS.items() if name in called)
-    return (settings and f"\n{settings}") + helpers
+    return f"\n{settings}{helpers}" if settings else helpers
 
 
 def emit(module: ModuleOp, probes: Mapping[Operation, int] = {}) -> Source:
-    """After each op in `probes`, its results are replaced by `probe(number, results, operands)`."""
+    """The Python program for a legal module.
+
+    `probes` numbers the ops to watch. After each, its results are replaced by `probe(number, results, operands)`.
+    """
     found = functions(module)
     if FORWARD not in found or not found.keys() <= {FORWARD, PREPARE}:
         raise TtcError(f"{describe(module)}: to emit Python, the module needs @{FORWARD}, and at most @{PREPARE} too")
     found = {PREPARE: make_function(PREPARE, Block([ReturnOp()]), ())} | found
     constants: dict[Constant, str] = {}
     written = {name: Function(function, constants, probes) for name, function in found.items()}
-    lines = [line for function in written.values() for line in (("", None), ("", None), *function.lines)]
+    blank: Line = ("", None)
+    lines = [line for function in written.values() for line in (blank, blank, *function.lines)]
     body = "\n".join(text for text, _ in lines)
     head = _HEADER.format(target=tt.target_of(module).name) + definitions(body, constants)
-    ops = {number: op for number, (_, op) in enumerate(lines, head.count("\n") + 1) if op}
-    made = recipes(found[PREPARE], {op: number for number, op in ops.items()}, written[PREPARE].names)
-    return Source(f"{head}{body}\n", {number: Origin.of(op) for number, op in ops.items()}, made)
+    op_at = {number: op for number, (_, op) in enumerate(lines, start=head.count("\n") + 1) if op}
+    line_of = {op: number for number, op in op_at.items()}
+    origins = {number: Origin.of(op) for number, op in op_at.items()}
+    return Source(f"{head}{body}\n", origins, recipes(found[PREPARE], line_of, written[PREPARE].names))

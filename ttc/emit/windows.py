@@ -27,6 +27,7 @@ def _conv_config(op: tt.ConvGeometry) -> Constant:
 
 @call.register
 def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
+    # These arguments go into `conv_config` instead, and `compute_kernel_config` has another name here.
     changes: dict[str, Any] = dict.fromkeys(("shard_layout", "block_rows", "weights_dtype", "activation"))
     changes |= {"device": Code("device"), "conv_config": _conv_config(op)}
     changes |= {"compute_kernel_config": None, "compute_config": compute_config(op)}

@@ -19,10 +19,10 @@ from xdsl.utils.exceptions import VerifyException
 from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
 from ttc.dialects.aten.host import FALLBACK, ONCE
 from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp, SeedOp
+from ttc.dialects.aten.result_types import verify_result_types
 from ttc.dialects.aten.speculation import never_fails
 from ttc.dialects.call import REQUIRED, CallOp, Parameter
 from ttc.dialects.effects import DRAWS, NO_EFFECTS, Effects
-from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 
 # On `aten.scaled_dot_product_attention`, where the model wrote a softmax: a row that sees no key gives NaN, not zeros.
@@ -73,10 +73,14 @@ class AtenOp(CallOp):
             verify_torch_tensor(value)
         if "Tensor[]" not in self.result_kinds and len(self.results) != len(self.result_kinds):
             raise VerifyException(f"has {len(self.result_kinds)} results, not {len(self.results)}")
+        verify_result_types(self, self.overload)
 
 
 class OpaqueOp(AtenOp):
-    """A call of an op that has no schema here, such as one of `torch.library`'s. It always runs in PyTorch."""
+    """A call of an op that has no schema here, such as one of `torch.library`'s. It always runs in PyTorch.
+
+    %y = aten.opaque("mine.shift.default", [%x], kwargs=[["by", 2]]) : tensor<2x3xf32>
+    """
 
     name = "aten.opaque"
     result_kinds = ("Tensor[]",)
@@ -98,8 +102,25 @@ class OpaqueOp(AtenOp):
 
 @cache
 def schemas() -> dict[str, str]:
+    """Each overload's line of schemas.txt, by the overload's name."""
     lines = resources.files(__name__).joinpath("schemas.txt").read_text().splitlines()
     return {line.partition("(")[0]: line for line in lines if not line.startswith("#")}
+
+
+def _parameters(declarations: str) -> dict[str, Parameter]:
+    """Read a schema's parameters, as in `Tensor self, *, int[] dim=[0,1]`."""
+    parameters, keyword = {}, False
+    for text in filter(None, declarations.split(", ")):
+        if text == "*":
+            keyword = True
+            continue
+        kind, _, rest = text.partition(" ")
+        name, _, default = rest.partition("=")
+        value = ast.literal_eval(default) if default else REQUIRED
+        if isinstance(value, list):
+            value = tuple(value)
+        parameters[name] = Parameter(kind, value, keyword, name=name)
+    return parameters
 
 
 @cache
@@ -107,18 +128,9 @@ def op(overload: str) -> type[AtenOp]:
     """The class of an overload, named as in `relu` or `add.Tensor`."""
     schema = _SCHEMA.fullmatch(schemas()[overload])
     assert schema is not None
-    parameters, keyword = {}, False
-    for text in filter(None, schema["parameters"].split(", ")):
-        if text == "*":
-            keyword = True
-            continue
-        kind, _, rest = text.partition(" ")
-        name, _, default = rest.partition("=")
-        value = map_leaves(lambda leaf: leaf, ast.literal_eval(default)) if default else REQUIRED
-        parameters[name] = Parameter(kind, value, keyword, name=name)
     members = {
         "name": f"aten.{overload}",
-        "parameters": parameters,
+        "parameters": _parameters(schema["parameters"]),
         "result_kinds": tuple(filter(None, schema["results"].split(", "))),
         "tags": frozenset(schema["tags"].split()),
     }

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from io import StringIO
 from typing import IO, Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, IntegerType, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import (
+    Builtin,
+    FileLineColLoc,
+    IntAttr,
+    IntegerType,
+    ModuleOp,
+    NameLoc,
+    StringAttr,
+    UnknownLoc,
+)
 from xdsl.dialects.func import Func
 from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
@@ -26,7 +38,13 @@ MAX_BYTES = 32 * 2**20  # BERT's IR has a hundredth of that.
 MAX_DEPTH = 64  # Of brackets, of all kinds together.
 MAX_ALIAS = 2**12  # Characters, with the aliases in it written out.
 
-_BRACKETS = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|//.*|->|(?P<open>[(\[{<])|(?P<close>[)\]}>])""")
+_STRING, _COMMENT = r'"(?:[^"\\\n]++|\\.)*+"?', r"//.*"
+# Strings, comments and arrows are matched so that the brackets in them do not count.
+_BRACKETS = re.compile(rf"{_STRING}|{_COMMENT}|->|(?P<open>[(\[{{<])|(?P<close>[)\]}}>])")
+_BLANK = re.compile(rf"(?:\s++|{_COMMENT})*+")
+
+# Inside `opened`: where each op stands in the file, by the `id` of its location, which its replacements inherit.
+_places: ContextVar[dict[int, FileLineColLoc] | None] = ContextVar("places", default=None)
 
 
 class TtcContext(Context):
@@ -49,17 +67,35 @@ def _error_at(place: FileLineColLoc) -> str:
 
 
 def _one_line(message: str) -> str:
-    """It may quote any amount of the input."""
+    """Shorten a message to one printable line. xDSL's may quote any amount of the input."""
     return printable(" ".join(message[:1000].split()))
+
+
+def _place_in_opened_file(op: Operation) -> FileLineColLoc | None:
+    """Where the op, or the op that it replaced, stands in the file. Names may since have been put on its location."""
+    places = _places.get() or {}
+    location: Attribute = op.location
+    while id(location) not in places and isinstance(location, NameLoc):
+        location = location.location
+    return places.get(id(location))
 
 
 def describe(op: Operation) -> str:
     """How an error about `op` starts: with the user's op and line, or with its place in an IR file."""
-    return f"{_error_at(op.location)} {op.name}" if isinstance(op.location, FileLineColLoc) else str(Origin.of(op))
+    if place := _place_in_opened_file(op):
+        origin = Origin.of(op)
+        is_from_that_line = (origin.file, origin.line) == (place.filename.data, place.line.data)
+        return f"{_error_at(place)} {printable(origin.op) if is_from_that_line else origin}"
+    if isinstance(op.location, FileLineColLoc):
+        return f"{_error_at(op.location)} {op.name}"
+    return str(Origin.of(op))
 
 
 def verify(module: ModuleOp, describe: Callable[[Operation], str] = describe) -> None:
-    """xDSL's checks, and one that it lacks: a value is defined before it is used."""
+    """Run xDSL's checks, and check that each value is defined before it is used.
+
+    xDSL lacks that check: https://github.com/xdslproject/xdsl/issues/1033
+    """
 
     def verify_block(block: Block, outer: set[SSAValue]) -> None:
         defined = outer | set(block.args)
@@ -75,42 +111,46 @@ def verify(module: ModuleOp, describe: Callable[[Operation], str] = describe) ->
                 verify_block(block, defined)
         try:
             op.verify(verify_nested_ops=False)
+        except DiagnosticException as error:
+            raise TtcError(f"{describe(op)}: {_one_line(str(error))}") from None
         except Exception as error:  # A verifier can also fail on the way to its rule, as by dividing by zero.
-            reason = str(error) if isinstance(error, DiagnosticException) else f"has malformed arguments ({error!r})"
-            raise TtcError(f"{describe(op)}: {_one_line(reason)}") from None
+            raise TtcError(f"{describe(op)}: has malformed arguments ({_one_line(repr(error))})") from None
 
     verify_op(module, set())
 
 
 class _Lexer(MLIRLexer):
+    """xDSL's lexer, with patterns that do not backtrack, and with names in any script."""
+
     # xDSL's own pattern takes exponential time on a string that is not closed.
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
     _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
-    _suffix_id = re.compile(r"[0-9]+|(?:[^\W\d]|[$.-])[\w$.-]*")  # With letters of any script.
+    _suffix_id = re.compile(r"[0-9]+|(?:[^\W\d]|[$.-])[\w$.-]*")
 
 
 class _LocatingParser(Parser):
-    """Remembers where each op stands, and makes that its location if it has none."""
+    """Remembers where each op stands, makes that its location if it has none, and enforces the limits on IR files."""
 
     def __init__(self, context: Context, text: str, locate: Callable[[int], FileLineColLoc]) -> None:
         super().__init__(context, "")
         self._parser_state = ParserState(_Lexer(Input(text, "")))
         self.locate = locate
         self.places: dict[Operation, FileLineColLoc] = {}
-        self._text, self._alias_sizes = text, dict[str, int]()
+        self._text = text
+        self._alias_sizes: dict[str, int] = {}
 
     def _parse_alias_def(self) -> None:
-        """Aliases of aliases could double in size with each line."""
+        """Limit an alias's size, since aliases of aliases could double in size with each line."""
         start, name = self.pos, self._current_token.text
         super()._parse_alias_def()
-        written = re.sub(r'("(?:[^"\\]|\\.)*+")|//.*|\s', r"\1", self._text[start : self.pos])
+        written = re.sub(rf"({_STRING})|{_COMMENT}|\s", r"\1", self._text[start : self.pos])  # Without blanks.
         size = len(written) + sum(self._alias_sizes.get(x, 0) for x in re.findall(r"[#!][\w$.-]+", written))
         if size > MAX_ALIAS:
             self.raise_error(f"an alias can stand for at most {MAX_ALIAS} characters", start)
         self._alias_sizes[name] = size
 
     def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
-        """ttc uses none, and a few characters of `dense` could ask for any amount of memory."""
+        """Refuse these attributes. ttc uses none, and a short `dense` could ask for any amount of memory."""
         if self._current_token.text in ("dense", "dense_resource", "array", "affine_map", "affine_set"):
             self.raise_error(f"ttc's IR has no {self._current_token.text} attributes; tensors are arguments")
         return None
@@ -141,42 +181,53 @@ def _require_size(size: int, name: str) -> None:
         raise TtcError(f"{printable(name)}:1:1: error: ttc reads files of at most {MAX_BYTES >> 20} MiB")
 
 
+def _with_unix_line_ends(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def is_empty(text: str) -> bool:
+    """Whether it holds nothing but white space and comments."""
+    return _BLANK.fullmatch(text) is not None
+
+
 def read(stream: IO[bytes], name: str) -> str:
+    """The text of a file that is UTF-8 and within the size limit."""
     data = stream.read(MAX_BYTES + 1)
     _require_size(len(data), name)
     try:
-        return data.decode("utf-8-sig")
+        return _with_unix_line_ends(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TtcError(f"{printable(name)}:{line}:1: error: this is not UTF-8 text; save the file as UTF-8") from None
 
 
 def _too_deep_at(text: str) -> int | None:
+    """The position of the first bracket that is nested too deeply for xDSL's recursive parser."""
     depth = 0
     for token in _BRACKETS.finditer(text):
-        depth = max(0, depth + (token.lastgroup == "open") - (token.lastgroup == "close"))
+        if token.lastgroup == "open":
+            depth += 1
+        elif token.lastgroup == "close" and depth:
+            depth -= 1
         if depth > MAX_DEPTH:
             return token.start()
     return None
 
 
-def parse(
-    text: str,
-    name: str = "<text>",
-    context: Context | None = None,
-    *,
-    first_line: int = 1,
-    implicit_module: bool = True,
-    verified: bool = True,
-) -> ModuleOp:
+def _parse(
+    text: str, name: str, context: Context | None, first_line: int, implicit_module: bool, verified: bool
+) -> tuple[ModuleOp, dict[Operation, FileLineColLoc]]:
+    """The module, and where each op stands in the text."""
     _require_size(len(text), name)
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    text = _with_unix_line_ends(text.removeprefix("\ufeff"))
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 
     def locate(position: int) -> FileLineColLoc:
         line = bisect_right(line_starts, position) - 1
         return FileLineColLoc(StringAttr(name), IntAttr(line + first_line), IntAttr(position - line_starts[line] + 1))
 
+    if is_empty(text):
+        raise TtcError(f"{_error_at(locate(0))} the input is empty; it needs an op, such as func.func @forward")
     if (position := _too_deep_at(text)) is not None:
         raise TtcError(f"{_error_at(locate(position))} the nesting is too deep; the limit is {MAX_DEPTH} brackets")
     parser = None
@@ -192,7 +243,37 @@ def parse(
         module.location = locate(0)
     if verified:
         verify(module, lambda op: f"{_error_at(parser.places.get(op, locate(0)))} {op.name}")
+    return module, parser.places
+
+
+def parse(text: str, name: str = "<text>", context: Context | None = None, *, verified: bool = True) -> ModuleOp:
+    """The module that the text holds. Errors call it `name`."""
+    module, _ = _parse(text, name, context, first_line=1, implicit_module=True, verified=verified)
     return module
+
+
+@contextmanager
+def opened(
+    text: str,
+    name: str,
+    context: Context | None = None,
+    *,
+    first_line: int = 1,
+    implicit_module: bool = True,
+    verified: bool = True,
+) -> Iterator[ModuleOp]:
+    """Like `parse`. Inside the `with`, `describe` also gives the place in the text of an op with its own `loc(...)`."""
+    module, places = _parse(text, name, context, first_line, implicit_module, verified)
+    locations = []  # They are kept alive, so that no other object takes their ids.
+    for op, place in places.items():
+        if op.location is not place:
+            op.location = copy.copy(op.location)  # Ops that use one alias would share the object.
+        locations.append((op.location, place))
+    token = _places.set({id(location): place for location, place in locations})
+    try:
+        yield module
+    finally:
+        _places.reset(token)
 
 
 class _Printer(Printer):
@@ -206,6 +287,7 @@ class _Printer(Printer):
 
 
 def to_text(module: ModuleOp) -> str:
+    """The module as `parse` reads it, with its locations."""
     stream = StringIO()
     _Printer(stream).print_op(module)
     return stream.getvalue() + "\n"

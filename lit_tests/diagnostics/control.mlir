@@ -1,7 +1,7 @@
-// RUN: ttc-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: ttc-opt %s --split-input-file --verify-diagnostics
 
 func.func @forward(%p: i1, %x: tensor<2xf32>, %other: tensor<3xf32>) {
-  // CHECK: error: aten.while_loop: the carries that the body yields must be (tensor<2xf32>), not (tensor<3xf32>)
+  // expected-error @below {{aten.while_loop: the carries that the body yields must be (tensor<2xf32>), not (tensor<3xf32>)}}
   %0 = aten.while_loop([%x]) : tensor<2xf32> test {
   ^bb0(%h: tensor<2xf32>):
     aten.yield([%p])
@@ -15,7 +15,7 @@ func.func @forward(%p: i1, %x: tensor<2xf32>, %other: tensor<3xf32>) {
 // -----
 
 func.func @forward(%p: i1, %x: !tt.tensor<2xf32, tile, dram>) {
-  // CHECK: error: tt.while_loop: the carries that 'body' takes must be (!tt.tensor<2xf32, tile, dram>)
+  // expected-error @below {{tt.while_loop: the carries that 'body' takes must be (!tt.tensor<2xf32, tile, dram>)}}
   %0 = tt.while_loop([%x]) : !tt.tensor<2xf32, tile, dram> test {
   ^bb0(%h: !tt.tensor<2xf32, tile, dram>):
     tt.yield([%p])
@@ -29,7 +29,7 @@ func.func @forward(%p: i1, %x: !tt.tensor<2xf32, tile, dram>) {
 // -----
 
 func.func @forward(%p: i1) {
-  // CHECK: error: aten.while_loop: has no results, arguments or yields but its carries
+  // expected-error @below {{aten.while_loop: has no results, arguments or yields but its carries}}
   aten.while_loop([]) test { aten.yield([%p]) } body { aten.yield([%p]) }
   func.return
 }
@@ -37,7 +37,7 @@ func.func @forward(%p: i1) {
 // -----
 
 func.func @forward(%p: tensor<2xi1>) {
-  // CHECK: error: aten.while_loop: the predicate must be one boolean on the host, not (tensor<2xi1>)
+  // expected-error @below {{aten.while_loop: the predicate must be one boolean on the host, not (tensor<2xi1>)}}
   aten.while_loop([]) test { aten.yield([%p]) } body { aten.yield([]) }
   func.return
 }
@@ -45,7 +45,7 @@ func.func @forward(%p: tensor<2xi1>) {
 // -----
 
 func.func @forward(%p: !tt.tensor<bf16, tile, dram>) {
-  // CHECK: error: tt.cond: the predicate must be one boolean on the host
+  // expected-error @below {{tt.cond: the predicate must be one boolean on the host}}
   tt.cond(%p) then { tt.yield([]) } else { tt.yield([]) }
   func.return
 }
@@ -53,7 +53,7 @@ func.func @forward(%p: !tt.tensor<bf16, tile, dram>) {
 // -----
 
 func.func @forward(%p: i1, %n: i64) {
-  // CHECK: error: aten.cond: what 'else' yields must be (i64), not (i1)
+  // expected-error @below {{aten.cond: what 'else' yields must be (i64), not (i1)}}
   %0 = aten.cond(%p) : i64 then { aten.yield([%n]) } else { aten.yield([%p]) }
   func.return
 }
@@ -61,7 +61,7 @@ func.func @forward(%p: i1, %n: i64) {
 // -----
 
 func.func @forward(%p: i1) {
-  // CHECK: error: tt.yield: must end a region of its dialect
+  // expected-error @below {{tt.yield: must end a region of its dialect}}
   aten.cond(%p) then { aten.yield([]) } else { tt.yield([]) }
   func.return
 }
@@ -69,7 +69,7 @@ func.func @forward(%p: i1) {
 // -----
 
 func.func @forward(%p: i1) {
-  // CHECK: error: aten.cond: 'else' must be one block that ends in aten.yield
+  // expected-error @below {{aten.cond: 'else' must be one block that ends in aten.yield}}
   aten.cond(%p) then { aten.yield([]) } else {}
   func.return
 }
@@ -77,7 +77,7 @@ func.func @forward(%p: i1) {
 // -----
 
 func.func @forward(%p: i1, %x: !tt.tensor<2xf32, tile, dram>) {
-  // CHECK: error: aten.cond: needs a torch tensor
+  // expected-error @below {{aten.cond: needs a torch tensor}}
   %0 = aten.cond(%p) : !tt.tensor<2xf32, tile, dram> then { aten.yield([%x]) } else { aten.yield([%x]) }
   func.return
 }
@@ -85,7 +85,7 @@ func.func @forward(%p: i1, %x: !tt.tensor<2xf32, tile, dram>) {
 // -----
 
 func.func @forward(%xs: tensor<4x2xf32>) {
-  // CHECK: error: aten.map: its sequences and stacked results must have one length
+  // expected-error @below {{aten.map: its sequences and stacked results must have one length}}
   %0 = aten.map([%xs]) : tensor<5x2xf32> body {
   ^bb0(%row: tensor<2xf32>):
     aten.yield([%row])
@@ -96,7 +96,7 @@ func.func @forward(%xs: tensor<4x2xf32>) {
 // -----
 
 func.func @forward(%xs: !tt.tensor<4x2xf32, tile, dram>) {
-  // CHECK: error: tt.map: a sequence's rows must have at least 2 dimensions
+  // expected-error @below {{tt.map: a sequence's rows must have at least 2 dimensions}}
   tt.map([%xs]) body {
   ^bb0(%row: !tt.tensor<2xf32, tile, dram>):
     tt.yield([])
@@ -106,13 +106,13 @@ func.func @forward(%xs: !tt.tensor<4x2xf32, tile, dram>) {
 
 // -----
 
-// CHECK: error: aten.number: 'exec' is not one of
+// expected-error @below {{aten.number: 'exec' is not one of}}
 %0 = aten.number("exec", [1]) : i64
 
 // -----
 
 func.func @forward(%n: i64) {
-  // CHECK: error: aten.relu: argument 'self' must be of type Tensor
+  // expected-error @below {{aten.relu: argument 'self' must be of type Tensor}}
   %0 = aten.relu(%n) : tensor<i64>
   func.return
 }

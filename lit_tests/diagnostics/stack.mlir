@@ -1,7 +1,7 @@
-// RUN: not ttc-opt %s 2>&1 | filecheck %s
+// RUN: ttc-opt %s --verify-diagnostics
 
-// CHECK: stack.mlir:5:3: error: tt.push: must stand directly in a loop
 func.func @forward(%stack: !tt.stack, %x: tensor<2xf32>) -> !tt.stack {
+  // expected-error @below {{tt.push: must stand directly in a loop}}
   %0 = tt.push(%stack, %x) : !tt.stack
   func.return %0 : !tt.stack
 }

@@ -1,42 +1,42 @@
-// RUN: ttc-opt %s --split-input-file --verify-diagnostics | filecheck %s
+// RUN: ttc-opt %s --split-input-file --verify-diagnostics
 
-// CHECK: error: Operation aten.frobnicate is not registered
+// expected-error @below {{Operation aten.frobnicate is not registered}}
 %0 = aten.frobnicate() : tensor<f32>
 
 // -----
 
-// CHECK: error: aten.relu needs the argument 'self'
+// expected-error @below {{aten.relu needs the argument 'self'}}
 %0 = aten.relu() : tensor<f32>
 
 // -----
 
-// CHECK: error: aten.arange: argument 'end' must be of type Scalar
+// expected-error @below {{aten.arange: argument 'end' must be of type Scalar}}
 %0 = aten.arange("ten") : tensor<10xi64>
 
 // -----
 
-// CHECK: error: aten.arange: needs a torch tensor of static shape
+// expected-error @below {{aten.arange: needs a torch tensor of static shape}}
 %0 = aten.arange(3) : tensor<?xi64>
 
 // -----
 
-// CHECK: error: aten.opaque: the target must be namespace.op.overload
+// expected-error @below {{aten.opaque: the target must be namespace.op.overload}}
 aten.opaque("os.system(1)", [])
 
 // -----
 
-// CHECK: error: expected one of tile, row_major, found 'diagonal'
+// expected-error @below {{expected one of tile, row_major, found 'diagonal'}}
 %0 = tt.empty([1], dtype="f32") : !tt.tensor<1xf32, diagonal, dram>
 
 // -----
 
-// CHECK: error: tt.empty: the result must be (!tt.tensor<1xf32, tile, dram>)
+// expected-error @below {{tt.empty: the result must be (!tt.tensor<1xf32, tile, dram>)}}
 %0 = tt.empty([1], dtype="f32") : !tt.tensor<2xf32, tile, dram>
 
 // -----
 
 func.func @forward(%x: tensor<2xf32>) {
-  // CHECK: error: tt.exp: ttnn needs its own tensor here, not a torch tensor; use tt.from_torch
+  // expected-error @below {{tt.exp: ttnn needs its own tensor here, not a torch tensor; use tt.from_torch}}
   %0 = tt.exp(%x) : !tt.tensor<2xf32, tile, dram>
   func.return
 }
@@ -44,19 +44,19 @@ func.func @forward(%x: tensor<2xf32>) {
 // -----
 
 func.func @forward(%x: !tt.tensor<2x3xf32, tile, dram>) {
-  // CHECK: error: tt.linear: the bias must be one row
   %w = tt.permute(%x, [1, 0]) : !tt.tensor<3x2xf32, tile, dram>
+  // expected-error @below {{tt.linear: the bias must be one row}}
   %0 = tt.linear(%w, %x, bias=%x) : !tt.tensor<3x3xf32, tile, dram>
   func.return
 }
 
 // -----
 
-// CHECK: error: aten.relu: uses a value before it is defined
+// expected-error @below {{aten.relu: uses a value before it is defined}}
 %0 = "aten.relu"(%1) <{self = #tt.literal<operand(0)>}> : (tensor<3xi64>) -> tensor<3xi64>
 %1 = aten.arange(3) : tensor<3xi64>
 
 // -----
 
-// CHECK: error: End of file reached before closing string literal
+// expected-error @below {{End of file reached before closing string literal}}
 aten.opaque("a.b.c, []) // The rest of this line is long enough to hang a pattern that backtracks over it.

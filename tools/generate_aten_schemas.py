@@ -1,4 +1,7 @@
-"""Write dialects/aten/schemas.txt from the installed PyTorch: `make schemas`."""
+"""Write dialects/aten/schemas.txt from the installed PyTorch: `make schemas`.
+
+PyTorch has no public way to list its ops or to read their schemas, so this asks its dispatcher.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -19,6 +22,7 @@ def kind(python_type: str) -> str:
 
 
 def signature(name: str, op: Any) -> str:
+    """The op's line, as in `add.Tensor(Operand self, Operand other, *, Scalar alpha=1) -> (Tensor) pointwise`."""
     parameters: list[str] = []
     takes_numbers = torch._C._should_allow_numbers_as_tensors(name.partition(".")[0])
     for argument in op._schema.arguments:
@@ -28,7 +32,9 @@ def signature(name: str, op: Any) -> str:
         accepted = "Operand" if takes_numbers and str(argument.type) == "Tensor" else kind(str(argument.real_type))
         parameters.append(f"{accepted} {argument.name}{default}")
     results = ", ".join(kind(str(result.real_type)) for result in op._schema.returns)
-    tags = [word for word, tag in TAGS.items() if tag in op.tags] + (["view"] if op.is_view else [])
+    tags = [word for word, tag in TAGS.items() if tag in op.tags]
+    if op.is_view:
+        tags.append("view")
     return " ".join([f"{name}({', '.join(parameters)}) -> ({results})", *tags])
 
 

@@ -5,8 +5,6 @@ They stay Python numbers in the emitted program, so these ops pass through conve
 
 from __future__ import annotations
 
-from string import Formatter
-
 from ttc.dialects.call import CallOp, Parameter, require
 from ttc.dialects.effects import CHECKS, NO_EFFECTS, Effects, fresh_results
 from ttc.dialects.tensors import is_number, shape_of, verify_torch_tensor
@@ -38,7 +36,10 @@ class _GivesNumber(CallOp):
 
 
 class NumberOp(_GivesNumber):
-    """`aten.number("add", [%i, 1]) : i64`."""
+    """Applies one of `FUNCTIONS` to Python numbers.
+
+    %next = aten.number("add", [%i, 1]) : i64
+    """
 
     name = "aten.number"
 
@@ -48,12 +49,15 @@ class NumberOp(_GivesNumber):
     def verify_(self) -> None:
         super().verify_()
         require(self.function in FUNCTIONS, f"'{self.function}' is not one of {', '.join(FUNCTIONS)}")
-        count = sum(field is not None for _, field, _, _ in Formatter().parse(FUNCTIONS[self.function]))
+        count = FUNCTIONS[self.function].count("{")
         require(len(self.args) == count, f"'{self.function}' takes {count} numbers")
 
 
 class ItemOp(_GivesNumber):
-    """The one element of a torch tensor."""
+    """The one element of a torch tensor, as a Python number.
+
+    %n = aten.item(%count) : i64
+    """
 
     name = "aten.item"
 
@@ -69,7 +73,10 @@ class ItemOp(_GivesNumber):
 
 
 class SeedOp(_GivesNumber):
-    """A seed for the device's random numbers, drawn from PyTorch's generator."""
+    """A seed for the device's random numbers, drawn from PyTorch's generator.
+
+    %seed = aten.seed() : i64
+    """
 
     name = "aten.seed"
 
@@ -78,7 +85,10 @@ class SeedOp(_GivesNumber):
 
 
 class CheckOp(CallOp):
-    """`torch._check`: stop with the message unless the condition holds."""
+    """`torch._check`: stop with the message unless the condition holds.
+
+    aten.check(%is_positive, "the length must be positive")
+    """
 
     name = "aten.check"
 

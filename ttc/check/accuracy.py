@@ -33,23 +33,15 @@ from ttc.shipping.snapshot import Snapshot
 # The most that rounding adds in one step, by the narrowest dtype in it.
 _ROUNDING = {tt.DType.BF8: 5e-2, tt.DType.BF16: 2e-2, tt.DType.F32: 5e-3}
 _JUMP = 3  # How many times its operands' error an op must have, to be said to magnify it.
-_LOOP_BYTES = 2**30  # Of values from runs after an op's first.
-_REARRANGING = (
-    "view",
-    "_unsafe_view",
-    "reshape",
-    "permute",
-    "transpose",
-    "t",
-    "clone",
-    "expand",
-    "unsqueeze",
-    "squeeze",
-)
+_LOOP_BYTES = 2**30  # The most that is kept of the values from a loop's later iterations.
+_RESHAPES = ("view", "_unsafe_view", "reshape", "expand", "unsqueeze", "squeeze")
+_REARRANGING = (*_RESHAPES, "permute", "transpose", "t", "clone")
 
 
 @dataclass(frozen=True)
 class Culprit:
+    """The op at which the error jumps."""
+
     origin: Origin
     kind: str  # "adds": it is wrong for its own operands. "magnifies": it is right for them, and sensitive to them.
     run: int  # Counted from 1; a loop runs an op many times.
@@ -62,8 +54,10 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Accuracy:
-    compared: int
-    complete: bool  # Whether every iteration of each loop was.
+    """What `--accuracy` finds."""
+
+    compared: int  # How many values.
+    complete: bool  # Whether every iteration of each loop was compared.
     own_errors: dict[Origin, float]  # The largest of each op, in descending order.
     culprit: Culprit | None
     reproducer: Reproducer | None
@@ -71,84 +65,105 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class _Step:
+    """The comparison of one value with PyTorch's, in one run of its op."""
+
     value: OpResult  # In the compiled module.
     run: int
     error: float
-    expected: torch.Tensor | None  # Kept for the first that rounding does not explain.
+    expected: torch.Tensor | None  # PyTorch's value, only for the first error that rounding does not explain.
 
 
 def _depth(op: Operation) -> int:
+    """How many loops and branches are around the op."""
     parent = op.parent_op()
     return _depth(parent) + 1 if isinstance(parent, ControlOp) else 0
 
 
-def _is_worth_a_look(op: Operation) -> bool:
-    """Uploads and weights are as PyTorch made them, and a download would spoil padding that was just filled."""
+def _run_of(value: OpResult, aten_run: int) -> int:
+    """Which run of a compiled value goes with this run of its aten op. What was hoisted out of loops runs once."""
+    return aten_run if _depth(value.op) else 1
+
+
+def _is_compared(op: Operation) -> bool:
+    """Not uploads and weights, which PyTorch made, nor filled padding, which a download would spoil."""
     if isinstance(op, aten.AtenOp):
         return aten.ONCE not in op.attributes
     return not isinstance(op, tt.FromTorchOp | tt.FillPaddingOp)
 
 
 class _Comparison:
+    """Compares each value of the compiled module that equals an aten value with what PyTorch gives for that."""
+
     def __init__(self, snapshot: Snapshot, options: Options, device: Device) -> None:
         self._snapshot, self._device = snapshot, device
         self._aten = parse(build(snapshot.imported(), options, device).compiled.aten, verified=False)
         self._legal, twins = lower_with_twins(self._aten, options.pipeline)
-        # A value that has left every loop stands for each run of its twin. One that has left only some is passed over.
-        results = (x for op in self._legal.walk() if _is_worth_a_look(op) for x in op.results if x in twins)
+        # A value hoisted out of all its loops matches each run of its aten op. One hoisted out of some is skipped.
+        results = (x for op in self._legal.walk() if _is_compared(op) for x in op.results if x in twins)
         self._twins = {x: twins[x] for x in results if _depth(x.op) in (0, _depth(twins[x].value.op))}
-        self._copies: dict[SSAValue, list[OpResult]] = defaultdict(list)  # By aten value.
+        self._compiled_values: dict[SSAValue, list[OpResult]] = defaultdict(list)  # By aten value.
         for value, twin in self._twins.items():
-            self._copies[twin.value].append(value)
-        self._random = {x for x in self._twins if any(op.draws_random_numbers for op in self._span(x)[0])}
-        self.complete, self._seen = True, defaultdict[SSAValue, list[torch.Tensor]](list)
-        self._record()
-        self.own = self._compare(following=True)
-        self._so_far = {(step.value, step.run): step.error for step in self._compare(following=False)}
+            self._compiled_values[twin.value].append(value)
+        self._random = {x for x in self._twins if any(op.draws_random_numbers for op in self._aten_ops_behind(x)[0])}
+        self._recorded: dict[SSAValue, list[torch.Tensor]] = defaultdict(list)  # The device's values, for each run.
+        self.complete = self._record()
+        self.own = self._compare(isolated=True)
+        self._so_far = {(step.value, step.run): step.error for step in self._compare(isolated=False)}
 
-    def _record(self) -> None:
+    def _record(self) -> bool:
+        """Run on the device and keep its values. Gives whether there was room for them all."""
         room = _LOOP_BYTES
 
         def keep(op: Operation, results: list[Any], _: list[Any]) -> None:
             nonlocal room
             for value, result in zip(op.results, results, strict=True):
-                if value in self._twins and (room > 0 or value not in self._seen):
-                    self._seen[value].append(tensor := self._twins[value].arrange(download(result, self._device)))
-                    room -= tensor.nbytes if len(self._seen[value]) > 1 else 0
+                is_first_run = value not in self._recorded
+                if value in self._twins and (is_first_run or room > 0):
+                    tensor = self._twins[value].arrange(download(result, self._device))
+                    self._recorded[value].append(tensor)
+                    if not is_first_run:
+                        room -= tensor.nbytes
 
         run_probed(self._legal, self._snapshot, self._device, dict.fromkeys(x.op for x in self._twins), keep)
-        self.complete = room > 0
+        return room > 0
 
     def _calls(self, value: OpResult) -> list[tt.TtOp]:
         return calls_behind(value, self._legal, self._twins)
 
     def _limit(self, value: OpResult) -> float:
-        """Work on integers alone is exact."""
+        """The error that rounding explains in the calls behind a value. Work on integers alone is exact."""
         calls = self._calls(value)
         dtypes = {dtype_of(x) for op in calls for x in (*op.operands, *op.results) if not tt.is_prepared(x)}
         dtypes |= {op.arguments.get("weights_dtype", "") for op in calls}
         return next((limit for dtype, limit in _ROUNDING.items() if dtype in dtypes), 0)
 
-    def _compare(self, *, following: bool) -> list[_Step]:
-        steps, runs, found = list[_Step](), Counter[Operation](), False
+    def _compare(self, *, isolated: bool) -> list[_Step]:
+        """Run the aten module in PyTorch. If `isolated`, each op gets the device's operands in place of PyTorch's."""
+        steps: list[_Step] = []
+        runs: Counter[Operation] = Counter()
+        has_fault = False
+
+        def compare_value(value: OpResult, run: int, want: torch.Tensor) -> torch.Tensor:
+            """Note the step, and give the tensor with which PyTorch goes on."""
+            nonlocal has_fault
+            got = self._recorded[value][run - 1]
+            can_be_wrong = isinstance(value.op, tt.TtOp) and value not in self._random
+            error = error_of(got, want) if can_be_wrong else 0
+            is_first_fault = isolated and not has_fault and error > 0 and error > self._limit(value)
+            steps.append(_Step(value, run, error, want if is_first_fault else None))
+            has_fault |= is_first_fault
+            may_be_a_wrong_index = has_fault and not want.is_floating_point()  # PyTorch would raise an error.
+            if value in self._random or (isolated and not may_be_a_wrong_index):
+                return got.to(want.dtype).contiguous()
+            return want
 
         def compare(op: Operation, results: list[Any], _: list[Any]) -> None:
-            nonlocal found
             runs[op] += 1
-            for index, value in ((x.index, copy) for x in op.results for copy in self._copies.get(x, ())):
-                run = runs[op] if _depth(value.op) else 1
-                if run > len(self._seen[value]):
-                    continue
-                got, want = self._seen[value][run - 1], results[index]
-                is_given = not isinstance(value.op, tt.TtOp) or value in self._random
-                error = 0 if is_given else error_of(got, want)
-                is_first = following and not found and error > 0 and error > self._limit(value)
-                steps.append(_Step(value, run, error, want if is_first else None))
-                found |= is_first
-                if value in self._random or (
-                    following and (want.is_floating_point() or not found)
-                ):  # A wrong index would be an error.
-                    results[index] = got.to(want.dtype).contiguous()
+            for result in op.results:
+                for value in self._compiled_values.get(result, ()):
+                    run = _run_of(value, runs[op])
+                    if run <= len(self._recorded[value]):
+                        results[result.index] = compare_value(value, run, results[result.index])
 
         ops = dict.fromkeys(twin.value.op for twin in self._twins.values())
         run_probed(self._aten, self._snapshot, self._device, ops, compare)
@@ -157,27 +172,35 @@ class _Comparison:
     def origin(self, step: _Step) -> Origin:
         return Origin.of(step.value.op)
 
-    def _span(self, result: OpResult) -> tuple[list[aten.AtenOp], list[OpResult]]:
+    def _aten_ops_behind(self, result: OpResult) -> tuple[list[aten.AtenOp], list[OpResult]]:
         """The aten ops behind a result, and the compared values that they start from."""
         ops, starts = [cast(aten.AtenOp, self._twins[result].value.op)], []
         for op in ops:
             for value in op.operands:
-                if self._copies.get(value):
-                    starts.append(self._copies[value][0])
+                if self._compiled_values.get(value):
+                    starts.append(self._compiled_values[value][0])
                 elif isinstance(value.owner, aten.AtenOp) and value.owner not in ops and not _is_constant(value):
                     ops.append(value.owner)
         return ops[::-1], starts
 
     def _error_before(self, step: _Step) -> float:
-        keys = ((value, step.run if _depth(value.op) else 1) for value in self._span(step.value)[1])
-        return max((self._so_far.get(key, 0) for key in keys), default=0)
+        """The largest error so far in the values from which the step starts."""
+        _, starts = self._aten_ops_behind(step.value)
+        return max((self._so_far.get((value, _run_of(value, step.run)), 0) for value in starts), default=0)
 
     def _culprit(self, step: _Step, kind: str) -> Culprit:
-        computing = (op for op in self._span(step.value)[0] if op.name.split(".")[1] not in _REARRANGING)
-        others = tuple(dict.fromkeys(origin for origin in map(Origin.of, computing) if origin != self.origin(step)))
-        errors = self._error_before(step), self._so_far.get((step.value, step.run), step.error), step.error
-        calls = tuple(dict.fromkeys(f"ttnn.{op.ttnn}" for op in self._calls(step.value)))
-        return Culprit(self.origin(step), kind, step.run, *errors, calls, others)
+        aten_ops, _ = self._aten_ops_behind(step.value)
+        origins = [Origin.of(op) for op in aten_ops if op.name.split(".")[1] not in _REARRANGING]
+        return Culprit(
+            origin=self.origin(step),
+            kind=kind,
+            run=step.run,
+            error_before=self._error_before(step),
+            error_after=self._so_far.get((step.value, step.run), step.error),
+            own_error=step.error,
+            calls=tuple(dict.fromkeys(f"ttnn.{op.ttnn}" for op in self._calls(step.value))),
+            fused_with=tuple(dict.fromkeys(origin for origin in origins if origin != self.origin(step))),
+        )
 
     def _reproducer(self, step: _Step, expected: torch.Tensor) -> Reproducer:
         made = Reproducer(
@@ -187,16 +210,17 @@ class _Comparison:
         return made
 
     def fault(self) -> tuple[Culprit, Reproducer] | None:
+        """The first op that is wrong for its own operands."""
         for step in self.own:
             if step.expected is not None:
                 return self._culprit(step, "adds"), self._reproducer(step, step.expected)
         return None
 
     def magnifiers(self, tolerance: float) -> Iterator[Culprit]:
+        """The ops that are right for their operands, but raise those operands' error above the tolerance."""
         for step in self.own:
-            if (
-                error := self._so_far.get((step.value, step.run), 0)
-            ) > tolerance and error > _JUMP * self._error_before(step):
+            error = self._so_far.get((step.value, step.run), 0)
+            if error > tolerance and error > _JUMP * self._error_before(step):
                 yield self._culprit(step, "magnifies")
 
 
@@ -209,15 +233,16 @@ def _is_constant(value: SSAValue, depth: int = 4) -> bool:
 
 
 def find_loss(snapshot: Snapshot, options: Options, device: Device, tolerance: float | None) -> Accuracy:
-    """`tolerance` is given if the outputs exceed it, so that some op has to answer for that."""
+    """Compare each op with PyTorch. Pass `tolerance` if the outputs exceed it, to look for the op that causes that."""
     snapshot, options = snapshot.with_host_inputs(), replace(options, trace=False, dump_ir=None)
     with stage("comparing each op with PyTorch"):
         comparison = _Comparison(snapshot, options, device)
         culprit, reproducer = comparison.fault() or (None, None)
         if culprit and culprit.fused_with and options.opt_level:  # Unfused, one of those ops may show it alone.
-            alone = _Comparison(snapshot, replace(options, opt_level=0), device).fault()
-            if alone and alone[0].origin in (culprit.origin, *culprit.fused_with):
-                culprit, reproducer = alone
+            unfused = _Comparison(snapshot, replace(options, opt_level=0), device)
+            part, its_reproducer = unfused.fault() or (None, None)
+            if part and part.origin in (culprit.origin, *culprit.fused_with):
+                culprit, reproducer = part, its_reproducer
         elif culprit is None and tolerance is not None:
             culprit = next(comparison.magnifiers(tolerance), None)
     own_errors: dict[Origin, float] = {}

@@ -1,4 +1,4 @@
-"""Runs a module's emitted Python with a look at the values of chosen ops."""
+"""Runs a module's emitted Python, and calls a probe with the values of chosen ops."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from ttc.runtime.devices import Device
 from ttc.runtime.executable import load_source
 from ttc.shipping.snapshot import Snapshot
 
-Probe = Callable[[Operation, list[Any], list[Any]], object]  # It gets results, which it may change, and operands.
+# Called after an op has run, with the op, its results and its operands. It may replace results in the list.
+Probe = Callable[[Operation, list[Any], list[Any]], object]
 
 
 def error_of(got: torch.Tensor, want: torch.Tensor) -> float:
@@ -26,15 +27,18 @@ def error_of(got: torch.Tensor, want: torch.Tensor) -> float:
         return math.inf
     if not (want.is_floating_point() or want.is_complex()):
         return (got.to(want.dtype) != want).sum().item() / max(want.numel(), 1)
-    got, want = (x.to(torch.complex128 if want.is_complex() else torch.float64) for x in (got, want))
+    wide = torch.complex128 if want.is_complex() else torch.float64
+    got, want = got.to(wide), want.to(wide)
     if not (finite := want.isfinite()).all():
         if got[~finite].isfinite().any() or (got[want.isinf()] != want[want.isinf()]).any():
             return math.inf
         got, want = got[finite], want[finite]
-    return float(((got - want).norm() / want.norm().clamp_min(1e-30)).nan_to_num(math.inf, math.inf))
+    error = float((got - want).norm() / want.norm().clamp_min(1e-30))
+    return math.inf if math.isnan(error) else error
 
 
 def download(value: Any, device: Device) -> Any:
+    """A ttnn tensor as a torch tensor. What is already on the host stays as it is."""
     if isinstance(value, torch.Tensor | int | float):
         return value
     tensor = device.ttnn.to_torch(value).as_subclass(torch.Tensor)
@@ -42,17 +46,25 @@ def download(value: Any, device: Device) -> Any:
 
 
 def run_probed(module: ModuleOp, snapshot: Snapshot, device: Device, ops: Iterable[Operation], probe: Probe) -> None:
-    """`module` is the snapshot's, or what the passes made of it. Nothing is written back."""
+    """Run the snapshot's module, or what the passes made of it, on the snapshot's values. None of them is updated."""
     ops = list(ops)
 
-    def look(number: int, results: list[Any], operands: list[Any]) -> list[Any]:
+    def call_probe(number: int, results: list[Any], operands: list[Any]) -> list[Any]:
         probe(ops[number], results, operands)
         return results
 
     program = load_source(emit(module, {op: number for number, op in enumerate(ops)}), device.ttnn)
-    program["probe"], values, is_split = look, snapshot.values, PREPARE in functions(module)
-    given = [(weight_name(value), on_host(values[position]).detach()) for value, position in snapshot.parameters]
+    program["probe"] = call_probe
+    values = snapshot.values
+    weights, arguments = {}, []
+    for parameter, position in snapshot.parameters:
+        value = on_host(values[position]).detach()
+        name = weight_name(parameter)
+        if name is not None and PREPARE in functions(module):  # The passes have moved the weights there.
+            weights[name] = value
+        else:
+            arguments.append(value)
     with torch.no_grad(), torch.random.fork_rng(devices=()):
         torch.manual_seed(0)
-        resident = program["prepare"](device.handle, dict(given))
-        program["forward"](device.handle, resident, *(x for name, x in given if name is None or not is_split))
+        resident = program["prepare"](device.handle, weights)
+        program["forward"](device.handle, resident, *arguments)

@@ -56,37 +56,41 @@ if __name__ == "__main__":
 
 
 def _source(value: SSAValue, module: ModuleOp) -> SSAValue:
-    """A convolution's prepared weights cannot be downloaded, so the script prepares them too."""
+    """The value itself, or for a convolution's prepared weights the value in @prepare that makes them.
+
+    Prepared weights cannot be downloaded, so the script has to prepare them too.
+    """
     if not (tt.is_prepared(value) and isinstance(value, BlockArgument)):
         return value
-    return terminator(functions(module)[PREPARE].body.block).operands[value.index - len(value.block.args)]
+    from_the_end = value.index - len(value.block.args)  # @prepare's results are @forward's last arguments.
+    return terminator(functions(module)[PREPARE].body.block).operands[from_the_end]
 
 
 def calls_behind(value: OpResult, module: ModuleOp, known: Container[SSAValue]) -> list[tt.TtOp]:
-    """In order: the calls that make `value` of known values, uploads, and values from outside its block."""
+    """The calls that compute `value`, in order. They start from known values, uploads and values of other blocks."""
     calls: dict[tt.TtOp, None] = {}
 
     def visit(op: Operation | object) -> None:
         if isinstance(op, tt.TtOp) and not isinstance(op, tt.FromTorchOp) and op not in calls:
             for operand in (_source(x, module) for x in op.operands):
-                near = isinstance(operand, OpResult) and operand.op.parent is op.parent and operand not in known
-                if near or tt.is_prepared(operand):
+                in_same_block = isinstance(operand, OpResult) and operand.op.parent is op.parent
+                if (in_same_block and operand not in known) or tt.is_prepared(operand):
                     visit(operand.owner)
             calls[op] = None
 
+    def position(op: Operation) -> tuple[bool, int]:
+        """Calls in @prepare come first. The others keep their order, since padding lasts only until the next call."""
+        assert op.parent is not None
+        return op.parent is value.op.parent, op.parent.get_operation_index(op)
+
     visit(value.op)
-    # Padding lasts only until the next call, so those of one block keep the program's order.
-    return (
-        sorted(
-            calls, key=lambda op: (op.parent is value.op.parent, op.parent.get_operation_index(op) if op.parent else 0)
-        )
-        if len(calls) > 1
-        else [*calls]
-    )
+    return sorted(calls, key=position) if len(calls) > 1 else list(calls)  # An op's index takes a walk to find.
 
 
 @dataclass
 class Reproducer:
+    """The calls that compute a wrong `value`, which should equal `expected` to within `limit`."""
+
     calls: list[tt.TtOp]
     value: OpResult
     twin: Twin
@@ -95,35 +99,41 @@ class Reproducer:
     operands: dict[SSAValue, Any] = field(default_factory=dict)
 
     def gather(self, module: ModuleOp, snapshot: Snapshot, device: Device, run: int) -> None:
-        """Run the program again, for the operands that the calls have in that run of theirs."""
-        filled: dict[SSAValue, Any] = {}  # Their download has to wait until the padding has been read.
+        """Run the program again, and keep the operands that the calls have when they run for the `run`th time."""
+        pending: dict[SSAValue, Any] = {}
+        finished_runs = 0
 
         def keep(op: Operation, _: list[Any], operands: list[Any]) -> None:
-            nonlocal run
-            pairs = zip(op.operands, operands, strict=True)
-            filled.update(
-                (x, given) for x, given in pairs if run and x.owner not in self.calls and not tt.is_prepared(x)
-            )
-            if not isinstance(op, tt.FillPaddingOp):
-                self.operands |= {value: download(given, device) for value, given in filled.items()}
-                filled.clear()
-            run -= run > 0 and op is self.value.op
+            nonlocal finished_runs
+            if finished_runs >= run:
+                return
+            for value, given in zip(op.operands, operands, strict=True):
+                if value.owner not in self.calls and not tt.is_prepared(value):
+                    pending[value] = given
+            if not isinstance(op, tt.FillPaddingOp):  # A download would spoil the padding before the next op reads it.
+                self.operands |= {value: download(given, device) for value, given in pending.items()}
+                pending.clear()
+            if op is self.value.op:
+                finished_runs += 1
 
         run_probed(module, snapshot, device, self.calls, keep)
 
     def _upload(self, value: SSAValue, key: str) -> str:
+        """The script's expression for an operand, whose tensor is stored under `key`."""
+        stored = f'stored["{key}"]'
+        if not torch.is_tensor(self.operands[value]):
+            return expression(self.operands[value], str)
         if not tt.is_ttnn(value):
-            return (
-                f'stored["{key}"]' if torch.is_tensor(self.operands[value]) else expression(self.operands[value], str)
-            )
-        _, dtype, layout, memory, _ = tt.spec_of(value)
-        config = TTNN_CONSTANTS.get(memory, TTNN_CONSTANTS[tt.Memory.DRAM])  # ttnn shards what it needs sharded.
-        place = "" if memory == tt.Memory.HOST else f", device=device, memory_config={config}"
-        return (
-            f'ttnn.from_torch(stored["{key}"], dtype={TTNN_CONSTANTS[dtype]}, layout={TTNN_CONSTANTS[layout]}{place})'
-        )
+            return stored
+        spec = tt.spec_of(value)
+        arguments = f"dtype={TTNN_CONSTANTS[spec.dtype]}, layout={TTNN_CONSTANTS[spec.layout]}"
+        if spec.memory != tt.Memory.HOST:  # A sharded operand starts in DRAM: ttnn shards what it needs sharded.
+            config = TTNN_CONSTANTS.get(spec.memory, TTNN_CONSTANTS[tt.Memory.DRAM])
+            arguments += f", device=device, memory_config={config}"
+        return f"ttnn.from_torch({stored}, {arguments})"
 
     def write(self, folder: Path) -> Path:
+        """Write the script and its tensors, and give the script's path."""
         from safetensors.torch import save_file
 
         constants: dict[Constant, str] = {}
@@ -136,10 +146,9 @@ class Reproducer:
                 names.bind(prepared, names(_source(prepared, module)))
             targets = ", ".join(names.define(op.name.removeprefix("tt."), result) for result in op.results)
             lines.append(f"{targets} = {call(op, names)}")
+        got = f"ttnn.to_torch({names(self.value)})" if tt.is_ttnn(self.value) else names(self.value)
         moves = "".join(f".reshape({list(shape)}).permute({list(dims)})" for shape, dims in self.twin.permutes)
-        lines.append(
-            f"got = {f'ttnn.to_torch({names(self.value)})' if tt.is_ttnn(self.value) else names(self.value)}{moves}"
-        )
+        lines.append(f"got = {got}{moves}")
         body = "\n".join(f"    {line}" for line in lines)
         text = _SCRIPT.format(
             origin=Origin.of(self.value.op), limit=self.limit, definitions=definitions(body, constants), body=body

@@ -14,7 +14,7 @@ from ttc.driver.report import in_units
 from ttc.errors import printable
 
 _WIDTH, _INDENT = 118, 14
-_VALUES = {
+_DEVICE_NOTES = {
     "hardware": "",
     "emulated": "; ttnn checks each call on a mock chip, and the CPU computes it",
     "reference": "; the CPU computes each call, and ttnn checks none",
@@ -22,7 +22,7 @@ _VALUES = {
 
 
 def short_path(file: str) -> str:
-    """From the package that holds it, or from the working directory."""
+    """The path from site-packages or from the working directory, if the file is in one of them."""
     return file.rpartition("site-packages/")[2].removeprefix(os.path.join(os.getcwd(), ""))
 
 
@@ -31,26 +31,28 @@ def _place(origin: Origin) -> str:
 
 
 def _fallbacks(findings: Findings) -> Iterator[str]:
-    """A model's layers share their lines."""
+    """One line for each op and source line, however many of the model's layers share it."""
     groups: dict[tuple[str, str, int, str], list[str]] = {}
     for x in findings.program.report.fallbacks:
         groups.setdefault((x.op, x.file, x.line, x.reason), []).append(x.module)
     yield f"{len(findings.program.report.fallbacks)} run in PyTorch on each call" if groups else "none"
     for (op, file, line, reason), (module, *others) in groups.items():
-        yield f"{_place(Origin(op, module, file, line))}{f' and in {len(others)} more' if others else ''}: {reason}"
+        more = f" and in {len(others)} more" if others else ""
+        yield f"{_place(Origin(op, module, file, line))}{more}: {reason}"
 
 
 def _accuracy(findings: Findings) -> Iterator[str]:
     assert findings.accuracy is not None
     accuracy, culprit = findings.accuracy, findings.accuracy.culprit
-    compared = f"{accuracy.compared} values compared" + ("" if accuracy.complete else ", not those of late iterations")
+    compared = f"{accuracy.compared} values compared"
+    if not accuracy.complete:
+        compared += ", not those of late iterations"
     if culprit is None:
         yield f"no op adds more error than its rounding; {compared}. These add the most:"
         yield from (f"{error:.1e}  {_place(origin)}" for origin, error in list(accuracy.own_errors.items())[:3])
         return
-    yield f"the error jumps at {_place(culprit.origin)}" + (
-        f", in run {culprit.run} of its loop" if culprit.run > 1 else ""
-    )
+    iteration = f", in run {culprit.run} of its loop" if culprit.run > 1 else ""
+    yield f"the error jumps at {_place(culprit.origin)}{iteration}"
     yield f"from {culprit.error_before:.1e} to {culprit.error_after:.1e}, in {', '.join(culprit.calls)}; {compared}"
     yield from (f"fused with {_place(origin)}" for origin in culprit.fused_with)
     if culprit.kind == "magnifies":
@@ -66,39 +68,52 @@ def _share(used: int, capacity: int) -> str:
     return f"{in_units(used)} of {in_units(capacity)} ({used / capacity:.1%})"
 
 
+def _errors(findings: Findings) -> Iterator[str]:
+    yield f"{findings.error:.1e} against eager, with a tolerance of {findings.tolerance:g}"
+    if len(findings.errors) > 1:
+        worst = sorted(findings.errors.items(), key=lambda pair: -pair[1])
+        yield from (f"{error:.1e}  {name}" for name, error in worst[:3])
+
+
+def _result(findings: Findings) -> Iterator[str]:
+    yield f"FAILED: {'; '.join(findings.failures)}" if findings.failures else "passed"
+    if findings.error > findings.tolerance:
+        if "rand" in findings.program.report.ops:
+            yield "the device's random numbers are not PyTorch's; is the model in eval mode?"
+        elif not findings.accuracy:
+            yield "--accuracy finds the op at which the error jumps"
+
+
 def rows(findings: Findings) -> dict[str, list[str]]:
+    """The lines under each title. A title that has none is left out."""
     report, target, measured = findings.program.report, findings.target, findings.measured
-    worst = sorted(findings.errors.items(), key=lambda pair: -pair[1])
+    calls = ", ".join(f"{op} {count}" for op, count in report.ops.items())
     rounded = dict.fromkeys(entry.split()[0] for entry in report.rounded)
+    l1 = f"{_share(report.l1_bytes, target.l1)} in each core"
+    if measured:
+        l1 += f"; ttnn measures {in_units(measured.l1_bytes)}, with its scratch tensors"
     found = {
         "model": [findings.model],
-        "device": [f"{report.device} {report.target}, precision {findings.precision}{_VALUES[report.device]}"],
-        "ttnn calls": [
-            f"{sum(report.ops.values())}: " + ", ".join(f"{op} {count}" for op, count in report.ops.items())
-        ],
+        "device": [f"{report.device} {report.target}, precision {findings.precision}{_DEVICE_NOTES[report.device]}"],
+        "ttnn calls": [f"{sum(report.ops.values())}: {calls}"],
         "device ops": [f"{measured.device_operations} in one call" if measured else "not counted, for want of ttnn"],
         "fallbacks": list(_fallbacks(findings)),
         "to bfloat16": [f"{len(report.rounded)} float32 ops: {', '.join(rounded)}"] if rounded else [],
-        "error": [
-            f"{findings.error:.1e} against eager, with a tolerance of {findings.tolerance:g}",
-            *(f"{error:.1e}  {name}" for name, error in worst[:3] if len(worst) > 1),
-        ],
+        "error": list(_errors(findings)),
         "peak DRAM": [f"{_share(report.dram_bytes, target.dram)}, with {in_units(report.weight_bytes)} of weights"],
-        "peak L1": [
-            f"{_share(report.l1_bytes, target.l1)} in each core"
-            + (f"; ttnn measures {in_units(measured.l1_bytes)}, with its scratch tensors" if measured else "")
-        ],
+        "peak L1": [l1],
         "accuracy": list(_accuracy(findings)) if findings.accuracy else [],
-        "result": [f"FAILED: {'; '.join(findings.failures)}" if findings.failures else "passed"],
+        "result": list(_result(findings)),
     }
-    if findings.error > findings.tolerance and "rand" in report.ops:
-        found["result"].append("the device's random numbers are not PyTorch's; is the model in eval mode?")
-    elif findings.error > findings.tolerance and not findings.accuracy:
-        found["result"].append("--accuracy finds the op at which the error jumps")
     return {title: list(map(printable, lines)) for title, lines in found.items() if lines}
+
+
+def _wrap_at_commas(line: str) -> list[str]:
+    return re.findall(rf"\S.{{0,{_WIDTH - _INDENT}}}(?:,|$)", line)
 
 
 def to_screen(findings: Findings) -> str:
     found = rows(findings)
-    found["ttnn calls"] = re.findall(rf"\S.{{0,{_WIDTH - _INDENT}}}(?:,|$)", found["ttnn calls"][0])
-    return "\n".join(f"{title:{_INDENT}}" + f"\n{'':{_INDENT}}".join(lines) for title, lines in found.items())
+    found["ttnn calls"] = _wrap_at_commas(found["ttnn calls"][0])
+    next_line = "\n" + " " * _INDENT
+    return "\n".join(title.ljust(_INDENT) + next_line.join(lines) for title, lines in found.items())

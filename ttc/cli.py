@@ -7,24 +7,30 @@ import json
 import logging
 import sys
 import traceback
-import unittest.mock
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ttc.dialects import text
 from ttc.driver.options import CHOICES
 from ttc.errors import TtcError, printable
+
+if TYPE_CHECKING:
+    from ttc.check.models import Case
 
 PASSED, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 _OPTIONS = ("device", "target", "precision", "opt_level", "fallback", "chips", "keep_on_host", "dump_ir")
 
 
 def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= kind(text) < float("inf"):
+    """A parser for a numeric flag."""
+
+    def number(given: str) -> float:
+        if not least <= kind(given) < float("inf"):
             raise argparse.ArgumentTypeError(f"must be a finite number, at least {least}")
-        return kind(text)
+        return kind(given)
 
     return number
 
@@ -32,12 +38,15 @@ def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], flo
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ttc", description="Compiles PyTorch models for Tenstorrent chips.")
     parser.add_argument("--version", action="version", version=f"ttc {version('ttc')}")
-    what = "compile and run a model, and compare it with eager PyTorch"
-    status = "Exit status: 0 if the check passes, 1 if it fails, 2 if the model cannot be loaded, compiled or run."
     commands = parser.add_subparsers(dest="command", required=True)
-    check = commands.add_parser("check", help=what, description=f"C{what[1:]}. It needs no card.", epilog=status)
+    check = commands.add_parser(
+        "check",
+        help="compile and run a model, and compare it with eager PyTorch",
+        description="Compile and run a model, and compare it with eager PyTorch. It needs no card.",
+        epilog="Exit status: 0 if the check passes, 1 if it fails, 2 if the model cannot be loaded, compiled or run.",
+    )
     add = check.add_argument
-    add("model", metavar="MODEL", help="FILE.py:build, where build() returns (model, inputs); or hf:NAME")
+    add("model", metavar="MODEL", help="FILE.py:build, where build() returns (model, inputs); FILE.mlir; or hf:NAME")
     add("--accuracy", action="store_true", help="compare each op, and name the first that loses accuracy")
     add("--tolerance", type=_at_least(float, 0), default=0.05, help="the largest relative error that passes (0.05)")
     add("--json", action="store_true", help="print the findings as JSON")
@@ -59,18 +68,45 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _running_users_code() -> Iterator[None]:
+    """Keep the model's prints out of the report. Its imports leave no __pycache__, and `sys.path` is restored."""
+    saved = sys.dont_write_bytecode, sys.path
+    sys.dont_write_bytecode, sys.path = True, list(sys.path)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.dont_write_bytecode, sys.path = saved
+
+
+@contextmanager
+def _named_model(args: argparse.Namespace) -> Iterator[Case]:
+    """The model and its inputs. For an IR file, errors inside the `with` name their place in that file."""
+    from ttc.check import ir_files, models
+
+    if args.model.startswith("hf:"):
+        yield models.from_hub(args.model.removeprefix("hf:"), args.batch, args.length)
+    elif args.model.lower().endswith(".mlir"):
+        try:
+            with open(args.model, "rb") as stream:
+                source = text.read(stream, args.model)
+        except OSError as error:
+            raise TtcError(f"cannot read {args.model}: {error.strerror}") from None
+        with text.opened(source, args.model) as module:
+            model = ir_files.IrFile(module)
+            yield model, tuple(model.snapshot.inputs)
+    else:
+        yield models.from_file(args.model)
+
+
 def _check(args: argparse.Namespace) -> int:
     if args.html and (args.html.is_dir() or not args.html.parent.is_dir()):
         raise TtcError(f"--html needs a file in a folder that exists, not {args.html}")
-    from ttc.check import findings, models, page, summary
+    from ttc.check import findings, page, summary
 
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
-    # The model's own prints stay out of the report, and its imports leave no __pycache__.
-    with redirect_stdout(sys.stderr), unittest.mock.patch.multiple(sys, dont_write_bytecode=True, path=sys.path[:]):
-        if args.model.startswith("hf:"):
-            case = models.from_hub(args.model.removeprefix("hf:"), args.batch, args.length)
-        else:
-            case = models.from_file(args.model)
+    with _running_users_code(), _named_model(args) as case:
         found = findings.check(args.model, case, options, args.tolerance, accuracy=args.accuracy, script=args.script)
     if args.html:
         args.html.write_text(page.to_page(found), encoding="utf-8")
@@ -80,11 +116,12 @@ def _check(args: argparse.Namespace) -> int:
 
 def _explain(error: BaseException) -> str:
     if isinstance(error, TtcError):
-        return str(error)
+        return str(error).replace(": error: ", ": ", 1)  # The command's own prefix says that it is an error.
     from ttc.capture.origins import users_line
 
     file, line = users_line(traceback.extract_tb(error.__traceback__)) or ("", 0)
-    return f"{type(error).__name__}{f' at {file}:{line}' if file else ''}: {error}. -v shows the traceback"
+    place = f" at {file}:{line}" if file else ""
+    return f"{type(error).__name__}{place}: {error}. -v shows the traceback"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

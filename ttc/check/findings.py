@@ -14,20 +14,22 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ttc.check.accuracy import Accuracy, find_loss
+from ttc.check.ir_files import IrFile
 from ttc.check.models import Case
 from ttc.check.probing import error_of
 from ttc.dialects.tt import Target
+from ttc.driver.options import Options
 from ttc.errors import FallbackWarning, OptionError, printable
-from ttc.frontend.program import Program, compile
-from ttc.passes.aten.keep_on_host import CHOSEN
+from ttc.frontend.program import Program, _Loaded, compile
+from ttc.passes.aten.keep_on_host import CHOSEN, require_matches
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host
-from ttc.runtime.devices import Device
+from ttc.runtime.devices import Device, open_device
 
 
 @dataclass(frozen=True)
 class Measured:
-    """By ttnn's own graph capture, in one warm call."""
+    """What ttnn's own graph capture counts in one warm call."""
 
     device_operations: int
     l1_bytes: int  # The peak in a core, with the tensors that ttnn's ops make for themselves.
@@ -35,6 +37,8 @@ class Measured:
 
 @dataclass(frozen=True)
 class Findings:
+    """All that the screen, the JSON and the page show."""
+
     model: str
     program: Program
     target: Target
@@ -52,20 +56,31 @@ class Findings:
 
     @property
     def failures(self) -> list[str]:
-        fallbacks = [x for x in self.program.report.fallbacks if x.reason != CHOSEN]
-        culprit = self.accuracy and self.accuracy.culprit
-        failed = {
-            f"the error against eager is {self.error:.3g}, above the tolerance of {self.tolerance:g}": self.error
-            > self.tolerance,
-            "an op loses accuracy": culprit,
-            "an op falls back to PyTorch": self.refuses_fallbacks and fallbacks,
+        """The reasons for which the check fails."""
+        reasons = []
+        if self.error > self.tolerance:
+            reasons.append(f"the error against eager is {self.error:.3g}, above the tolerance of {self.tolerance:g}")
+        if self.accuracy and self.accuracy.culprit:
+            reasons.append("an op loses accuracy")
+        if self.refuses_fallbacks and any(x.reason != CHOSEN for x in self.program.report.fallbacks):
+            reasons.append("an op falls back to PyTorch")
+        return reasons
+
+    def _accuracy_json(self) -> dict[str, Any] | None:
+        if (accuracy := self.accuracy) is None:
+            return None
+        return {
+            "compared": accuracy.compared,
+            "complete": accuracy.complete,
+            "culprit": asdict(accuracy.culprit) if accuracy.culprit else None,
+            "script": str(self.script) if self.script else None,
+            "own_errors": [asdict(origin) | {"error": error} for origin, error in accuracy.own_errors.items()],
         }
-        return [reason for reason, holds in failed.items() if holds]
 
     def to_json(self) -> dict[str, Any]:
-        report, accuracy, measured = self.program.report, self.accuracy, self.measured
+        report, measured = self.program.report, self.measured
         memory = {name: getattr(report, name) for name in ("weight_bytes", "dram_bytes", "l1_bytes")}
-        memory |= {"l1_bytes_measured": measured and measured.l1_bytes}
+        memory |= {"l1_bytes_measured": measured.l1_bytes if measured else None}
         found = {
             "model": self.model,
             "passed": not self.failures,
@@ -74,21 +89,14 @@ class Findings:
             "target": report.target,
             "precision": self.precision,
             "ops": report.ops,
-            "device_operations": measured and measured.device_operations,
+            "device_operations": measured.device_operations if measured else None,
             "fallbacks": list(map(asdict, report.fallbacks)),
             "rounded": report.rounded,
             "error": self.error,
             "errors": self.errors,
             "tolerance": self.tolerance,
             "memory": memory | {"dram_capacity": self.target.dram, "l1_capacity": self.target.l1},
-            "accuracy": accuracy
-            and {
-                "compared": accuracy.compared,
-                "complete": accuracy.complete,
-                "culprit": accuracy.culprit and asdict(accuracy.culprit),
-                "script": self.script and str(self.script),
-                "own_errors": [asdict(origin) | {"error": error} for origin, error in accuracy.own_errors.items()],
-            },
+            "accuracy": self._accuracy_json(),
         }
         # JSON has no infinity.
         finite: dict[str, Any] = pytree.tree_map_only(float, lambda x: x if math.isfinite(x) else 1e308, found)
@@ -112,6 +120,7 @@ def _run(function: Callable[..., Any], program: Program, examples: tuple[Any, ..
 
 
 def _error(got: Any, want: Any) -> float:
+    """The error of one output. One that is no tensor or number must be equal."""
     if isinstance(got, torch.Tensor | int | float) and isinstance(want, torch.Tensor | int | float):
         return error_of(torch.as_tensor(got), torch.as_tensor(want))
     return 0 if type(got) is type(want) and got == want else math.inf
@@ -132,17 +141,30 @@ def _measure(device: Device, run: Callable[[], object]) -> Measured | None:
     return Measured(count, graph.extract_resource_usage_per_core(nodes).peak_l1)
 
 
+def _compile(case: Case, options: Mapping[str, Any]) -> Program:
+    model, inputs = case
+    if not isinstance(model, IrFile):
+        return compile(model, inputs, **options)
+    parsed = Options.parse(options)
+    require_matches(model.snapshot.module, parsed.keep_on_host)
+    device = open_device(parsed.device, parsed.target, parsed.chips)
+    return Program(_Loaded(model.snapshot, parsed, device), parsed, device)
+
+
 @torch.no_grad()
 def check(
     name: str, case: Case, options: Mapping[str, Any], tolerance: float, *, accuracy: bool, script: Path | None
 ) -> Findings:
-    """`script` is the folder for the script that shows a fault, and by default a new temporary one."""
+    """Compile and run the model, and compare it with eager PyTorch.
+
+    `script` is the folder for the script that shows a fault, and by default a new temporary one.
+    """
     model, inputs = case
     if accuracy and options.get("chips", 1) > 1:
         raise OptionError("--accuracy compares whole tensors, and so needs one chip; leave --chips out")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)  # The report lists them all.
-        program = compile(model, inputs, **{**options, "fallback": "warn"})
+        program = _compile(case, {**options, "fallback": "warn"})
     device = program._device
     with stage("running the model"):
         got = _run(program, program, inputs)
@@ -155,7 +177,15 @@ def check(
         loss = find_loss(program._model.snapshot(), program._options, device, exceeded)
         if loss.reproducer:
             written = loss.reproducer.write(script or Path(tempfile.mkdtemp(prefix="ttc-fault-")))
-    refuses = options.get("fallback") == "error"
     return Findings(
-        name, program, device.target, program._options.precision, tolerance, errors, measured, loss, written, refuses
+        model=name,
+        program=program,
+        target=device.target,
+        precision=program._options.precision,
+        tolerance=tolerance,
+        errors=errors,
+        measured=measured,
+        accuracy=loss,
+        script=written,
+        refuses_fallbacks=options.get("fallback") == "error",
     )

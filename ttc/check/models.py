@@ -12,16 +12,19 @@ import torch
 
 from ttc.errors import TtcError
 
-Case = tuple[Callable[..., Any], tuple[Any, ...]]
+Case = tuple[Callable[..., Any], tuple[Any, ...]]  # A model and its inputs.
 
 _TEXT = "The river rose all night, and by morning the old stone bridge was the only way into town. "
 
 
 def from_file(name: str) -> Case:
+    """Import the file of `FILE.py:FUNCTION`, and call that function, which by default is `build`."""
     file, colon, function = name.rpartition(":")
-    path, function = (Path(file), function) if colon and function.isidentifier() else (Path(name), "build")
+    if not (colon and function.isidentifier()):
+        file, function = name, "build"
+    path = Path(file)
     if not path.is_file() or path.suffix != ".py":
-        raise TtcError(f"{path} is no Python file. Name the model as FILE.py:build, or as hf:MODEL")
+        raise TtcError(f"{path} is no Python file. Name the model as FILE.py:build, FILE.mlir or hf:MODEL")
     sys.path[:0] = [str(path.resolve().parent), ""]
     spec = importlib.util.spec_from_file_location("_ttc_checked_model", path)
     assert spec is not None and spec.loader is not None
@@ -41,6 +44,8 @@ def from_file(name: str) -> Case:
 
 
 class _ByKeyword(torch.nn.Module):
+    """Takes a dictionary, and passes it to the model as keyword arguments."""
+
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
         self.model = model
@@ -50,7 +55,7 @@ class _ByKeyword(torch.nn.Module):
 
 
 def _tokens(transformers: Any, name: str, config: Any, batch: int, length: int) -> torch.Tensor:
-    """Real text where there is a tokenizer, since a trained model's errors depend on it."""
+    """Token ids. They are of real text where there is a tokenizer, since a trained model's errors depend on it."""
     length = min(length, getattr(config, "max_position_embeddings", None) or length)
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
@@ -62,12 +67,12 @@ def _tokens(transformers: Any, name: str, config: Any, batch: int, length: int) 
 
 
 def _inputs(transformers: Any, name: str, model: Any, batch: int, length: int) -> dict[str, torch.Tensor]:
+    """Made-up text, an image or sound, whichever the model takes."""
     config = model.config
     match main := model.main_input_name:
         case "input_ids":
-            tokens = _tokens(
-                transformers, name, config if hasattr(config, "vocab_size") else config.get_text_config(), batch, length
-            )
+            text_config = config if hasattr(config, "vocab_size") else config.get_text_config()
+            tokens = _tokens(transformers, name, text_config, batch, length)
             inputs = {main: tokens, "attention_mask": torch.ones_like(tokens)}
         case "pixel_values":
             vision = getattr(config, "encoder", config)
@@ -87,8 +92,16 @@ def _inputs(transformers: Any, name: str, model: Any, batch: int, length: int) -
     return inputs
 
 
+def _model_class(transformers: Any, config: Any) -> Any:
+    """The class that the config names, which has the model's head, or else `AutoModel`."""
+    kind = getattr(transformers, config.architectures[0], None) if config.architectures else None
+    if isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel):
+        return kind
+    return transformers.AutoModel
+
+
 def from_hub(name: str, batch: int, length: int) -> Case:
-    """Or from a folder. No code of the model's own repository runs."""
+    """Load a Hugging Face model by its name, or from a folder. No code of the model's own repository runs."""
     try:
         transformers = importlib.import_module("transformers")
     except ImportError:
@@ -98,9 +111,7 @@ def from_hub(name: str, batch: int, length: int) -> Case:
         transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        kind = getattr(transformers, (config.architectures or [""])[0], None)
-        is_model = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
-        model = (kind if is_model else transformers.AutoModel).from_pretrained(name, trust_remote_code=False).eval()  # type: ignore[union-attr]
+        model = _model_class(transformers, config).from_pretrained(name, trust_remote_code=False).eval()
     except (OSError, ValueError) as error:
         raise TtcError(f"cannot load {name} from Hugging Face: {str(error).strip().splitlines()[0]}") from None
     for part in model.modules():

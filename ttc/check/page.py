@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,10 +11,11 @@ from importlib import resources
 from typing import Any
 
 import jinja2
-from xdsl.dialects.builtin import ModuleOp, NameLoc
+from xdsl.dialects.builtin import ModuleOp
 
 from ttc.check.findings import Findings
 from ttc.check.summary import rows, short_path
+from ttc.dialects.call import CallOp
 from ttc.dialects.origin import Origin
 from ttc.dialects.text import parse
 from ttc.driver.report import in_units, memory_use
@@ -33,21 +35,26 @@ class _Row:
 
     @property
     def source(self) -> str:
-        return linecache.getline(self.origin.file, self.origin.line).strip()
+        """The text of the line. An IR file's locations can name any path, so only source files are read."""
+        file = self.origin.file
+        is_source = file.lower().endswith((".py", ".mlir")) and os.path.isfile(file)
+        return linecache.getline(file, self.origin.line).strip() if is_source else ""
 
 
 def _ir_lines(text: str, module: ModuleOp) -> Iterator[tuple[Origin, str, bool]]:
-    """Those that end in a location, without it."""
-    origins = {f" {op.location}": Origin.of(op) for op in module.walk() if isinstance(op.location, NameLoc)}
+    """For each line that is an op: its origin, its text without the location, and whether it is in @prepare."""
+    origins = {f" {op.location}": Origin.of(op) for op in module.walk() if isinstance(op, CallOp)}
     once = False
     for line in map(str.strip, text.splitlines()):
-        once = line.startswith("func.func @prepare") if line.startswith("func.func") else once
+        if line.startswith("func.func"):
+            once = line.startswith("func.func @prepare")
         for start in (match.start() for match in re.finditer(r" loc\(", line)):
             if line[start:] in origins and not line.startswith("}"):
                 yield origins[line[start:]], line[:start], once
 
 
 def _python_lines(findings: Findings) -> Iterator[tuple[Origin, str, bool]]:
+    """The same for each line of the emitted Python."""
     source = findings.program._graph.compiled.source
     lines = source.text.splitlines()
     forward = next(number for number, line in enumerate(lines, 1) if line.startswith("def forward("))
@@ -55,7 +62,8 @@ def _python_lines(findings: Findings) -> Iterator[tuple[Origin, str, bool]]:
 
 
 def to_page(findings: Findings) -> str:
-    program, table = findings.program, dict[tuple[str, str, int], _Row]()
+    program = findings.program
+    table: dict[tuple[str, str, int], _Row] = {}
 
     def row(origin: Origin) -> _Row:
         return table.setdefault((origin.module, origin.file, origin.line), _Row(len(table), origin))
@@ -68,10 +76,10 @@ def to_page(findings: Findings) -> str:
                 row(origin).forms.setdefault(form, []).append((line, once))
     for x in program.report.fallbacks:
         row(Origin(x.op, x.module, x.file, x.line)).notes.append(f"{x.op} runs in PyTorch: {x.reason}")
-    if culprit := findings.accuracy and findings.accuracy.culprit:
+    if findings.accuracy and (culprit := findings.accuracy.culprit):
         row(culprit.origin).notes.append(f"The error jumps here, to {culprit.error_after:.1e}")
 
-    usage = memory_use(modules["tt"])[:-1]
+    usage = memory_use(modules["tt"])[:-1]  # Without the return.
 
     def plot(title: str, sizes: list[int], capacity: str) -> dict[str, Any]:
         bars = [(size, Origin.of(x.op), row(Origin.of(x.op)).number) for x, size in zip(usage, sizes, strict=True)]

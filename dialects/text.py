@@ -71,7 +71,7 @@ def _one_line(message: str) -> str:
     return printable(" ".join(message[:1000].split()))
 
 
-def _place_in_opened_file(op: Operation) -> FileLineColLoc | None:
+def place_in_opened_file(op: Operation) -> FileLineColLoc | None:
     """Where the op, or the op that it replaced, stands in the file. Names may since have been put on its location."""
     places = _places.get() or {}
     location: Attribute = op.location
@@ -82,7 +82,7 @@ def _place_in_opened_file(op: Operation) -> FileLineColLoc | None:
 
 def describe(op: Operation) -> str:
     """How an error about `op` starts: with the user's op and line, or with its place in an IR file."""
-    if place := _place_in_opened_file(op):
+    if place := place_in_opened_file(op):
         origin = Origin.of(op)
         is_from_that_line = (origin.file, origin.line) == (place.filename.data, place.line.data)
         return f"{_error_at(place)} {printable(origin.op) if is_from_that_line else origin}"
@@ -268,7 +268,7 @@ def opened(
     for op, place in places.items():
         if op.location is not place:
             op.location = copy.copy(op.location)  # Ops that use one alias would share the object.
-        locations.append((op.location, place))
+        locations += [(op.location, place), (place, place)]
     token = _places.set({id(location): place for location, place in locations})
     try:
         yield module

@@ -87,11 +87,25 @@ def test_a_fault_is_named_by_its_line(ttc_check, device, monkeypatch):
     assert ttc_check(source, "--keep-on-host", "model.mlir:3", "--tolerance", "1e-5")[0] == 0
 
 
-def test_the_page_shows_only_source_files(ttc_check):
-    Path("notes.txt").write_text("private words\n")
-    source = unary("aten.neg(%x)").replace("xf32>\n  func", 'xf32> loc("aten.neg"("notes.txt":1:0))\n  func')
-    assert ttc_check(source, "--html", "page.html")[0] == 0
-    assert "notes.txt" in (page := Path("page.html").read_text()) and "private words" not in page
+def test_an_edited_op_is_named_as_the_file_has_it(ttc_check):
+    Path("old.py").write_text("words of another file\n")
+    source = unary("aten.lgamma(%x)").replace("xf32>\n  func", 'xf32> loc("aten.neg"("act"("old.py":1:0)))\n  func')
+    status, out, _ = ttc_check(source, "--html", "page.html", "--keep-on-host", "act")
+    assert (status, "aten.lgamma at model.mlir:2 (in act)" in out) == (0, True)
+    assert "another file" not in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "max_pool2d_with_indices_backward(%g, %x, [2, 2], [2, 2], [0, 0], [1, 1], false, %i)",
+        "adaptive_max_pool2d_backward(%g, %x, %i)",
+    ],
+)
+def test_the_indices_of_a_max_pool_lie_in_their_windows(call, ttc_check):
+    image = "tensor<1x2x4x6xf32>"
+    arguments = f"%g: tensor<1x2x2x3xf32>, %x: {image}, %i: tensor<1x2x2x3xi64>"
+    assert ttc_check(forward(arguments, image, f"%y = aten.{call} : {image}"), "--fallback", "error")[0] == 0
 
 
 def test_indices_are_in_range_and_spread():
@@ -146,6 +160,7 @@ ENDLESS = forward(
     [
         ("// Nothing.", "model.mlir:1:1: the input is empty"),
         ((RELEASE / "tt.mlir").read_text(), "this op is of the tt dialect"),
+        (forward("", "!tt.stack", "%y = tt.new_stack() : !tt.stack"), "2:3: tt.new_stack: ttc check cannot run the"),
         (unary("aten.neg(%x)").replace("forward", "main"), "has no func.func @forward"),
         ("func.func @forward() {\n  func.return\n}", "returns nothing to compare"),
         (unary("aten.relu(%x)", "tensor<2x2xf32>"), "model.mlir:2:3: aten.relu: the result must be tensor<4xf32>"),
@@ -162,7 +177,7 @@ ENDLESS = forward(
         (forward('%x: tensor<f32> {tt.weight = "w"}, %y: tensor<f32> {tt.weight = "w"}', "tensor<f32>"), "2 weights"),
         (ENDLESS, "model.mlir:2:3: aten.while_loop: has not ended after 20 iterations"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_cannot_be_checked(source, message, ttc_check, monkeypatch):
     monkeypatch.setattr(ir_files, "MAX_ITERATIONS", 20)

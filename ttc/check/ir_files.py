@@ -9,26 +9,26 @@ from itertools import count
 from typing import Any
 
 import torch
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, NameLoc, StringAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, NameLoc, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation
 
 from ttc.capture.importer import Returned
 from ttc.check.seeded import Ranges, seeded_value
-from ttc.dialects import aten
+from ttc.dialects import aten, tt
 from ttc.dialects.aten.result_types import RULES
-from ttc.dialects.call import CallOp
 from ttc.dialects.module import FORWARD, functions, weight_name
+from ttc.dialects.origin import Origin
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_number, is_torch, shape_of, torch_type
-from ttc.dialects.text import describe
+from ttc.dialects.text import describe, place_in_opened_file
 from ttc.emit import emit
 from ttc.errors import TtcError, printable
 from ttc.runtime.executable import load_source
 from ttc.shipping.allowed import require_allowed
 from ttc.shipping.snapshot import Snapshot
 
-MAX_ITERATIONS = 10_000  # Of one while_loop, in all.
-MAX_ELEMENTS = 2**32  # Of one value. No chip's DRAM holds such a tensor and anything made from it.
+MAX_ITERATIONS = 10_000  # For each while_loop, summed over the times that it is entered.
+MAX_ELEMENTS = 2**32  # For each tensor. No chip's DRAM holds such a tensor and anything made from it.
 
 # Tried in this order, until PyTorch's results are finite. Arithmetic on an index or a sign can defeat the first.
 _ATTEMPTS = (
@@ -43,6 +43,11 @@ _ATTEMPTS = (
 def _runnable_forward(module: ModuleOp) -> FuncOp:
     """The module's @forward, if it holds only aten ops that compute, on values that ttc can make up."""
     for op in module.walk():
+        if type(op) in tt.STACK_OPS:
+            raise TtcError(
+                f"{describe(op)}: ttc check cannot run the stack on which a loop saves values for its gradient; "
+                "check the IR of a run without gradients"
+            )
         if op.dialect_name() == "tt":
             raise TtcError(
                 f"{describe(op)}: ttc check compares aten ops with PyTorch, and this op is of the tt dialect. Check "
@@ -77,11 +82,18 @@ def _require_seedable(forward: FuncOp) -> None:
                 raise TtcError(f"{describe(op)}: no chip can hold a {defined.type}; use smaller sizes")
 
 
-def _as_if_imported(original: ModuleOp) -> ModuleOp:
-    """A copy in the form that the importer gives, and that the driver and the reports rely on.
+def _locate_in_file(op: Operation) -> None:
+    """Make reports name the op as the file has it, and at its line there. After an edit, its `loc(...)` is stale."""
+    location: LocationAttr | None = place_in_opened_file(op)
+    if location is None:
+        return
+    if module_name := Origin.of(op).module:
+        location = NameLoc(StringAttr(module_name), location)
+    op.location = NameLoc(StringAttr(op.name), location)
 
-    Each op's location holds its aten name, and a Python number arrives as a tensor of rank 0.
-    """
+
+def _as_if_imported(original: ModuleOp) -> ModuleOp:
+    """A copy in the form that the importer gives, in which a Python number arrives as a tensor of rank 0."""
     module = original.clone()
     forward = functions(module)[FORWARD]
     block = forward.body.block
@@ -94,8 +106,7 @@ def _as_if_imported(original: ModuleOp) -> ModuleOp:
         block.erase_arg(number)
     forward.update_function_type()
     for op in module.walk():
-        if isinstance(op, CallOp) and isinstance(op.location, FileLineColLoc):
-            op.location = NameLoc(StringAttr(op.name), op.location)
+        _locate_in_file(op)
     return module
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,11 +10,10 @@ from importlib import resources
 from typing import Any
 
 import jinja2
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, NameLoc
 
 from ttc.check.findings import Findings
 from ttc.check.summary import rows, short_path
-from ttc.dialects.call import CallOp
 from ttc.dialects.origin import Origin
 from ttc.dialects.text import parse
 from ttc.driver.report import in_units, memory_use
@@ -35,15 +33,12 @@ class _Row:
 
     @property
     def source(self) -> str:
-        """The text of the line. An IR file's locations can name any path, so only source files are read."""
-        file = self.origin.file
-        is_source = file.lower().endswith((".py", ".mlir")) and os.path.isfile(file)
-        return linecache.getline(file, self.origin.line).strip() if is_source else ""
+        return linecache.getline(self.origin.file, self.origin.line).strip()
 
 
 def _ir_lines(text: str, module: ModuleOp) -> Iterator[tuple[Origin, str, bool]]:
     """For each line that is an op: its origin, its text without the location, and whether it is in @prepare."""
-    origins = {f" {op.location}": Origin.of(op) for op in module.walk() if isinstance(op, CallOp)}
+    origins = {f" {op.location}": Origin.of(op) for op in module.walk() if isinstance(op.location, NameLoc)}
     once = False
     for line in map(str.strip, text.splitlines()):
         if line.startswith("func.func"):

@@ -16,21 +16,25 @@ from ttc.dialects.literal import leaves
 from ttc.dialects.module import weight_name
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, rank_of, shape_of
 
-_LOOP_COUNT = 3
-_LARGEST_INTEGER = 8  # Of those that are no index.
+_LOOP_COUNT = 3  # The value of an integer that bounds a loop.
+_LARGEST_INTEGER = 8  # For an integer that is not used as an index.
 _POSITIVE_DOMAIN = ("sqrt", "rsqrt", "log", "log2", "log10", "reciprocal", "lgamma")
+_MAX_POOL_GRADIENTS = (
+    *("aten.max_pool2d_with_indices_backward", "aten.max_pool3d_with_indices_backward"),
+    *("aten.adaptive_max_pool2d_backward", "aten.adaptive_max_pool3d_backward"),
+)
 _SCALING = ("mul", "div", "layer_norm", "rms_norm", "group_norm")
 
 
 class Ranges(NamedTuple):
     """Further limits on the values, for a module that PyTorch cannot run without them."""
 
-    positive_inputs: bool = False  # Whether the float inputs all are.
+    positive_inputs: bool = False  # Whether every float input is positive.
     largest_integer: int = 2**31 - 1
 
 
 class _Use(NamedTuple):
-    """A value is, or is in, this argument of an op."""
+    """A use of `value` as this argument of an op, or as an element of that argument."""
 
     op: CallOp
     parameter: str
@@ -123,8 +127,23 @@ def _mask(shape: tuple[int, ...], generator: torch.Generator) -> torch.Tensor:
     return mask
 
 
+def _positions_of_maxima(backward: CallOp, generator: torch.Generator) -> torch.Tensor:
+    """The indices for a max pool's gradient. Each must lie in its own window, so they come from pooling noise."""
+    _, image, *window, indices = backward.arguments.values()
+    noise = torch.randn(shape_of(image), generator=generator)
+    pool = getattr(torch.ops.aten, backward.name.removeprefix("aten.").removesuffix("_backward"))
+    if not window:  # An adaptive pool takes the spatial size of its result.
+        window = [shape_of(indices)[-3:] if "3d" in backward.name else shape_of(indices)[-2:]]
+    positions: torch.Tensor = pool(noise, *window)[1]
+    return positions
+
+
 def _integers(argument: SSAValue, ranges: Ranges, generator: torch.Generator) -> torch.Tensor:
     shape, uses = shape_of(argument), _uses(argument, _gives_integers)
+    for use in _uses(argument, _keeps_values):
+        is_for_max_pool = use.parameter == "indices" and use.op.name in _MAX_POOL_GRADIENTS
+        if is_for_max_pool and math.prod(shape_of(use.value)) == math.prod(shape):
+            return _positions_of_maxima(use.op, generator).reshape(shape)
     limits = [limit for use in uses for limit in _index_limits(use)]
     if math.prod(shape) == 1 and any(map(_ends_a_loop, uses)):
         is_counter = any(use.value is argument and _is_loop_carry(use) for use in uses)

@@ -67,7 +67,9 @@ def _expectations(chunk: str, name: str, first_line: int) -> list[_Expectation]:
     for number, marker in markers.items():
         place = f"{name}:{number}:{marker.start() + 1}"
         if (parts := _EXPECTATION.fullmatch(marker[0])) is None:
-            raise TtcError(f"{place}: error: malformed expectation; write it as in: expected-error @+1 {{{{text}}}}")
+            raise TtcError(
+                f"{place}: error: malformed expectation; the line must end as in: expected-error @+1 {{{{text}}}}"
+            )
         try:
             pattern = _pattern(parts["text"], has_regexes=bool(parts["regex"]))
         except re.error as error:

@@ -38,17 +38,19 @@ class _Row:
 
 
 def _ir_lines(text: str, module: ModuleOp) -> Iterator[tuple[Origin, str, bool]]:
-    """Those that end in a location, without it."""
+    """For each line that is an op: its origin, its text without the location, and whether it is in @prepare."""
     origins = {f" {op.location}": Origin.of(op) for op in module.walk() if isinstance(op.location, NameLoc)}
     once = False
     for line in map(str.strip, text.splitlines()):
-        once = line.startswith("func.func @prepare") if line.startswith("func.func") else once
+        if line.startswith("func.func"):
+            once = line.startswith("func.func @prepare")
         for start in (match.start() for match in re.finditer(r" loc\(", line)):
             if line[start:] in origins and not line.startswith("}"):
                 yield origins[line[start:]], line[:start], once
 
 
 def _python_lines(findings: Findings) -> Iterator[tuple[Origin, str, bool]]:
+    """The same for each line of the emitted Python."""
     source = findings.program._graph.compiled.source
     lines = source.text.splitlines()
     forward = next(number for number, line in enumerate(lines, 1) if line.startswith("def forward("))
@@ -56,7 +58,8 @@ def _python_lines(findings: Findings) -> Iterator[tuple[Origin, str, bool]]:
 
 
 def to_page(findings: Findings) -> str:
-    program, table = findings.program, dict[tuple[str, str, int], _Row]()
+    program = findings.program
+    table: dict[tuple[str, str, int], _Row] = {}
 
     def row(origin: Origin) -> _Row:
         return table.setdefault((origin.module, origin.file, origin.line), _Row(len(table), origin))
@@ -69,10 +72,10 @@ def to_page(findings: Findings) -> str:
                 row(origin).forms.setdefault(form, []).append((line, once))
     for x in program.report.fallbacks:
         row(Origin(x.op, x.module, x.file, x.line)).notes.append(f"{x.op} runs in PyTorch: {x.reason}")
-    if culprit := findings.accuracy and findings.accuracy.culprit:
+    if findings.accuracy and (culprit := findings.accuracy.culprit):
         row(culprit.origin).notes.append(f"The error jumps here, to {culprit.error_after:.1e}")
 
-    usage = memory_use(modules["tt"])[:-1]
+    usage = memory_use(modules["tt"])[:-1]  # Without the return.
 
     def plot(title: str, sizes: list[int], capacity: str) -> dict[str, Any]:
         bars = [(size, Origin.of(x.op), row(Origin.of(x.op)).number) for x, size in zip(usage, sizes, strict=True)]

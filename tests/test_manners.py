@@ -49,7 +49,7 @@ def test_progress_is_for_terminals(is_terminal, monkeypatch):
 def test_the_ir_after_each_pass(tmp_path, capsys):
     cached, dumped = (program(torch.neg, torch.ones(3), dump_ir=folder) for folder in (None, tmp_path))
     files = sorted((tmp_path / "0").iterdir())
-    assert [file.name for file in files[:4:3]] == ["00-imported.mlir", "03-convert-aten-to-tt.mlir"]
+    assert [file.name for file in files[:5:4]] == ["00-imported.mlir", "04-convert-aten-to-tt.mlir"]
     assert all(parse(file.read_text()) for file in files)
     assert files[-1].read_text() == dumped.ir("tt") == cached.ir("tt")
     assert ttc_opt([str(files[0]), "-p", "aten-to-ttnn", "--print-between-passes"]) == 0

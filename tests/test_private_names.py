@@ -15,9 +15,6 @@ from ttc.capture import private
 PACKAGE = Path(ttc.__file__).parent
 PRIVATE, PATCHES = "capture/private.py", "capture/patches.py"
 
-# EXEMPT: files that have yet to follow these rules.
-EXEMPT = {"check/", "cli.py", "emit/prelude.py"}
-
 NOT_PYTORCHS = {"_replace", "_asdict", "_fields", "_get_static_cache_init_shape"}  # Of namedtuple and transformers.
 PATCHING = {"py_kernels", "py_impl", "python_key_table", "_dispatch_cache", "override_composite_kernels"}
 
@@ -103,7 +100,7 @@ def offences(find, *allowed):
     return [
         f"{name}:{node.lineno}: {ast.unparse(node)}"
         for name, tree in sources().items()
-        if not name.startswith((*allowed, *EXEMPT))
+        if not name.startswith(allowed)
         for node in find(tree)
     ]
 

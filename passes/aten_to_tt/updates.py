@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
+from ttc.dialects.tensors import dtype_of, inverse_permutation, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.indexing import Selection, non_negative
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Value, lowers
-from ttc.passes.rewrite.builder import inverse
 
 
 def _scatter(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None) -> Value:
@@ -87,7 +86,7 @@ def index_put(b: Lowering, x: Value, indices: Sequence[Value | None], values: Va
     moved = b.permute(x, chosen.order)
     rows = b.reshape(moved, (chosen.row_count, *chosen.row_shape))
     rows = _put(b, rows, 0, chosen.index, b.move_dim(values, chosen.result_dim, 0), reduce)
-    return b.permute(b.reshape(rows, shape_of(moved)), inverse(chosen.order))
+    return b.permute(b.reshape(rows, shape_of(moved)), inverse_permutation(chosen.order))
 
 
 @lowers("select_scatter")

@@ -22,8 +22,6 @@ from ttc.passes.rewrite.builder import Builder
 
 Sizes = Sequence[int]
 
-IMAGES = "images"  # An attribute of a look-up's embedding: the `images` of `look_up`, by which a mesh can split it.
-
 
 def _operator(scalar_overload: str, tensor_overload: str, **options: Any) -> Callable[[Table, Table | int], Table]:
     def apply(self: Table, other: Table | int) -> Table:
@@ -229,7 +227,7 @@ def look_up(
 
     def embed(term: Value) -> Value:
         op = b.op(tt.EmbeddingOp, index, with_zeros(term))
-        op.attributes[IMAGES] = LiteralAttr(images)
+        op.attributes[tt.IMAGES] = LiteralAttr(images)
         return b.cast(b.reshape(op.result, shape), dtype)
 
     *larger_terms, smallest = _bfloat16_terms(b, rows, exact)

@@ -15,7 +15,6 @@ from ttc.dialects.tensors import (
     TORCH_DTYPES,
     Shape,
     dtype_of,
-    inverse_permutation,
     rank_of,
     shape_of,
     torch_type,
@@ -31,9 +30,6 @@ HOST_DTYPES = {"bf16": "bf16", "f32": "f32", "i32": "i64", "ui32": "i64"}
 
 def torch_dtype(dtype: str) -> Symbol:
     return Symbol(f"torch.{TORCH_DTYPES[dtype]}")
-
-
-inverse = inverse_permutation
 
 
 class Builder:

@@ -15,9 +15,9 @@ import torch
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import is_side_effect_free
 
+from ttc.check.counterparts import lower_with_counterparts
 from ttc.check.probing import download, error_of, run_probed
 from ttc.check.reproducer import Reproducer, calls_behind
-from ttc.check.twins import lower_with_twins
 from ttc.dialects import aten, tt
 from ttc.dialects.control import ControlOp
 from ttc.dialects.module import weight_name
@@ -97,14 +97,18 @@ class _Comparison:
     def __init__(self, snapshot: Snapshot, options: Options, device: Device) -> None:
         self._snapshot, self._device = snapshot, device
         self._aten = parse(build(snapshot.imported(), options, device).compiled.aten, verified=False)
-        self._legal, twins = lower_with_twins(self._aten, options.pipeline)
+        self._legal, counterparts = lower_with_counterparts(self._aten, options.pipeline)
         # A value hoisted out of all its loops matches each run of its aten op. One hoisted out of some is skipped.
-        results = (x for op in self._legal.walk() if _is_compared(op) for x in op.results if x in twins)
-        self._twins = {x: twins[x] for x in results if _depth(x.op) in (0, _depth(twins[x].value.op))}
+        results = (x for op in self._legal.walk() if _is_compared(op) for x in op.results if x in counterparts)
+        self._counterparts = {
+            x: counterparts[x] for x in results if _depth(x.op) in (0, _depth(counterparts[x].value.op))
+        }
         self._compiled_values: dict[SSAValue, list[OpResult]] = defaultdict(list)  # By aten value.
-        for value, twin in self._twins.items():
-            self._compiled_values[twin.value].append(value)
-        self._random = {x for x in self._twins if any(op.draws_random_numbers for op in self._aten_ops_behind(x)[0])}
+        for value, counterpart in self._counterparts.items():
+            self._compiled_values[counterpart.value].append(value)
+        self._random = {
+            x for x in self._counterparts if any(op.draws_random_numbers for op in self._aten_ops_behind(x)[0])
+        }
         self._recorded: dict[SSAValue, list[torch.Tensor]] = defaultdict(list)  # The device's values, for each run.
         self.complete = self._record()
         self.own = self._compare(isolated=True)
@@ -118,17 +122,17 @@ class _Comparison:
             nonlocal room
             for value, result in zip(op.results, results, strict=True):
                 is_first_run = value not in self._recorded
-                if value in self._twins and (is_first_run or room > 0):
-                    tensor = self._twins[value].arrange(download(result, self._device))
+                if value in self._counterparts and (is_first_run or room > 0):
+                    tensor = self._counterparts[value].arrange(download(result, self._device))
                     self._recorded[value].append(tensor)
                     if not is_first_run:
                         room -= tensor.nbytes
 
-        run_probed(self._legal, self._snapshot, self._device, dict.fromkeys(x.op for x in self._twins), keep)
+        run_probed(self._legal, self._snapshot, self._device, dict.fromkeys(x.op for x in self._counterparts), keep)
         return room > 0
 
     def _calls(self, value: OpResult) -> list[tt.TtOp]:
-        return calls_behind(value, self._legal, self._twins)
+        return calls_behind(value, self._legal, self._counterparts)
 
     def _limit(self, value: OpResult) -> float:
         """The error that rounding explains in the calls behind a value. Work on integers alone is exact."""
@@ -165,7 +169,7 @@ class _Comparison:
                     if run <= len(self._recorded[value]):
                         results[result.index] = compare_value(value, run, results[result.index])
 
-        ops = dict.fromkeys(twin.value.op for twin in self._twins.values())
+        ops = dict.fromkeys(counterpart.value.op for counterpart in self._counterparts.values())
         run_probed(self._aten, self._snapshot, self._device, ops, compare)
         return steps
 
@@ -174,7 +178,7 @@ class _Comparison:
 
     def _aten_ops_behind(self, result: OpResult) -> tuple[list[aten.AtenOp], list[OpResult]]:
         """The aten ops behind a result, and the compared values that they start from."""
-        ops, starts = [cast(aten.AtenOp, self._twins[result].value.op)], []
+        ops, starts = [cast(aten.AtenOp, self._counterparts[result].value.op)], []
         for op in ops:
             for value in op.operands:
                 if self._compiled_values.get(value):
@@ -204,7 +208,7 @@ class _Comparison:
 
     def _reproducer(self, step: _Step, expected: torch.Tensor) -> Reproducer:
         made = Reproducer(
-            self._calls(step.value), step.value, self._twins[step.value], expected, self._limit(step.value)
+            self._calls(step.value), step.value, self._counterparts[step.value], expected, self._limit(step.value)
         )
         made.gather(self._legal, self._snapshot, self._device, step.run)
         return made

@@ -11,8 +11,8 @@ import torch
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from ttc.check.counterparts import Counterpart
 from ttc.check.probing import download, run_probed
-from ttc.check.twins import Twin
 from ttc.dialects import tt
 from ttc.dialects.control import terminator
 from ttc.dialects.module import PREPARE, functions
@@ -93,7 +93,7 @@ class Reproducer:
 
     calls: list[tt.TtOp]
     value: OpResult
-    twin: Twin
+    counterpart: Counterpart
     expected: torch.Tensor
     limit: float
     operands: dict[SSAValue, Any] = field(default_factory=dict)
@@ -147,7 +147,7 @@ class Reproducer:
             targets = ", ".join(names.define(op.name.removeprefix("tt."), result) for result in op.results)
             lines.append(f"{targets} = {call(op, names)}")
         got = f"ttnn.to_torch({names(self.value)})" if tt.is_ttnn(self.value) else names(self.value)
-        moves = "".join(f".reshape({list(shape)}).permute({list(dims)})" for shape, dims in self.twin.permutes)
+        moves = "".join(f".reshape({list(shape)}).permute({list(dims)})" for shape, dims in self.counterpart.permutes)
         lines.append(f"got = {got}{moves}")
         body = "\n".join(f"    {line}" for line in lines)
         text = _SCRIPT.format(

@@ -64,6 +64,8 @@ def stack_rows(rows):
 """,
     "tensors_in": """
 def tensors_in(result):
-    return [leaf for leaf in torch.utils._pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+    if isinstance(result, (tuple, list)):
+        return [tensor for item in result for tensor in tensors_in(item)]
+    return [result] if isinstance(result, torch.Tensor) else []
 """,
 }

@@ -23,7 +23,7 @@ from ttc.passes.rewrite.rules import ListeningContext
 _ORDER_PRESERVING = (tt.ReshapeOp, tt.ToLayoutOp, tt.ToMemoryOp, tt.ToTorchOp, tt.TypecastOp)
 
 
-class Twin(NamedTuple):
+class Counterpart(NamedTuple):
     """The aten value that a compiled value equals, and how to bring the compiled one's elements into its order."""
 
     value: OpResult  # In the aten module.
@@ -35,7 +35,7 @@ class Twin(NamedTuple):
         return tensor.reshape(shape_of(self.value))
 
 
-def _counterpart_of_operand(op: Operation, counterpart: Twin) -> Twin | None:
+def _counterpart_of_operand(op: Operation, counterpart: Counterpart) -> Counterpart | None:
     """The counterpart of the op's operand, given that of its result, if the op only rearranges or converts."""
     if isinstance(op, tt.PermuteOp):
         return counterpart._replace(permutes=((shape_of(op.input), op.dims), *counterpart.permutes))
@@ -43,14 +43,14 @@ def _counterpart_of_operand(op: Operation, counterpart: Twin) -> Twin | None:
     return counterpart if isinstance(op, _ORDER_PRESERVING) and not truncates else None
 
 
-def lower_with_twins(module: ModuleOp, pipeline: AtenToTtnn) -> tuple[ModuleOp, dict[SSAValue, Twin]]:
+def lower_with_counterparts(module: ModuleOp, pipeline: AtenToTtnn) -> tuple[ModuleOp, dict[SSAValue, Counterpart]]:
     """Lower a copy of `module`. Gives the copy, and the counterpart of each of its values that has one."""
     legal = module.clone()
     # By op and index, since a result is made anew when the memory plan changes its type.
-    found: dict[tuple[Operation, int], Twin] = {}
+    found: dict[tuple[Operation, int], Counterpart] = {}
     for copy, original in zip(legal.walk(), module.walk(), strict=True):
         if isinstance(original, aten.AtenOp):
-            found |= {(copy, result.index): Twin(result) for result in original.results}
+            found |= {(copy, result.index): Counterpart(result) for result in original.results}
 
     def inherit(op: Operation, replacements: Sequence[SSAValue | None]) -> None:
         for index, new in enumerate(replacements):

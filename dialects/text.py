@@ -59,7 +59,7 @@ class TtcContext(Context):
         dialect, _, overload = name.partition(".")
         if dialect == "aten" and overload in aten.schemas():
             return aten.op(overload)
-        return super().get_optional_op(name, **options)
+        return tt.ALL_OPS.get(name) or super().get_optional_op(name, **options)  # Those of plug-ins are in no dialect.
 
 
 def _error_at(place: FileLineColLoc) -> str:

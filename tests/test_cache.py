@@ -65,7 +65,7 @@ def test_what_the_key_covers(runs, monkeypatch):
     options = {}, {"size": 4}, {"precision": "bfloat16"}, {"opt_level": 0}, {"keep_on_host": "aten.neg"}
     options += ({"device": "reference", "target": "grayskull"},)
     assert [runs(lambda x=x: negate(**x)) for x in options * 2] == [1] * len(options) + [0] * len(options)
-    monkeypatch.setattr(cache, "_SOFTWARE", b"another")
+    monkeypatch.setattr(cache, "_SOFTWARE", "another")
     assert runs(negate) == 1
 
 

@@ -15,7 +15,8 @@ from ttc.capture import private
 PACKAGE = Path(ttc.__file__).parent
 PRIVATE, PATCHES = "capture/private.py", "capture/patches.py"
 
-NOT_PYTORCHS = {"_replace", "_asdict", "_fields", "_get_static_cache_init_shape"}  # Of namedtuple and transformers.
+# Of namedtuple, argparse and transformers.
+NOT_PYTORCHS = {"_replace", "_asdict", "_fields", "_actions", "_get_static_cache_init_shape"}
 PATCHING = {"py_kernels", "py_impl", "python_key_table", "_dispatch_cache", "override_composite_kernels"}
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 
 if TYPE_CHECKING:
+    from ttc import plugins
     from ttc.capture.formulas import decomposes
     from ttc.frontend.huggingface import static_cache
     from ttc.frontend.loops import while_loop
@@ -22,6 +23,7 @@ __all__ = [
     "compile",
     "decomposes",
     "load",
+    "plugins",
     "refresh_weights",
     "static_cache",
     "to_device",
@@ -42,6 +44,8 @@ _NEEDS_TORCH = {
 
 def __getattr__(name: str) -> Any:
     """Import torch only when it is needed, so that `ttc-opt` starts at once."""
+    if name == "plugins":
+        return import_module("ttc.plugins")
     if name in _NEEDS_TORCH:
         return getattr(import_module(_NEEDS_TORCH[name]), name)
     raise AttributeError(f"module 'ttc' has no attribute {name!r}")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from ttc.dialects import text
 from ttc.driver.options import CHOICES
 from ttc.errors import TtcError, printable
+from ttc.installed import load_plugins
 
 if TYPE_CHECKING:
     from ttc.check.models import Case
@@ -106,6 +107,7 @@ def _check(args: argparse.Namespace) -> int:
     from ttc.check import findings, page, summary
 
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
+    load_plugins()
     with _running_users_code(), _named_model(args) as case:
         found = findings.check(args.model, case, options, args.tolerance, accuracy=args.accuracy, script=args.script)
     if args.html:

@@ -77,7 +77,7 @@ class AtenOp(CallOp):
 
 
 class OpaqueOp(AtenOp):
-    """A call of an op that has no schema here, such as one of `torch.library`'s. It always runs in PyTorch.
+    """A call of an op that has no schema here, such as one of `torch.library`'s. Only a plug-in can lower it.
 
     %y = aten.opaque("mine.shift.default", [%x], kwargs=[["by", 2]]) : tensor<2x3xf32>
     """

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,16 +39,15 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     window_gradients,
 )
 from ttc.passes.aten_to_tt.control import close_edges, open_edges
-from ttc.passes.aten_to_tt.lowering import LOWERINGS, Lowering, Number
+from ttc.passes.aten_to_tt.lowering import LOWERINGS, PLUGIN_LOWERINGS, Lowering, Number
 from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
 
 PRECISIONS = ("keep", "bfloat16", "bfloat8")
 
-_UPDATES = re.compile(
-    r"aten\.(index_put|scatter|slice_scatter)"
-)  # With nothing to write, they give their first operand.
+# With nothing to write, these give their first operand.
+_UPDATES = ("aten.index_put", "aten.scatter", "aten.slice_scatter")
 
 
 def _check_dtypes(op: aten.AtenOp) -> None:
@@ -90,7 +88,7 @@ def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | Non
     """ttnn has no empty tensors. They hold no values, so an op of those and of constants is a constant."""
     if not (empty := [x for x in op.operands if 0 in shape_of(x)]) or not is_side_effect_free(op):
         return None
-    if _UPDATES.match(op.name):
+    if op.name.startswith(_UPDATES):
         return op.operands[:1]
     if not all(x in empty or is_host_constant(x) for x in op.operands) or _is_guarded(op):
         return None
@@ -99,17 +97,36 @@ def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | Non
     return constant.results
 
 
+def _apply(b: Lowering, lowering: Callable[..., Any], op: aten.AtenOp) -> Sequence[SSAValue | None]:
+    _check_dtypes(op)
+    if isinstance(op, aten.OpaqueOp):
+        args, kwargs = map_leaves(lambda leaf: _on_device(b, leaf), [op.args, op.kwargs])
+    else:
+        args, kwargs = map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())), ()
+    values = lowering(b, *args, **dict(kwargs))
+    values = [values] if isinstance(values, SSAValue) else values
+    if not isinstance(values, Sequence) or len(values) != len(op.results):
+        raise TypeError(f"its lowering must return {len(op.results)} of the builder's values")
+    return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
+
+
 def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
     if is_side_effect_free(op) and all(0 in shape_of(result) for result in op.results):
         return [_on_host(b, None, result) for result in op.results]
     if constant := _of_empty_operands(b, op):
         return constant
-    if (lowering := LOWERINGS.get(op.name.removeprefix("aten."))) is None:
-        raise Unsupported(f"ttc has no lowering for {op.target if isinstance(op, aten.OpaqueOp) else op.name}")
-    _check_dtypes(op)
-    values = lowering(b, *map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())))
-    values = [values] if isinstance(values, SSAValue) else values
-    return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
+    name = op.target if isinstance(op, aten.OpaqueOp) else op.name
+    own = LOWERINGS.get(op.overload)
+    if added := PLUGIN_LOWERINGS.get(name if name.count(".") == 2 else f"{name}.default"):
+        try:
+            return _apply(b, added, op)
+        except Unsupported:
+            if own is None:
+                raise
+            b.discard()
+    if own is None:
+        raise Unsupported(f"ttc has no lowering for {name}")
+    return _apply(b, own, op)
 
 
 def _runs_once(op: aten.AtenOp) -> bool:

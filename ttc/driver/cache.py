@@ -18,6 +18,7 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
+from ttc import installed
 from ttc.dialects.origin import Origin
 from ttc.driver.report import Fallback, Report
 from ttc.emit import Recipe, Source
@@ -50,23 +51,20 @@ class Compiled:
         return cls(**fields | {"source": Source(source["text"], origins, tuple(recipes)), "report": Report(**report)})
 
 
-def _software() -> bytes:
-    """The versions, and ttc's own source, which an editable install changes without a new version."""
-    digest, package = hashlib.sha256(repr(sys.version_info[:2]).encode()), Path(__file__).parents[1]
+def _software() -> str:
+    """The versions of Python and of the libraries, and a hash of ttc's own source."""
+    parts = [repr(sys.version_info[:2]), installed.digest_of([Path(__file__).parents[1]])]
     for name in ("torch", "ttnn", "xdsl", "networkx"):
         with suppress(metadata.PackageNotFoundError):
-            digest.update(f"{name} {metadata.version(name)}".encode())
-    files = (Path(folder, name) for folder, _, names in os.walk(package, followlinks=True) for name in names)
-    for file in sorted(file for file in files if file.suffix in (".py", ".txt") and file.is_file()):
-        digest.update(file.read_bytes())
-    return digest.digest()
+            parts.append(f"{name} {metadata.version(name)}")
+    return " ".join(parts)
 
 
 _SOFTWARE = _software()  # Now, while the files are those that were imported.
 
 
 def key_of(*parts: object) -> str:
-    return hashlib.sha256(_SOFTWARE + ascii(parts).encode()).hexdigest()
+    return hashlib.sha256(ascii((_SOFTWARE, installed.additions(), parts)).encode()).hexdigest()
 
 
 def _limit() -> float:
@@ -106,8 +104,9 @@ def _write(entry: Path, compiled: Compiled, limit: float) -> None:
 
 
 def cached(key: str, compile: Callable[[], Compiled]) -> Compiled:
-    """The entries that were used longest ago make room."""
-    if not (limit := _limit()):
+    """The entry for `key`, which is made by `compile` if it is missing. Those that were used longest ago make room."""
+    limit = _limit()
+    if not limit or not installed.additions_are_installed():
         return compile()
     entry = Path(os.environ.get("TTC_CACHE_DIR") or home() / "programs", key + _SUFFIX)
     compiled = _read(entry)

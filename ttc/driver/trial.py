@@ -13,10 +13,12 @@ from xdsl.ir import Block, SSAValue
 from ttc.dialects import tt
 from ttc.dialects.control import terminator
 from ttc.dialects.module import FORWARD, PREPARE, functions, is_resident
+from ttc.dialects.origin import Origin
 from ttc.dialects.structure import structure
 from ttc.dialects.tensors import is_float
 from ttc.emit.calls import TTNN_CONSTANTS, Constant, call
 from ttc.emit.prelude import HELPERS
+from ttc.errors import TtcError
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import gist
 
@@ -106,6 +108,9 @@ class _Trial:
                     self._run(op)
                 except RuntimeError as error:
                     self.failures[op] = f"ttnn.{op.ttnn} fails: {gist(error)}"
+                except (AttributeError, TypeError) as error:  # No other config would mend these.
+                    problem = f"the declaration of {op.name} does not match ttnn: {gist(error)}"
+                    raise TtcError(f"{Origin.of(op)}: {problem}. Mend its name or its parameters") from error
 
 
 def try_out(module: ModuleOp, device: Device) -> dict[tt.TtOp, str]:

@@ -23,12 +23,9 @@ from ttc.driver.options import Options
 from ttc.driver.report import Fallback
 from ttc.driver.specializations import Specializations
 from ttc.errors import OptionError, TtcError
+from ttc.installed import load_plugins
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import open_device
-
-# `torch.compile` imports this module when it is given the backend. It never calls the backend for a function in which
-# Dynamo traces no op, and yet that function too has to compile again once its ops have formulas.
-note_torch_compile()
 
 
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
@@ -110,3 +107,10 @@ def _raise_when_called(error: TtcError) -> Callable[..., Any]:
         raise type(error)(*error.args)
 
     return fail
+
+
+# `torch.compile` imports this module when it is given the backend, which is in time for plug-ins to shape the first
+# trace. It never calls the backend for a function in which Dynamo traces no op, and yet that function too has to
+# compile again once its ops have formulas.
+load_plugins()
+note_torch_compile()

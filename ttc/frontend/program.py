@@ -26,6 +26,7 @@ from ttc.driver.options import Options
 from ttc.driver.report import Report
 from ttc.driver.specializations import Specializations
 from ttc.errors import OptionError, TtcError, printable
+from ttc.installed import load_plugins
 from ttc.passes.aten.keep_on_host import require_matches
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
@@ -210,6 +211,7 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
     if not isinstance(example_inputs, tuple):
         raise TtcError(f"example_inputs must be a tuple such as (x,), not a {type(example_inputs).__name__}")
     parsed = Options.parse(options)
+    load_plugins()
     with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
         device = open_device(parsed.device, parsed.target, parsed.chips)
         traced = _Traced(model, example_inputs, parsed, device)
@@ -226,6 +228,7 @@ def load(folder: str | os.PathLike[str], **options: Any) -> Program:
     from ttc.shipping.folder import read_folder
 
     given = Options.parse(options)
+    load_plugins()
     with LOCK, stage("loading the program"):
         snapshot, saved = read_folder(folder)
         require_matches(snapshot.module, given.keep_on_host)

@@ -25,6 +25,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from ttc.dialects import text
 from ttc.emit import emit
 from ttc.errors import TtcError, printable
+from ttc.installed import load_plugins
 from ttc.opt.expectations import expects_errors, mismatches
 from ttc.opt.listing import list_passes
 from ttc.opt.universes import outside_universe
@@ -188,6 +189,7 @@ class TtcOpt(xDSLOptMain):
 
 def main(args: Sequence[str] | None = None) -> int:
     try:
+        load_plugins()
         return TtcOpt("Runs ttc's passes on aten and tt IR.", args).execute()
     except (TtcError, ArgSpecParseError) as error:
         _report(error)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import torch
 
-from ttc.semantics import FUNCTIONS, Config, Constant, Tensor, make_ttnn
+from ttc.semantics import Config, Constant, Tensor, compute, make_ttnn
 from ttc.semantics.window import Prepared
 
 # These give [1, 1, N * H * W, C], or [N, H, W, C] when ttnn chooses to work in slices.
@@ -64,12 +63,11 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
         raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
 
 
-def _call(
-    ttnn: Any, path: str, check: Callable[..., Any], compute: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
-    """Run one ttnn function on the mock (`check`) and on the CPU (`compute`), and give the CPU's result."""
-    real = check(*_to_real(ttnn, args), **_to_real(ttnn, kwargs))
-    result = compute(*args, **kwargs)
+def _call(ttnn: Any, reads: _Reads, path: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run one ttnn function on the mock and on the CPU, and give the CPU's result."""
+    on_mock = partial(reads, path) if path in _DOWNLOADS else attrgetter(path)(ttnn)
+    real = on_mock(*_to_real(ttnn, args), **_to_real(ttnn, kwargs))
+    result = compute(path, *args, **kwargs)
     if isinstance(result, torch.Tensor):
         if (result.shape, result.dtype) != (real.shape, real.dtype):
             raise RuntimeError(f"ttnn.{path} gives {real.dtype} {list(real.shape)}, which ttc does not expect")
@@ -83,9 +81,4 @@ def _call(
 
 def emulate(ttnn: Any) -> Any:
     """Make a stand-in for the module `ttnn`, whose functions call both the real ttnn and the CPU semantics."""
-    reads = _Reads(ttnn)
-
-    def check(path: str, /, *args: Any, **kwargs: Any) -> Any:
-        return reads(path, *args, **kwargs) if path in _DOWNLOADS else attrgetter(path)(ttnn)(*args, **kwargs)
-
-    return make_ttnn({path: partial(_call, ttnn, path, partial(check, path), f) for path, f in FUNCTIONS.items()})
+    return make_ttnn(partial(_call, ttnn, _Reads(ttnn)))

@@ -6,7 +6,7 @@ not known from those sources is refused.
 """
 
 from ttc.semantics import elementwise, matmul, mesh, movement, reduction, storage, window  # noqa: F401 - they register.
-from ttc.semantics.api import FUNCTIONS, make_ttnn
+from ttc.semantics.api import FUNCTIONS, compute, make_ttnn
 from ttc.semantics.tensor import Config, Constant, Tensor
 
-__all__ = ["FUNCTIONS", "Config", "Constant", "Tensor", "make_ttnn"]
+__all__ = ["FUNCTIONS", "Config", "Constant", "Tensor", "compute", "make_ttnn"]

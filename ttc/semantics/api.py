@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from types import SimpleNamespace
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import torch
@@ -13,16 +12,27 @@ from ttc.semantics.tensor import CONSTANTS, POISON, Config, Tensor, require
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_CONFIGS: tuple[str, ...] = (
-    "WormholeComputeKernelConfig",
-    "Conv2dConfig",
-    "SDPAProgramConfig",
-    "UnaryWithParam",
-    "CoreGrid",
+FUNCTIONS: dict[str, Callable[..., Any]] = {}  # By their paths under `ttnn`.
+
+_CONSTANTS = {constant.path: constant for constant in CONSTANTS}
+_CONFIGS = (
+    *("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
+    *("ShardTensorToMesh", "ConcatMeshToTensor"),
 )
-_CONFIGS += ("ShardTensorToMesh", "ConcatMeshToTensor")
-_PLACEMENT = ("memory_config", "core_grid")  # They change no value.
+_PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value.
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and tuples."""
+    for item in value:
+        if isinstance(item, tuple | list):
+            yield from _leaves(item)
+        else:
+            yield item
+
+
+def tensors_in(*values: Any) -> list[Tensor]:
+    return [leaf for leaf in _leaves(values) if isinstance(leaf, Tensor)]
 
 
 def _on_chip(value: Any, chip: int) -> Any:
@@ -32,48 +42,61 @@ def _on_chip(value: Any, chip: int) -> Any:
 
 
 def _on_each_chip(function: Callable[..., Any], chips: int, args: Any, kwargs: dict[str, Any]) -> Any:
-    first, *others = (
+    """Run `function` on each chip's data. The first chip's results then carry those of the others."""
+    by_chip = [
         function(*_on_chip(args, chip), **{key: _on_chip(value, chip) for key, value in kwargs.items()})
         for chip in range(chips)
-    )
-    for result, *twins in zip(*(_leaves([made]) for made in (first, *others)), strict=True):
-        result.others = tuple(twin.data for twin in twins)
-    return first
+    ]
+    for first, *others in zip(*map(tensors_in, by_chip), strict=True):
+        first.others = tuple(other.data for other in others)
+    return by_chip[0]
+
+
+def over_chips(
+    function: Callable[..., Any], *, sees_mesh: bool = False, leaves_mesh: bool = False
+) -> Callable[..., Any]:
+    """`function` on a mesh of any size. Unless it `sees_mesh`, it is written for one chip."""
+
+    @wraps(function)
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        tensors = tensors_in(*args, *kwargs.values())
+        chips = max((x.chips for x in tensors), default=1)
+        if (device := kwargs.get("device")) is not None:
+            chips = max(chips, device.get_num_devices())
+        if not sees_mesh and any(x.others for x in tensors):
+            results = _on_each_chip(function, chips, args, kwargs)
+        else:
+            results = function(*args, **kwargs)
+        if chips > 1 and not leaves_mesh:
+            for result in tensors_in(results):
+                result.chips = chips
+        return results
+
+    return compute
 
 
 def models(path: str, *, sees_mesh: bool = False) -> Callable[[Function], Function]:
-    """Register the CPU version of the function at `path` under `ttnn`. Unless it `sees_mesh`, it is for one chip."""
+    """Register the CPU version of the function at `path` under `ttnn`."""
 
     def register(function: Function) -> Function:
-        def compute(*args: Any, **kwargs: Any) -> Any:
-            kwargs = {key: value for key, value in kwargs.items() if key not in _PLACEMENT}
-            tensors = [leaf for leaf in _leaves((*args, *kwargs.values())) if isinstance(leaf, Tensor)]
-            chips = max([x.chips for x in tensors] + [getattr(kwargs.get("device"), "get_num_devices", int)()])
-            differs = not sees_mesh and any(x.others for x in tensors)
-            results = _on_each_chip(function, chips, args, kwargs) if differs else function(*args, **kwargs)
-            for result in _leaves([results]) if chips > 1 and path != "get_device_tensors" else ():
-                if isinstance(result, Tensor):
-                    result.chips = chips
-            return results
-
-        FUNCTIONS[path] = compute
+        FUNCTIONS[path] = over_chips(function, sees_mesh=sees_mesh, leaves_mesh=path == "get_device_tensors")
         return function
 
     return register
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    for item in value:
-        yield from _leaves(item) if isinstance(item, tuple | list) else (item,)
+def compute(path: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run the CPU version of a ttnn function."""
+    return FUNCTIONS[path](*args, **{key: value for key, value in kwargs.items() if key not in _PLACEMENT})
 
 
-def _call(path: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    given = list(_leaves((*args, *kwargs.values())))
-    if path != "from_torch" and any(isinstance(leaf, torch.Tensor) for leaf in given):
+def _call(run: Callable[..., Any], path: str, /, *args: Any, **kwargs: Any) -> Any:
+    """What every function does around its own work."""
+    if path != "from_torch" and any(isinstance(leaf, torch.Tensor) for leaf in _leaves((*args, *kwargs.values()))):
         raise TypeError(f"ttnn.{path} needs ttnn tensors, but got a torch tensor; upload it with ttnn.from_torch")
-    tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
+    tensors = tensors_in(*args, *kwargs.values())
     require(all(x.real is None or x.real.is_allocated() for x in tensors), f"ttnn.{path} got a deallocated tensor")
-    result = run(*args, **kwargs)
+    result = run(path, *args, **kwargs)
     if path != "fill_implicit_tile_padding":  # Many kernels overwrite their operands' padding.
         for x in tensors:
             x.buffer.padding = POISON
@@ -84,12 +107,29 @@ def _config(path: str, /, *args: Any, **fields: Any) -> Config:
     return Config(path, fields, args)
 
 
-def make_ttnn(functions: dict[str, Callable[..., Any]] = FUNCTIONS) -> Any:
-    members: dict[str, Any] = {constant.path: constant for constant in CONSTANTS}
-    members |= {path: partial(_config, path) for path in _CONFIGS}
-    members |= {path: partial(_call, path, function) for path, function in functions.items()}
-    module = SimpleNamespace()
-    for path, member in members.items():
-        group, _, name = path.rpartition(".")
-        setattr(vars(module).setdefault(group, SimpleNamespace()) if group else module, name, member)
-    return module
+class _Namespace:
+    """`ttnn`, or a module or an enum in it. A member is made on first use, since a plug-in can add one at any time."""
+
+    def __init__(self, run: Callable[..., Any], prefix: str = "") -> None:
+        self._run, self._prefix = run, prefix
+
+    def __getattr__(self, name: str) -> Any:
+        path = self._prefix + name
+        member: object
+        if path in _CONSTANTS:
+            member = _CONSTANTS[path]
+        elif path in _CONFIGS:
+            member = partial(_config, path)
+        elif path in FUNCTIONS:
+            member = partial(_call, self._run, path)
+        elif any(known.startswith(f"{path}.") for known in (*_CONSTANTS, *FUNCTIONS)):
+            member = _Namespace(self._run, f"{path}.")
+        else:
+            raise AttributeError(f"ttnn.{path} has no CPU semantics")
+        setattr(self, name, member)
+        return member
+
+
+def make_ttnn(run: Callable[..., Any] = compute) -> Any:
+    """A stand-in for the module `ttnn`, whose functions call `run` with their path and their arguments."""
+    return _Namespace(run)

@@ -231,6 +231,27 @@ class RepeatOp(MovementOp):
         return self.operands[0] if shape_of(self.input)[dim] == 1 else None
 
 
+class UpsampleOp(MovementOp):
+    """Repeat each pixel of [batch, height, width, channels] images, by a factor for the height and one for the width.
+
+    %y = tt.upsample(%x, [2, 3]) : !tt.tensor<1x8x12x5xbf16, row_major, dram>
+    """
+
+    name = "tt.upsample"
+
+    input = operand(layout=Layout.ROW_MAJOR, dtypes=NUMBERS)
+    scale_factor = Parameter("int[]")
+
+    def result_shape(self) -> Shape:
+        require(rank_of(self.input) == 4, "needs images of [batch, height, width, channels]")
+        require(len(self.scale_factor) == 2 and min(self.scale_factor) > 0, "needs two factors above zero")
+        batch, height, width, channels = shape_of(self.input)
+        return (batch, height * self.scale_factor[0], width * self.scale_factor[1], channels)
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(-3, -2)
+
+
 class PadOp(MovementOp):
     """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before (tt-metal#10987).
 

@@ -1,7 +1,18 @@
 // RUN: ttc-opt %s --split-input-file -p convert-aten-to-tt,dce | filecheck %s
 
-// Resizing. The host runs PyTorch's own op once, on a probe, to learn where each pixel goes.
+// Enlarging by whole factors repeats each pixel, which ttnn does with the channels last.
+func.func @whole_factors(%x: tensor<1x3x4x4xbf16>) -> tensor<1x3x8x12xbf16> {
+  %y = aten.upsample_nearest2d(%x, [8, 12]) : tensor<1x3x8x12xbf16>
+  func.return %y : tensor<1x3x8x12xbf16>
+}
+// CHECK-LABEL: @whole_factors(
+// CHECK: %[[NHWC:.*]] = tt.permute(%{{.*}}, [0, 2, 3, 1])
+// CHECK: %[[LARGER:.*]] = tt.upsample(%[[NHWC]], [2, 3]) : !tt.tensor<1x8x12x3xbf16, row_major, dram>
+// CHECK: tt.permute(%[[LARGER]], [0, 3, 1, 2])
 
+// -----
+
+// For any other resizing, the host runs PyTorch's own op once, on a probe, to learn where each pixel goes.
 // For nearest, the probe is an image of pixel numbers, and the result is the table of an embedding.
 func.func @nearest(%x: tensor<1x3x4x4xbf16>) -> tensor<1x3x6x6xbf16> {
   %y = aten.upsample_nearest2d(%x, [6, 6]) : tensor<1x3x6x6xbf16>

@@ -1,12 +1,14 @@
 """Resizing, and its gradient.
 
-ttc does not restate PyTorch's rules for rounding and aligning pixels. The host runs the aten op once on a probe, such
-as an image of pixel numbers or an identity matrix, and the device applies the table or the matrix that comes out.
+ttnn has a kernel for repeating each pixel. For all else, the host runs the aten op once on a probe, such as an image of
+pixel numbers or an identity matrix, and the device applies the table or the matrix that comes out. So ttc need not
+restate PyTorch's rules for rounding and aligning pixels.
 """
 
 from __future__ import annotations
 
 import math
+from ctypes import c_float
 from typing import Any
 
 from ttc.dialects import tt
@@ -15,6 +17,7 @@ from ttc.passes.aten_to_tt.indexing import index_select
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.windows import Table, from_pixels, look_up, to_pixels
 from ttc.passes.rewrite.builder import torch_dtype
+from ttc.passes.rewrite.images import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 
 NEAREST = tuple(f"{kind}{dims}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for dims in (1, 2, 3))
 # A signal can be too long for a matrix, so `upsample_linear1d` is left to PyTorch's decomposition.
@@ -32,7 +35,7 @@ def _resize_on_host(b: Lowering, probe: Value, shape: Shape, **changes: Any) -> 
     return b.once(b.source.name.removeprefix("aten."), shape, "f32", probe, *settings)
 
 
-@lowers(*NEAREST)
+@lowers(*(name for name in NEAREST if name != "upsample_nearest2d"))
 def nearest(b: Lowering, x: Value, *settings: object) -> Value:
     """Resizing an image of pixel numbers gives the table of which pixel each result pixel copies."""
     batch, _, *sizes = shape_of(x)
@@ -53,6 +56,24 @@ def nearest(b: Lowering, x: Value, *settings: object) -> Value:
         sources = table.call("amin", (size,), other_dims) // math.prod(sizes[dim + 1 :])
         x = index_select(b, x, dim + 2, sources.upload((size,), tt.DType.I32))
     return x
+
+
+def _repeats_each_pixel(given: int, wanted: int, scale: float | None) -> bool:
+    """PyTorch finds a pixel's source by a product in float32, which for some whole factors, such as 41, falls short."""
+    factor, remainder = divmod(wanted, given)
+    if remainder or scale not in (None, factor):
+        return False
+    step = c_float(1 / factor).value
+    return all(int(c_float(pixel * step).value) == pixel // factor for pixel in range(wanted))
+
+
+@lowers("upsample_nearest2d")
+def upsample_nearest2d(b: Lowering, x: Value, size: Shape, scale_h: float | None, scale_w: float | None) -> Value:
+    _, _, height, width = shape_of(x)
+    if not (_repeats_each_pixel(height, size[0], scale_h) and _repeats_each_pixel(width, size[1], scale_w)):
+        return nearest(b, x)
+    larger = b(tt.UpsampleOp, b.permute(x, TO_CHANNELS_LAST), (size[0] // height, size[1] // width))
+    return b.permute(larger, TO_CHANNELS_FIRST)
 
 
 def _matrix(b: Lowering, given: int, wanted: int, scale: float | None) -> Value:

@@ -1,6 +1,7 @@
 """What ttnn has no window kernel for: other convolutions and pools, resizing, sampling, and the gradients."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -197,7 +198,34 @@ def test_resizing_gradients(name, dtype):
 def test_resizing_between_convolutions_stays_whole_and_channels_last():
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Upsample(scale_factor=2), nn.ConvTranspose2d(8, 8, 2, 2)).bfloat16()
     ops = program(model.append(nn.Conv2d(8, 3, 3).bfloat16()), torch.randn(1, 3, 6, 6).bfloat16()).report.ops
-    assert (ops["permute"], ops["embedding"]) == (2, 2)
+    assert (ops["permute"], ops["upsample"], ops["embedding"]) == (2, 1, 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("options", "is_native"),
+    [
+        ({"scale_factor": (2, 3)}, True),
+        ({"size": (3, 35)}, True),
+        ({"scale_factor": (1, 41)}, False),  # PyTorch's rounding gives the first pixel 42 copies.
+        ({"scale_factor": (2.3, 2)}, False),  # Twice as high, but not by repeating each row.
+    ],
+)
+def test_upsampling_by_whole_factors(options, is_native, dtype):
+    f, x = partial(F.interpolate, **options), torch.randn(2, 37, 3, 5, dtype=dtype)
+    run = program(f, x)
+    assert ("upsample" in run.report.ops) == is_native
+    assert_close(run(x), f(x), EXACT)
+
+
+def test_upsampling_stays_in_l1_and_splits_over_a_mesh():
+    def f(x):
+        return F.interpolate(x.neg(), scale_factor=2).neg()
+
+    run = program(f, x := torch.randn(4, 5, 3, 3), device="reference", target="wormhole", chips=2)
+    (upsample,) = (line for line in run.ir("tt").splitlines() if "tt.upsample" in line)
+    assert "2x6x6x5xf32, row_major, l1, split" in upsample
+    assert_close(run(x), f(x), EXACT)
 
 
 @pytest.mark.parametrize(("dtype", "shape"), [(torch.float32, (2, 3, 7, 6)), (torch.bfloat16, (3, 7, 6))], ids=str)

@@ -55,6 +55,13 @@ def repeat(x: Tensor, repeats: Sequence[int]) -> Tensor:
     return x.moved(x.data.repeat(list(repeats)))
 
 
+@models("upsample")
+def upsample(x: Tensor, scale_factor: Sequence[int]) -> Tensor:
+    """In its default mode, nearest, the kernel only copies rows of channels. So even a NaN stays what it is."""
+    check(x, NUMBERS, ROW_MAJOR)
+    return x.moved(x.data.repeat_interleave(scale_factor[0], 1).repeat_interleave(scale_factor[1], 2))
+
+
 @models("pad")
 def pad(x: Tensor, padding: Sequence[tuple[int, int]], value: float) -> Tensor:
     check(x, NUMBERS, None)

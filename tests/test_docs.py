@@ -10,10 +10,13 @@ from pathlib import Path
 import pytest
 
 from tests.harness import OPTIONS, run_python
+from ttc import plugins
 from ttc.cli import main
+from ttc.passes.pipeline import PASSES, STAGES
 from ttc.runtime import devices, mock
 
 DOCS = Path(__file__).parent.parent / "docs"
+WORKED_EXAMPLE = ("dialects/tt/movement.py", "passes/aten_to_tt/resizing.py", "ttc/semantics/movement.py")
 
 
 def blocks(page):
@@ -81,3 +84,15 @@ def test_training():
 def test_meshes():
     exec("".join(text for language, text in blocks("meshes.md") if language == "python"), names := {})
     assert names["program"].report.split
+
+
+def test_the_worked_example_is_the_code():
+    sources = "".join(path.read_text(encoding="utf-8") for path in map(DOCS.parent.joinpath, WORKED_EXAMPLE))
+    lines = [line for _, text in blocks("adding-an-op.md") for line in text.splitlines()]
+    assert len(lines) > 20
+    assert [line for line in lines if line not in sources.splitlines()] == []
+
+
+def test_every_pass_and_stage_is_listed():
+    listed = set(re.findall(r"`([\w-]+)`", (DOCS / "usage.md").read_text(encoding="utf-8")))
+    assert {*PASSES, *(stage.name for stage in STAGES), *plugins.__all__} <= listed

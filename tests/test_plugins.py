@@ -15,12 +15,14 @@ from xdsl.rewriter import Rewriter
 
 import ttc
 from tests.harness import FLOAT32, OPTIONS, assert_close, check, compiled, program, run_python
+from tests.test_docs import blocks
 from ttc import installed, plugins
 from ttc.dialects import tt
 from ttc.dialects.text import parse
 from ttc.opt import main as ttc_opt
 from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS
 from ttc.passes.pipeline import PLUGIN_PASSES
+from ttc.runtime import devices
 from ttc.semantics import FUNCTIONS, outside
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "plugin"
@@ -166,6 +168,12 @@ def test_a_pass_that_breaks_its_stages_contract_is_named():
     plugins.add_pass("legalize", SkipFills())
     with pytest.raises(ttc.TtcError, match=r"softmax at .*stage 'legalize', after the plug-in's pass skip-fills"):
         program(lambda x: x.softmax(-1), torch.randn(2, 3), check_stages=False)
+
+
+def test_the_manuals_examples(monkeypatch, device):
+    monkeypatch.setitem(devices._OPENERS, "auto", lambda *_: device)
+    exec("".join(text for _, text in blocks("plugins.md")), names := {})
+    assert_close(names["program"](x := torch.randn(4, 8)), torch.nn.functional.softshrink(x), FLOAT32)
 
 
 def declare(name, **members):

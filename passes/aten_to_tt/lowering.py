@@ -110,7 +110,9 @@ class Lowering(Transfers):
         return self(tt.WhereOp, self(tt.IsnanOp, nans), math.inf, halved)
 
     def with_nans(self, x: Value, depth: int = 8) -> Value:
-        """Even a move makes a bfloat16 NaN infinite. So what is only selected from uploads is redone in float32."""
+        """`x` with its NaNs. Even a move makes a bfloat16 NaN infinite (tt-metal#51557), so what is only selected from
+        uploads, by at most `depth` ops, is redone in float32.
+        """
         op = producer(x, tt.TtOp)
         if op is None or not depth or not is_float(dtype_of(x)) or self.widest_float != tt.DType.F32:
             return x

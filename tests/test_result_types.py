@@ -1,7 +1,6 @@
 """The aten dialect's result-type rules accept what PyTorch gives, eager or traced, and nothing of another size."""
 
 import contextlib
-import itertools
 import random
 import warnings
 
@@ -107,16 +106,14 @@ def run_sample(sweep, info, sample):
         sum(x.sum() for x in results if torch.is_tensor(x) and x.requires_grad).backward()
 
 
-def sweep_opinfo(dtypes_per_op, samples_per_dtype, ops=None):
+def sweep_opinfo():
     from torch.testing._internal.common_methods_invocations import op_db
 
-    sweep, choose = Sweep(), random.Random(0)
-    for info in choose.sample(op_db, ops or len(op_db)):
-        dtypes = [dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")]
-        for dtype in choose.sample(dtypes, min(dtypes_per_op, len(dtypes))):
+    sweep = Sweep()
+    for info in op_db:
+        for dtype in (dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")):
             needs_grad = dtype.is_floating_point and info.supports_autograd
-            samples = info.sample_inputs("cpu", dtype, requires_grad=needs_grad)
-            for sample in itertools.islice(samples, samples_per_dtype):
+            for sample in info.sample_inputs("cpu", dtype, requires_grad=needs_grad):
                 run_sample(sweep, info, sample)
         sweep.judge_calls()
     return sweep
@@ -139,14 +136,9 @@ def test_each_lowered_overload_has_a_rule():
     assert RULES.keys() <= aten.schemas().keys()
 
 
-def test_some_of_pytorchs_samples():
-    sweep = sweep_opinfo(dtypes_per_op=1, samples_per_dtype=2, ops=150)
-    assert (sweep.faults, len(sweep.covered) > 60) == ([], True)
-
-
 @pytest.mark.slow
 def test_all_of_pytorchs_samples():
-    sweep = sweep_opinfo(dtypes_per_op=len(DTYPES), samples_per_dtype=None)
+    sweep = sweep_opinfo()
     assert (sweep.faults, len(sweep.covered) > 200) == ([], True)
 
 

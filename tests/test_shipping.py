@@ -159,7 +159,8 @@ def test_files_that_do_not_fit_together(copy, change):
         ('aten.opaque("aten.from_file.default", ["x"])', "neither read files"),
         ('%x = aten.from_file("x") : tensor<1xui8>', "neither read files"),
         ('aten.opaque("debugprims.load_tensor.default", ["x"])', "takes a string"),
-        ("%x = aten.full([1], 0, dtype=torch.load) : tensor<1xf32>", "is no dtype"),
+        ("%x = aten.full([1], 0, dtype=torch.load) : tensor<1xf32>", "the dtype must be one of"),
+        ("%x = aten.eye(1, dtype=torch.load) : tensor<1x1xf32>", "is no dtype"),
     ],
 )
 def test_a_folder_chooses_no_code(copy, line, message):

@@ -36,7 +36,9 @@ IMAGES = "images"  # An attribute of `tt.embedding`.
 class GatherOp(MovementOp):
     """Pick elements along `dim`, as `torch.gather` does. ttnn takes no tensor of rank 1 (tt-metal#45155).
 
-    %y = tt.gather(%x, -1, %index) : !tt.tensor<4x2xf32, tile, dram>
+        %y = tt.gather(%x, -1, %index) : !tt.tensor<4x2xf32, tile, dram>
+
+    The indices must be unsigned, so none can count from the end (tt-metal#43869).
     """
 
     name = "tt.gather"

@@ -255,7 +255,9 @@ class UpsampleOp(MovementOp):
 class PadOp(MovementOp):
     """Add zeros before and after each of the last dimensions. In tiles, ttnn cannot pad before (tt-metal#10987).
 
-    %y = tt.pad(%x, [[1, 0], [0, 2]]) : !tt.tensor<5x10xf32, row_major, dram>
+        %y = tt.pad(%x, [[1, 0], [0, 2]]) : !tt.tensor<5x10xf32, row_major, dram>
+
+    Above rank 4, the result is reported to have the wrong shape (tt-metal#38144).
     """
 
     name = "tt.pad"

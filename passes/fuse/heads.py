@@ -81,7 +81,10 @@ def split_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
 
 @rules.on(tt.AttentionOp)
 def scale_the_weights(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
-    """Fold the scale into the query's weights. Otherwise ttnn divides the mask by it, in one more op on each call."""
+    """Fold the scale into the query's weights.
+
+    Otherwise ttnn divides the mask by it, in one more op on each call (tt-metal#42891).
+    """
     parts = _before_rotary(op)
     split = producer(parts[0], tt.SplitHeadsOp)
     if split is None or parts != list(split.results) or op.attn_mask is None or op.scale == 1:

@@ -21,6 +21,8 @@ def _conv_config(op: tt.ConvGeometry) -> Constant:
             settings.append("reshard_if_not_optimal=True")
     if op.block_rows:
         settings.append(f"act_block_h_override={op.block_rows}")
+    # The tables of windows would need L1 that is set aside when the device opens, and fill it (tt-metal#26109).
+    # Folding the stride into the kernel fails for an image given as rows (tt-metal#30985).
     settings += ("config_tensors_in_dram=True", "reallocate_halo_output=False", "enable_kernel_stride_folding=False")
     return Constant("CONV", "ttnn.Conv2dConfig(\n{})".format("".join(f"    {setting},\n" for setting in settings)))
 

@@ -21,7 +21,7 @@ _ERFC = (
 @decomposes("erfc")
 @in_float32
 def erfc(x: Tensor) -> Tensor:
-    """A polynomial fit, since ttnn's erfc is 0.4% off at zero."""
+    """A polynomial fit, since ttnn's erfc is 0.4% off at zero (tt-metal#54053)."""
     t = 2 / (2 + x.abs())
     fit = t * _ERFC[0] + _ERFC[1]
     for coefficient in _ERFC[2:]:

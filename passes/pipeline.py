@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from ttc import progress
 from ttc.dialects.text import verify
-from ttc.errors import OptionError
+from ttc.errors import OptionError, TtcError
 from ttc.passes import contracts
 from ttc.passes.aten.identify import IdentifyOps
 from ttc.passes.aten.recognize import Recognize
@@ -126,6 +126,16 @@ PLUGIN_PASSES: dict[str, list[ModulePass]] = {each.name: [] for each in STAGES} 
 
 
 @contextmanager
+def _blaming(added: ModulePass) -> Iterator[None]:
+    try:
+        yield
+    except TtcError:
+        raise
+    except Exception as error:
+        raise TtcError(f"the plug-in's pass {added.name} raised {error!r}. Mend the plug-in") from error
+
+
+@contextmanager
 def _no_garbage_collection() -> Iterator[None]:
     """Each full collection walks the whole module, which makes large ones quadratic."""
     was_enabled = gc.isenabled()
@@ -163,7 +173,8 @@ class AtenToTtnn(Settings, ModulePass):
                 if self.check_stages:
                     stage.check(op, "ttc's own passes")
                 for added in PLUGIN_PASSES[stage.name]:
-                    run(added)
+                    with _blaming(added):
+                        run(added)
                     stage.check(op, f"the plug-in's pass {added.name}")
             verify(op)
 

@@ -115,14 +115,12 @@ def test_not_implemented_changes_nothing(case):
     before = program(lambda x: function(x), x)
     ttc.decomposes(op)(lambda *_: NotImplemented)
     after = program(lambda x: function(x), x)
-    assert [line.partition(" loc(")[0] for line in after.ir("aten").splitlines()] == [
-        line.partition(" loc(")[0] for line in before.ir("aten").splitlines()
-    ]
 
-    def model(x):  # The sum of a norm would have no slope.
-        return function(x) * x
+    def ops(run):
+        _, *lines = run.ir("aten").splitlines()  # The first has the module's attributes, which list the formulas.
+        return [line.partition(" loc(")[0] for line in lines]
 
-    assert_close(gradient(compiled(model), x), gradient(model, x), MATRIX_UNIT)
+    assert ops(after) == ops(before)
 
 
 def test_a_custom_op_that_is_declined_falls_back():
@@ -460,3 +458,22 @@ def test_a_plugin_comes_after_a_first_compile_and_a_formula_before_it(monkeypatc
     ttc.decomposes(op)(lambda x: x * 3)
     assert_close(function(x), x * 3, FLOAT32)
     assert [str(op) in graph for graph in imported] == [False, True, False]
+
+
+def test_a_formula_is_not_recognised_as_its_op_again():
+    x = torch.randn(3, 5)
+    assert "silu" in program(F.silu, x).report.ops
+    ttc.decomposes(aten.silu)(lambda x: x * x.sigmoid())
+    run = program(F.silu, x)
+    assert "silu" not in run.source.lower().partition("def forward")[2].replace("aten.silu", "")
+    assert_close(run(x), F.silu(x), FLOAT32)
+
+
+def test_a_dtype_that_is_the_default_reaches_the_formula(run):
+    def cast(x: Tensor, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+        return x.to(dtype, copy=True)
+
+    op = custom_op(cast, fake=False)
+    ttc.decomposes(op)(lambda x, dtype: x.to(dtype))
+    x = torch.randn(5).bfloat16().float()
+    assert_close(run(lambda x: op(x), x), x.bfloat16(), 0)

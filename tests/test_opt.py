@@ -91,6 +91,18 @@ def test_timings_stay_out_of_the_ir(run):
     assert (names[0], "tt-legalize-layout" in names) == ("dce", True)
 
 
+def test_the_ir_between_passes_can_be_read_again(run):
+    _, out, _ = run(GOOD, "-p", "cse,dce", "--print-between-passes")
+    between = out.removeprefix("IR after cse:\n").partition("\n\n\n")[0]
+    assert run(between) == run(GOOD)
+
+
+def test_a_separator_can_have_a_title(run):
+    assert run(f"{GOOD}// ----- The same again.\n{GOOD}", "--split-input-file") == run(
+        GOOD + SPLIT + GOOD, "--split-input-file"
+    )
+
+
 def test_the_list_of_passes(run):
     status, out, _ = run("", "--list-passes")
     assert (status, re.findall(r"^(\S+) +[A-Z].*\.$", out, re.MULTILINE)) == (0, list(PASSES))

@@ -1,6 +1,7 @@
 """Calls, lowerings and passes from outside the package, and the example that has one of each."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.test_docs import blocks
 from ttc import installed, plugins
 from ttc.dialects import tt
 from ttc.dialects.text import parse
+from ttc.driver import compiler
 from ttc.opt import main as ttc_opt
 from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS
 from ttc.passes.pipeline import PLUGIN_PASSES
@@ -210,6 +212,85 @@ def test_a_call_that_ttnn_does_not_have_is_reported_with_the_users_line():
     plugins.lowers(shrink)(lambda b, x, amount: b(kind, x))
     with pytest.raises(ttc.TtcError, match=r"shrink at .*test_plugins.py.*declaration of mine.no_such_call"):
         program(lambda x: shrink(x), torch.ones(2))
+
+
+def test_an_error_in_a_lowering_or_a_pass_names_it():
+    def divides(b, x, amount):
+        return 1 / 0
+
+    plugins.lowers(shrink)(divides)
+    with pytest.raises(ttc.TtcError, match=r"shrink at .*test_plugins.py.*its lowering .*divides raised ZeroDivision"):
+        program(lambda x: shrink(x), torch.ones(2))
+    plugins.add_pass("fuse", type("Broken", (Swap,), {"apply": lambda *_: {}["key"]})())
+    with pytest.raises(ttc.TtcError, match="the plug-in's pass swap raised KeyError"):
+        program(torch.neg, torch.ones(2))
+
+
+def test_a_lowering_gets_dtypes_as_pytorchs():
+    @torch.library.custom_op("plugin_test::negate", mutates_args=())
+    def negate(x: torch.Tensor, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
+        return -x.to(dtype)
+
+    negate.register_fake(lambda x, dtype=torch.bfloat16: -x.to(dtype))
+    seen = []
+    plugins.lowers(negate)(lambda b, x, dtype: seen.append(dtype) or b(plugins.op_named("tt.neg"), x))
+    check(lambda x: (negate(x), negate(x, torch.float32)), torch.randn(5))
+    assert seen == [torch.bfloat16, torch.float32]
+
+
+def test_a_call_takes_indices_beside_floats():
+    class PickOp(plugins.TtnnOp):
+        name = "mine.pick"
+
+        input = plugins.operand(dtypes=FLOATS)
+        index = plugins.operand(dtypes=(plugins.DType.I32,), role=plugins.Role.INDEX)
+        semantics = staticmethod(lambda x, index: x.take(index.long()))
+
+    plugins.lowers(torch.ops.aten.take)(lambda b, x, index: b(PickOp, x, index))
+    x, index = torch.randn(4), torch.tensor([3, 0, 0, 1])
+    run = program(torch.take, x, index, device="reference", chips=1)
+    assert run.report.ops["pick"] == 1
+    assert_close(run(x, index), x.take(index), 0)
+
+
+@pytest.mark.parametrize("can_fail", [True, False])
+def test_a_call_that_can_fail_runs_only_if_its_loop_does(can_fail):
+    kind = declare_softshrink()
+    kind.can_fail = can_fail
+    plugins.lowers(shrink)(lambda b, x, amount: b(kind, x, lambd=amount))
+
+    def f(x, y):
+        return ttc.while_loop(lambda x: x.sum() < 0, lambda x: (x + shrink(y),), (x,))
+
+    source = program(f, torch.ones(4), torch.ones(4)).source
+    always_runs = re.search(r"^    \w+ = ttnn.softshrink", source, re.MULTILINE)  # In neither a loop nor a branch.
+    assert bool(always_runs) != can_fail
+
+
+def test_the_result_type_of_an_op_that_a_plugin_lowers_is_verified(tmp_path, capsys):
+    kind = declare_softshrink()
+    plugins.lowers(torch.ops.aten.softshrink)(lambda b, x, lambd: b(kind, x, lambd=lambd))
+    (file := tmp_path / "edited.mlir").write_text("""
+        func.func @forward(%x: tensor<8x64xf32>) -> tensor<64x8xi32> {
+          %0 = aten.softshrink(%x) : tensor<64x8xi32>
+          func.return %0 : tensor<64x8xi32>
+        }""")
+    assert ttc_opt([str(file), "-p", "aten-to-ttnn"]) == 1
+    assert "the result must be torch.float32 of shape [8, 64]" in capsys.readouterr().err
+
+
+def test_what_a_script_makes_with_an_installed_function_is_not_cached(monkeypatch):
+    monkeypatch.setitem(installed._digests, "tests", "as if this file were a plug-in's")
+    x = torch.randn(5)
+
+    def scale_by(factor):
+        return lambda b, x: b(plugins.op_named("tt.multiply"), x, factor)
+
+    for factor in (2.0, 3.0):
+        installed._additions.clear()  # As in a new process.
+        plugins.lowers(torch.ops.aten.neg)(scale_by(factor))
+        assert_close(program(torch.neg, x)(x), x * factor, FLOAT32)
+        compiler._builds.clear()
 
 
 def test_a_broken_plugin_is_an_error(tmp_path, monkeypatch, capsys):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import os
 import sys
+import traceback
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
@@ -15,7 +17,7 @@ from ttc.errors import TtcError, printable
 _ENTRY_POINTS = "ttc.plugins"
 
 _digests: dict[str, str] = {}  # Of each installed plug-in's source, by the name of its top package.
-_additions: list[tuple[str, str]] = []  # Each with the top package that its code is in.
+_additions: list[tuple[str, str]] = []  # Each with the top package whose import made it.
 
 
 def digest_of(folders: Iterable[str | Path]) -> str:
@@ -46,9 +48,15 @@ def load_plugins() -> None:
         _digests[top.__name__] = f"{entry.dist and entry.dist.version} {source}"
 
 
-def note_addition(code: object, description: str) -> None:
-    """Record a call, a lowering or a pass that a plug-in adds. `code` is its class or its function."""
-    _additions.append((str(getattr(code, "__module__", None)).partition(".")[0], description))
+def note_addition(description: str) -> None:
+    """Record a call, a lowering or a pass that a plug-in adds, and the module whose top-level code is adding it.
+
+    Whose function it is would not tell: a script can pass its own arguments to a function of an installed package.
+    """
+    stack = traceback.walk_stack(inspect.currentframe())
+    frames = (frame for frame, _ in stack if frame.f_code.co_name == "<module>")
+    module = next((frame.f_globals.get("__name__", "") for frame in frames), "")
+    _additions.append((module.partition(".")[0], description))
 
 
 def additions() -> object:

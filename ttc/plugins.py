@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from xdsl.passes import ModulePass
 
 from ttc.capture.private import OpOverload, compile_lock, schema_of
 from ttc.capture.registry import compile_again, overloads_of
+from ttc.capture.schemas import default_of, torch_constant, verify_by_fake_kernel
 from ttc.capture.storage import named_arguments
 from ttc.dialects import tt
 from ttc.dialects.call import Parameter
+from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import dtype_of, shape_of
-from ttc.dialects.tt import DType, Layout, operand
+from ttc.dialects.text import describe
+from ttc.dialects.tt import DType, Layout, Role, operand
 from ttc.errors import TtcError
 from ttc.installed import note_addition
 from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS, Lowering
@@ -25,6 +28,7 @@ __all__ = [
     "DType",
     "Layout",
     "Parameter",
+    "Role",
     "TtnnOp",
     "Unsupported",
     "add_pass",
@@ -47,6 +51,11 @@ class TtnnOp(tt.TtOp):
     computes the call on torch tensors for the devices that have no chip.
     """
 
+    can_fail: ClassVar[bool] = True  # For some values. If not, it may run before a loop that has no step.
+
+    def is_speculatable(self) -> bool:
+        return not self.can_fail and super().is_speculatable()
+
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):  # A base class of the plug-in's own.
             super().__init_subclass__()
@@ -59,7 +68,7 @@ class TtnnOp(tt.TtOp):
         with compile_lock:
             super().__init_subclass__()
             model_by_formula(cls.ttnn, semantics)
-            note_addition(cls, cls.name)
+            note_addition(cls.name)
 
 
 def op_named(name: str) -> type[tt.TtOp]:
@@ -69,12 +78,20 @@ def op_named(name: str) -> type[tt.TtOp]:
     return tt.ALL_OPS[name]
 
 
-def _with_every_argument(op: OpOverload, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A graph leaves out the arguments that have their default. A lowering gets them all, in the schema's order."""
+def _adapted(op: OpOverload, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A plug-in's lowering as conversion calls it. It gets all the op's arguments, in the order of the schema."""
 
     def lowering(b: Lowering, /, *args: Any, **kwargs: Any) -> Any:
-        given = named_arguments(op, args, kwargs)
-        return function(b, *(given.get(x.name, x.default_value) for x in schema_of(op).arguments))
+        verify_by_fake_kernel(op, b.source)
+        given = named_arguments(op, args, kwargs)  # A graph leaves out those that have their default.
+        arguments = [given.get(x.name, default_of(x)) for x in schema_of(op).arguments]
+        try:
+            return function(b, *map_leaves(torch_constant, arguments))
+        except (Unsupported, TtcError):
+            raise
+        except Exception as error:
+            culprit = f"its lowering {getattr(function, '__qualname__', function)}"
+            raise TtcError(f"{describe(b.source)}: {culprit} raised {error!r}. Mend the plug-in") from error
 
     return lowering
 
@@ -92,8 +109,8 @@ def lowers(op: object) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         with compile_lock:
             for overload in overloads:
-                PLUGIN_LOWERINGS[str(overload)] = _with_every_argument(overload, function)
-                note_addition(function, f"{overload} by {getattr(function, '__qualname__', function)}")
+                PLUGIN_LOWERINGS[str(overload)] = _adapted(overload, function)
+                note_addition(f"a lowering of {overload}")
             compile_again()
         return function
 
@@ -108,5 +125,5 @@ def add_pass(stage: str, added: ModulePass) -> None:
         raise TtcError(f"add_pass needs an instance of xdsl.passes.ModulePass, not {added!r}")
     with compile_lock:
         PLUGIN_PASSES[stage].append(added)
-        note_addition(type(added), f"{added.name} {vars(added)} in {stage}")
+        note_addition(f"{added.name} {vars(added)} in {stage}")
         compile_again()

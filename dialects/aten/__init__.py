@@ -17,7 +17,7 @@ from xdsl.ir import Dialect
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.aten.control import CondOp, MapOp, ScanOp, WhileOp, YieldOp
-from ttc.dialects.aten.host import FALLBACK, ONCE
+from ttc.dialects.aten.host import FALLBACK, ONCE, is_host_constant
 from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp, SeedOp
 from ttc.dialects.aten.result_types import verify_result_types
 from ttc.dialects.aten.speculation import never_fails
@@ -27,6 +27,8 @@ from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 
 # On `aten.scaled_dot_product_attention`, where the model wrote a softmax: a row that sees no key gives NaN, not zeros.
 SPELLED_OUT = "spelled_out"
+# On the module: the names of the aten ops that the user has given formulas for, and that no pass may thus bring back.
+DECOMPOSED = "aten.decomposed"
 
 _SCHEMA = re.compile(r"[\w.]+\((?P<parameters>.*)\) -> \((?P<results>.*)\)(?P<tags>[ a-z]*)")
 
@@ -67,6 +69,8 @@ class AtenOp(CallOp):
         super().verify_()
         if SPELLED_OUT in self.attributes and self.overload != "scaled_dot_product_attention":
             raise VerifyException(f"only attention can be {SPELLED_OUT}")
+        if ONCE in self.attributes and not all(map(is_host_constant, self.operands)):
+            raise VerifyException(f"only an op of weights and of other such ops can be {{{ONCE}}}")
         for value in self.operands:
             verify_host_value(value)
         for value in self.results:

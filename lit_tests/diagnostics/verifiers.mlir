@@ -58,5 +58,13 @@ func.func @forward(%x: !tt.tensor<2x3xf32, tile, dram>) {
 
 // -----
 
+func.func @forward(%x: tensor<2xf32>) {
+  // expected-error @below {{aten.relu: only an op of weights and of other such ops can be}}
+  %0 = aten.relu(%x) {once} : tensor<2xf32>
+  func.return
+}
+
+// -----
+
 // expected-error @below {{End of file reached before closing string literal}}
 aten.opaque("a.b.c, []) // The rest of this line is long enough to hang a pattern that backtracks over it.

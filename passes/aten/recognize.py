@@ -7,15 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
 
 from ttc.dialects import aten
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.errors import TtcError
 from ttc.passes.aten.formulas import arguments_of, factors, polynomial
 from ttc.passes.aten_to_tt.attention import SCALES
 from ttc.passes.rewrite.builder import Builder
-from ttc.passes.rewrite.rules import RulePass, Rules
+from ttc.passes.rewrite.rules import Replacement, Rules, rewrite
 
 rules = Rules()
 
@@ -154,8 +157,18 @@ def attention(b: Builder, op: aten.AtenOp) -> SSAValue | None:
 
 
 @dataclass(frozen=True)
-class Recognize(RulePass):
+class Recognize(ModulePass):
     """Find gelu, silu, RMS norm and attention where a model spells them out."""
 
     name = "aten-recognize"
-    rules = rules
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        decomposed = op.attributes.get(aten.DECOMPOSED, ArrayAttr(()))
+        if not isinstance(decomposed, ArrayAttr) or not all(isinstance(name, StringAttr) for name in decomposed):
+            raise TtcError(f"the module's attribute {aten.DECOMPOSED} must be a list of the names of ops")
+
+        def unless_decomposed(b: Builder, root: Operation) -> Replacement:
+            found = rules(b, root)
+            return None if any(StringAttr(new.name) in decomposed.data for new in b.ops) else found
+
+        rewrite(ctx, op, unless_decomposed)

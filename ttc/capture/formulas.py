@@ -37,13 +37,13 @@ from ttc.capture.private import (
     tree_map_only,
 )
 from ttc.capture.registry import compile_again, overloads_of
+from ttc.capture.schemas import default_of
 from ttc.capture.storage import WriteRecorder, dry_run, tensors_in, with_strides, written_arguments
 from ttc.errors import TtcError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FORMULAS: dict[OpOverload, Formula] = {}
-_ENUMS = ("ScalarType", "Layout", "MemoryFormat")  # A schema gives their defaults as integers.
 
 
 def _describe(result: Any) -> str:
@@ -104,11 +104,9 @@ class Formula:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function, adding each default of the op's that it accepts. The dispatcher leaves defaults out."""
         for position, parameter in enumerate(schema_of(self.op).arguments):
-            default = parameter.default_value
             if position < len(args) or parameter.name in kwargs or not parameter.has_default_value():
                 continue
-            if default is not None and any(name in str(parameter.real_type) for name in _ENUMS):
-                continue
+            default = default_of(parameter)
             if not parameter.kwarg_only and position == len(args) and self._accepts(*args, default):
                 args = *args, default
             elif self._accepts(*args, **{parameter.name: default}):

@@ -12,13 +12,14 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
-from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ttc.capture.aot import saved, updates
 from ttc.capture.builder import Builder
 from ttc.capture.calls import import_call, import_number
+from ttc.capture.formulas import formulas
 from ttc.capture.imported import Argument, Imported, NotImportable, Returned, Saved
 from ttc.capture.known_values import KnownValues
 from ttc.capture.origins import Place
@@ -26,6 +27,7 @@ from ttc.capture.outputs import Result
 from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tree_leaves
 from ttc.capture.regions import RegionImporter
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
+from ttc.dialects import aten
 from ttc.dialects.module import FORWARD, ON_DEVICE, WEIGHT, make_function
 from ttc.dialects.tensors import is_number, shape_of
 
@@ -157,4 +159,6 @@ def import_graph(
     importer = _Importer(weight_names, on_device, sizes, caller)
     for node in graph.graph.nodes:
         importer.visit(node)
+    if decomposed := sorted(str(op).removesuffix(".default") for op in formulas() if op.namespace == "aten"):
+        importer.imported.module.attributes[aten.DECOMPOSED] = ArrayAttr(map(StringAttr, decomposed))
     return importer.imported

@@ -16,6 +16,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.frontend import get_all_frontends
 from xdsl.passes import PassPipeline
+from xdsl.printer import Printer
 from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
@@ -108,7 +109,9 @@ class TtcOpt(xDSLOptMain):
             if self.args.time_passes:
                 print(f"Pass {name} took {time.perf_counter() - start:.6f} seconds", file=sys.stderr)
             if self.args.print_between_passes and show:
-                print(f"IR after {name}:\n{module}\n\n\n")
+                print(f"IR after {name}:")
+                Printer(sys.stdout).print_op(module)
+                print("\n\n\n")
             start = time.perf_counter()
 
         for number, step in enumerate(self.pipeline.passes, 1):
@@ -152,7 +155,7 @@ class TtcOpt(xDSLOptMain):
         """For each chunk of the input, its output and the errors that make the command fail."""
         diagnoses = self.args.verify_diagnostics or self.args.parsing_diagnostics
         has_expectations = diagnoses and expects_errors(source)
-        chunks = re.split(f"{_SEPARATOR}+", source) if self.args.split_input_file else [source]
+        chunks = re.split(f"{_SEPARATOR}.*", source) if self.args.split_input_file else [source]
         all_are_empty, first_line = all(map(text.is_empty, chunks)), 1
         for chunk in chunks:
             output, error = "", None

@@ -60,7 +60,7 @@ def _pair_up(ttnn: Any, path: str, model: Tensor, real: Any) -> None:
     expected = (model.shape, *_to_real(ttnn, (model.dtype, model.layout)), model.on_device)
     found = (tuple(real.shape), real.dtype, real.layout, ttnn.is_tensor_storage_on_device(real))
     if found != expected:
-        raise RuntimeError(f"ttnn.{path} gives {found}, but ttc expects {expected}")
+        raise RuntimeError(f"ttnn.{path} gives {found}, but its CPU semantics give {expected}")
 
 
 def _call(ttnn: Any, reads: _Reads, path: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import warnings
 from collections import Counter
 
@@ -12,10 +13,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 import ttc
-from tests.harness import OPTIONS, assert_close
+from tests.harness import BFLOAT16, EXACT, FLOAT32, MATRIX_UNIT, OPTIONS, assert_close
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.bool)
-TOLERANCE = 3e-2
+# The kinds of op, by the aten ops that eager PyTorch calls. Whatever is none of these is held to its dtype's rounding.
+_MOVES = re.compile(
+    r"_?(unsafe_)?(view|reshape|expand|permute|t|transpose|squeeze|unsqueeze|slice|select|split|unbind|narrow|diagonal"
+    r"|as_strided|unfold|alias|detach|clone|cat|stack|flip|roll|repeat|gather|index|index_select|take|tril|triu|where"
+    r"|masked_fill|constant_pad_nd|abs|neg|relu|maximum|minimum|max|min|amax|amin|sort|topk|floor|ceil|trunc|round)"
+    r"(_copy|_scatter|_with_sizes)?"
+)
+_IN_BFLOAT16 = re.compile(r".*(attention|embedding|avg_pool[12]d).*")  # docs/usage.md, "Numerics".
+_ON_THE_MATRIX_UNIT = re.compile(r".*(mm|mv|dot|linear|convolution|_norm|dist|upsample|pool|grid_sampler|col2im).*")
 DEVICE, FALLBACK, REFUSED, UNTRACED, WRONG, CRASH = (
     "on the device",
     "falls back",
@@ -69,8 +78,9 @@ def _copies(tensors):
 
 
 def _widened(function, tensors, want):
-    """Eager's result from float32, where its own bfloat16 steps lose more than the device does."""
-    wide = function(*(x.float() if x.dtype == torch.bfloat16 else x for x in _copies(tensors)))
+    """Eager's result from wider floats, where its own steps lose more than the device does."""
+    wider = {torch.bfloat16: torch.float32, torch.float32: torch.float64}
+    wide = function(*(x.to(wider.get(x.dtype, x.dtype)) for x in _copies(tensors)))
     return tree_map(lambda a, b: a.to(b.dtype) if torch.is_tensor(b) else b, wide, want)
 
 
@@ -78,13 +88,25 @@ def _as_dense_reals(x):
     return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x.to_dense()
 
 
-def _agrees(got, want):
+def tolerance_for(name, ops, tensors):
+    """The bound for the op `name`, which calls these aten ops, with these operands and results."""
+    names = {op.overloadpacket.__name__.rstrip("_") for op in ops}
+    if all(map(_MOVES.fullmatch, names)):
+        return EXACT
+    if any(x.dtype in (torch.bfloat16, torch.float16) for x in tensors) or any(map(_IN_BFLOAT16.fullmatch, names)):
+        return BFLOAT16
+    is_norm = name.endswith("rms_norm")  # On the CPU, eager PyTorch spells it out.
+    return MATRIX_UNIT if is_norm or any(map(_ON_THE_MATRIX_UNIT.fullmatch, names)) else FLOAT32
+
+
+def _mismatch(got, want, tolerance):
+    """How the results differ, or None if they agree."""
     got, want = tree_map_only(torch.Tensor, _as_dense_reals, (got, want))
     try:
-        assert_close(got, want, TOLERANCE)
-    except AssertionError:
-        return False
-    return True
+        assert_close(got, want, tolerance)
+    except AssertionError as error:
+        return str(error).partition("\n")[0] or "they differ"
+    return None
 
 
 def _same_up_to_ties(name, got, want, sample):
@@ -92,7 +114,7 @@ def _same_up_to_ties(name, got, want, sample):
     if (
         name not in ("sort", "topk", "kthvalue", "median")
         or len(tree_leaves(want)) != 2
-        or not _agrees(got[0], want[0])
+        or _mismatch(got[0], want[0], EXACT)
     ):
         return False
     x = sample.input
@@ -128,9 +150,10 @@ def judge(info, sample):
             return (CRASH if _traces(function, tensors) else UNTRACED), repr(error), is_core
     if draws or "empty" in info.name:  # Their values are not fixed.
         got, want = tree_map_only(torch.Tensor, torch.zeros_like, (got, want))
-    right = _agrees(got, want) or _same_up_to_ties(info.name, got, want, sample)
-    if not right and not _agrees(got, _widened(function, tensors, want)):
-        return WRONG, f"{sample}: {got}, not {want}", is_core
+    tolerance = tolerance_for(info.name, calls.ops, filter(torch.is_tensor, tree_leaves((tensors, want))))
+    right = not _mismatch(got, want, tolerance) or _same_up_to_ties(info.name, got, want, sample)
+    if not right and (mismatch := _mismatch(got, _widened(function, tensors, want), tolerance)):
+        return WRONG, f"{mismatch}, against {tolerance}, for {sample}: {got}, not {want}", is_core
     reasons = [str(warning.message) for warning in seen if warning.category is ttc.FallbackWarning]
     return (FALLBACK, reasons[0], is_core) if reasons else (DEVICE, "", is_core)
 

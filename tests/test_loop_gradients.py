@@ -10,7 +10,7 @@ from torch import nn, tensor
 from torch.utils._pytree import tree_leaves
 
 import ttc
-from tests.harness import MATRIX_UNIT, OPTIONS, assert_close, compiled
+from tests.harness import MATRIX_UNIT, OPTIONS, assert_close, assert_gradients_close, compiled
 from tests.python_loops import PYTHON, TORCH, WithLoops
 
 
@@ -25,8 +25,10 @@ def check_gradients(function, *args, loops=TORCH, tolerance=MATRIX_UNIT):
         leaves = [x for x in (*inputs, *model.parameters()) if x.requires_grad]
         loss = sum((y * 3).sin().sum() for y in outputs if torch.is_tensor(y) and y.requires_grad)
         gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
-        seen.append((outputs, list(model.buffers()), torch.cat([x.flatten() for x in gradients])))
-    assert_close(seen[1], seen[0], tolerance)
+        seen.append(((outputs, list(model.buffers())), gradients))
+    (want, want_gradients), (got, got_gradients) = seen
+    assert_close(got, want, tolerance)
+    assert_gradients_close(got_gradients, want_gradients, tolerance)
 
 
 def repeat(loops, step, count, h):

@@ -15,26 +15,26 @@ from torch.utils.checkpoint import checkpoint
 
 import ttc
 from benchmarks.workloads import vary_batch_norms
-from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, compiled
+from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, assert_gradients_close, compiled
 from ttc.runtime.device_tensor import _State
 
 GRADIENTS = 0.1  # Rounding can flip a relu or the winner of a pool.
 
 
 def gradients(run, module, *inputs):
-    """Of the inputs and the parameters, as one vector."""
+    """Of the inputs and the parameters."""
     inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in inputs]
     output = run(*inputs).float()
     loss = (output * torch.linspace(0, 99, output.numel()).sin().reshape(output.shape)).sum()
     leaves = [x for x in (*inputs, *module.parameters()) if x.requires_grad]
-    return torch.cat([x.flatten() for x in torch.autograd.grad(loss, leaves, materialize_grads=True)])
+    return torch.autograd.grad(loss, leaves, materialize_grads=True)
 
 
 def check_gradients(model, *inputs, tolerance=BFLOAT16):
     module = model if isinstance(model, nn.Module) else nn.Module()
     twin = copy.deepcopy(module)
     want = gradients(twin if model is module else model, twin, *inputs)
-    assert_close(gradients(compiled(model), module, *inputs), want, tolerance)
+    assert_gradients_close(gradients(compiled(model), module, *inputs), want, tolerance)
     assert_close(list(module.buffers()), list(twin.buffers()), BFLOAT16)
 
 
@@ -101,10 +101,10 @@ def test_two_forward_calls_accumulation_and_a_retained_graph():
         first, second = run(x).square().sum(), run(x[1:] * 2).sin().sum()
         second.backward(retain_graph=True)
         (first + second).backward()
-        return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+        return [parameter.grad for parameter in model.parameters()]
 
     twin, x = copy.deepcopy(model := mlp()), torch.randn(9, 7)
-    assert_close(accumulated(compiled(model), model), accumulated(twin, twin), BFLOAT16)
+    assert_gradients_close(accumulated(compiled(model), model), accumulated(twin, twin), BFLOAT16)
 
 
 def test_dropout_has_one_mask_forward_and_backward():
@@ -123,7 +123,7 @@ def test_activation_checkpointing():
     model, x = Checkpointed(mlp()), torch.randn(9, 7)
     got = gradients(compiled(model), model, x)
     assert model[0][1].num_batches_tracked == 1
-    assert_close(got, gradients(model, model, x), BFLOAT16)
+    assert_gradients_close(got, gradients(model, model, x), BFLOAT16)
     x = torch.ones(200, requires_grad=True)
     (y := compiled(lambda x: checkpoint(F.dropout, x, use_reentrant=False))(x)).sum().backward()
     assert torch.equal(x.grad, y)
@@ -189,7 +189,7 @@ def test_twenty_steps_and_an_evaluation(name, device):
 def test_a_second_batch_size():
     run = compiled(model := nn.Sequential(nn.Linear(7, 9), nn.LayerNorm(9), nn.Flatten(0)))
     for x in map(torch.randn, [(3, 7), (4, 7), (5, 7)]):
-        assert_close(gradients(run, model, x), gradients(model, model, x), MATRIX_UNIT)
+        assert_gradients_close(gradients(run, model, x), gradients(model, model, x), MATRIX_UNIT)
 
 
 @pytest.mark.slow
@@ -210,9 +210,10 @@ def test_resnet18(training):
     model, x = vision_model("resnet18", 64)[0].train(training), torch.cat([image(64) for _ in range(4)])
     want, got = gradients(model, model, x), gradients(compiled(model), model, x)
     with torch.autocast("cpu", torch.bfloat16):
-        eagers_own = relative_error(gradients(model, model, x), want)
-    print(f"ResNet-18, training={training}: ttc {relative_error(got, want):.3f}, eager's autocast {eagers_own:.3f}")
-    assert relative_error(got, want) <= (eagers_own if training else GRADIENTS)
+        autocast = gradients(model, model, x)
+    errors, eagers_own = (torch.tensor(list(map(relative_error, each, want))) for each in (got, autocast))
+    print(f"ResNet-18, training={training}: at worst ttc {errors.max():.3f}, eager's autocast {eagers_own.max():.3f}")
+    assert (errors <= (eagers_own if training else GRADIENTS)).all()
 
 
 @pytest.mark.slow

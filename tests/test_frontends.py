@@ -68,8 +68,8 @@ def test_ttc_opt_emits_the_programs_own_source(tmp_path):
 
 def test_odd_module_names_stay_text():
     model = nn.Sequential()
-    model.add_module("a\"b'\nraise SystemExit #é", nn.Linear(3, 3))
-    x = torch.randn(2, 3)
+    model.add_module("a\"b'\nraise SystemExit #é", nn.Linear(5, 3))
+    x = torch.randn(2, 5)
     compiled_model = program(model, x)
     assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(compiled_model.source)))
     assert_close(compiled_model(x), model(x), MATRIX_UNIT)

@@ -30,8 +30,8 @@ def test_other_shapes_share_the_weights(dynamic, uploads):
 
 
 def test_an_update_reaches_every_shape_and_frees_the_old_weights(uploads):
-    fc = nn.Linear(3, 5)
-    run, inputs = compiled(fc), [torch.randn(rows, 3) for rows in (2, 3, 4)]
+    fc = nn.Linear(6, 5)
+    run, inputs = compiled(fc), [torch.randn(rows, 6) for rows in (2, 3, 4)]
     for x in inputs:
         run(x)
     fc.weight.data.mul_(2)

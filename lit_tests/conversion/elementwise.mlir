@@ -72,7 +72,7 @@ func.func @keeps_nan(%x: tensor<2xf32>) -> tensor<2xf32> {
 // -----
 
 // An activation after a product has no such guard, so that the two can be fused.
-func.func @activation(%x: tensor<2x2xf32>, %w: tensor<2x2xf32>) -> tensor<2x2xf32> {
+func.func @activation(%x: tensor<2x8xf32>, %w: tensor<8x2xf32>) -> tensor<2x2xf32> {
   %product = aten.mm(%x, %w) : tensor<2x2xf32>
   %y = aten.sigmoid(%product) : tensor<2x2xf32>
   func.return %y : tensor<2x2xf32>

@@ -3,7 +3,7 @@
 // Linear layers and matrix products.
 
 // ttnn.linear takes the weight transposed.
-func.func @linear(%x: tensor<2x3xf32>, %w: tensor<5x3xf32>, %b: tensor<5xf32>) -> tensor<2x5xf32> {
+func.func @linear(%x: tensor<2x8xf32>, %w: tensor<5x8xf32>, %b: tensor<5xf32>) -> tensor<2x5xf32> {
   %y = aten.linear(%x, %w, %b) : tensor<2x5xf32>
   func.return %y : tensor<2x5xf32>
 }
@@ -18,7 +18,7 @@ func.func @linear(%x: tensor<2x3xf32>, %w: tensor<5x3xf32>, %b: tensor<5xf32>) -
 // -----
 
 // ttnn.linear is reported to use only the first row of a bias, so one of several rows is added afterwards.
-func.func @bias_of_several_rows(%b: tensor<2x5xf32>, %x: tensor<2x3xf32>, %w: tensor<3x5xf32>) -> tensor<2x5xf32> {
+func.func @bias_of_several_rows(%b: tensor<2x5xf32>, %x: tensor<2x8xf32>, %w: tensor<8x5xf32>) -> tensor<2x5xf32> {
   %y = aten.addmm(%b, %x, %w) : tensor<2x5xf32>
   func.return %y : tensor<2x5xf32>
 }
@@ -33,7 +33,7 @@ func.func @bias_of_several_rows(%b: tensor<2x5xf32>, %x: tensor<2x3xf32>, %w: te
 // -----
 
 // ttnn.matmul needs equal batches, so they are broadcast first.
-func.func @broadcast_batch(%x: tensor<1x2x3xf32>, %y: tensor<4x3x5xf32>) -> tensor<4x2x5xf32> {
+func.func @broadcast_batch(%x: tensor<1x2x8xf32>, %y: tensor<4x8x5xf32>) -> tensor<4x2x5xf32> {
   %product = aten.matmul(%x, %y) : tensor<4x2x5xf32>
   func.return %product : tensor<4x2x5xf32>
 }
@@ -47,16 +47,31 @@ func.func @broadcast_batch(%x: tensor<1x2x3xf32>, %y: tensor<4x3x5xf32>) -> tens
 // -----
 
 // A vector on the right is a matrix of one column.
-func.func @vector(%x: tensor<2x3xf32>, %v: tensor<3xf32>) -> tensor<2xf32> {
+func.func @vector(%x: tensor<2x8xf32>, %v: tensor<8xf32>) -> tensor<2xf32> {
   %product = aten.matmul(%x, %v) : tensor<2xf32>
   func.return %product : tensor<2xf32>
 }
 // CHECK-LABEL: @vector(
 // CHECK: %[[X:.*]] = tt.from_torch(%x,
 // CHECK: %[[V:.*]] = tt.from_torch(%v,
-// CHECK: %[[COLUMN:.*]] = tt.reshape(%[[V]], [3, 1])
+// CHECK: %[[COLUMN:.*]] = tt.reshape(%[[V]], [8, 1])
 // CHECK: %[[MATRIX:.*]] = tt.matmul(%[[X]], %[[COLUMN]])
 // CHECK: %[[PRODUCT:.*]] = tt.reshape(%[[MATRIX]], [2])
+// CHECK: tt.to_torch(%[[PRODUCT]],
+
+// -----
+
+// The matrix unit keeps three digits of a float32, so a product of very few terms is elementwise work.
+func.func @few_terms(%x: tensor<3x2xf32>, %y: tensor<2x5xf32>) -> tensor<3x5xf32> {
+  %product = aten.mm(%x, %y) : tensor<3x5xf32>
+  func.return %product : tensor<3x5xf32>
+}
+// CHECK-LABEL: @few_terms(
+// CHECK: %[[COLUMN:.*]] = tt.slice({{.*}}, [0, 0], [3, 1],
+// CHECK: %[[ROW:.*]] = tt.slice({{.*}}, [0, 0], [1, 5],
+// CHECK: %[[FIRST:.*]] = tt.multiply(%[[COLUMN]], %[[ROW]])
+// CHECK: %[[SECOND:.*]] = tt.multiply(
+// CHECK: %[[PRODUCT:.*]] = tt.add(%[[FIRST]], %[[SECOND]])
 // CHECK: tt.to_torch(%[[PRODUCT]],
 
 // -----

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from ttc.dialects import tt
@@ -10,6 +11,8 @@ from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
 
 _MOST_INTEGER_PRODUCTS = 2**24
+# The matrix unit keeps three digits of a float32. Up to this inner size, as for angles and coordinates, it is avoided.
+_MOST_EXACT_TERMS = 4
 
 
 def _integer_product(b: Lowering, x: Value, y: Value) -> Value:
@@ -23,10 +26,23 @@ def _integer_product(b: Lowering, x: Value, y: Value) -> Value:
     return b.reshape(reduce(tt.SumOp, b, products, -2), (*shape[:-2], shape[-1]))
 
 
+def _sum_of_outer_products(b: Lowering, x: Value, y: Value) -> Value:
+    """Each column of `x` times the matching row of `y`, as elementwise work."""
+    first, *others = (
+        b(tt.MultiplyOp, b.slice(x, -1, term, term + 1), b.slice(y, -2, term, term + 1))
+        for term in range(shape_of(x)[-1])
+    )
+    return functools.reduce(functools.partial(b, tt.AddOp), others, first)
+
+
+def _suits_matrix_unit(b: Lowering, x: Value) -> bool:
+    return b.dtype == tt.DType.BF16 or (b.dtype == tt.DType.F32 and shape_of(x)[-1] > _MOST_EXACT_TERMS)
+
+
 def _affine(b: Lowering, x: Value, weight: Value, bias: Value | None) -> Value:
     """`x @ weight + bias`. A bias of several rows is added apart: before tt-metal#42430, ttnn.linear read one row."""
     columns = shape_of(weight)[1]
-    if not is_float(b.dtype):
+    if not _suits_matrix_unit(b, x):
         product = b.reshape(matmul(b, x, weight), b.shape)
         return product if bias is None else b(tt.AddOp, product, bias)
     if bias is None:
@@ -62,6 +78,8 @@ def matmul(b: Lowering, x: Value, y: Value) -> Value:
     y = b.reshape(y, (*shape_of(y), 1)) if rank_of(y) == 1 else y
     if not is_float(b.dtype):
         return _integer_product(b, x, y)
+    if not _suits_matrix_unit(b, x):
+        return _sum_of_outer_products(b, x, y)
     if math.prod(shape_of(y)[:-2]) == 1:
         return b(tt.MatmulOp, x, b.reshape(y, shape_of(y)[-2:]))
     batch = broadcast(shape_of(x)[:-2], shape_of(y)[:-2])

@@ -23,6 +23,19 @@ def test_matmul(shapes):
     check(torch.matmul, *map(torch.rand, shapes), tolerance=MATRIX_UNIT)
 
 
+@pytest.mark.parametrize("terms", [1, 2, 3, 4])
+def test_a_float32_product_of_few_terms_keeps_all_digits(terms):
+    def f(x, y, bias):
+        return x @ y, x[0] @ y[0, :, 0], x[0, 0] @ y, F.linear(x, y[0].T, bias), torch.addmm(bias, x[0], y[1], alpha=2)
+
+    check(f, torch.rand(2, 33, terms) * 4000, torch.rand(2, terms, 5), torch.rand(5))
+
+
+def test_rotary_angles_by_a_matrix_product():
+    frequencies = 1e4 ** -torch.linspace(0, 1, 32)
+    check(lambda at: (frequencies[None, :, None] @ at[:, None].float()).cos(), torch.arange(4000, 4040)[None])
+
+
 def test_mm_and_bmm():
     check(lambda x, y: (x.bmm(y), x[0].mm(y[1])), torch.randn(3, 5, 7), torch.randn(3, 7, 9), tolerance=MATRIX_UNIT)
 

@@ -197,3 +197,12 @@ def test_casts_to_narrow_integers_wrap_around():
         lambda x: (x.byte(), x.char(), x.short(), x.byte() / 2, x.float().double()),
         torch.tensor([-40000, -129, -1, 200, 256]),
     )
+
+
+@pytest.mark.parametrize("discard", [lambda far, near: torch.where(near, 3, far), lambda far, near: far * ~near])
+def test_an_infinity_that_is_cast_to_an_integer_and_discarded(discard):
+    def f(distance):
+        far = 8 + (torch.log(distance.float() / 8) * 2.5).long()
+        return discard(far.clamp(max=15).repeat(2, 1).T, distance[:, None] < 8)
+
+    check(f, torch.tensor([0, 1, 7, 9, 30, 500]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from ttc.semantics.tensor import (
     POISON,
     TILE,
     TORCH_DTYPES,
+    UNDEFINED,
     Config,
     Constant,
     Tensor,
@@ -30,6 +32,7 @@ from ttc.semantics.tensor import (
     computed,
     order,
     require,
+    with_undefined,
 )
 
 Kernel = Callable[..., torch.Tensor]
@@ -82,8 +85,23 @@ BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
 }
 
 
+def _holds_undefined(*operands: Tensor | float) -> bool:
+    return any(isinstance(x, Tensor) and x.may_hold_undefined for x in operands)
+
+
+def _defined(x: Tensor | float) -> tuple[Any, torch.Tensor]:
+    """The operand with a harmless number for each undefined integer, and their places."""
+    if not isinstance(x, Tensor) or not x.may_hold_undefined:
+        return x, torch.tensor(False)
+    places = x.data == UNDEFINED
+    return replace(x, data=x.data.masked_fill(places, 1).int()), places
+
+
 def unary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     check(x, dtypes)
+    if _holds_undefined(x):
+        x, places = _defined(x)
+        return with_undefined(unary(kernel, dtypes, x, *args, **kwargs), places)
     return computed(kernel(x.values, *args, **kwargs), x.dtype)
 
 
@@ -106,6 +124,11 @@ def binary(
     activations: Sequence[Config] = (),
 ) -> Tensor:
     """The result has the first operand's dtype, even when the second is wider."""
+    if _holds_undefined(x, y):
+        (x, in_x), (y, in_y) = _defined(x), _defined(y)
+        result = binary(kernel, dtypes, x, y)  # Only floats have activations.
+        places = (in_x | in_y) & (result.data != 0) if kernel is torch.mul else in_x | in_y  # A mask of zeros discards.
+        return with_undefined(result, places)
     lhs, rhs = _operand(x, x.dtype, dtypes), _operand(y, x.dtype, dtypes)
     require(lhs.dtype == rhs.dtype, "floats and integers cannot be mixed")
     require(lhs.shape[:-6] == rhs.shape[:-6] or not rhs.shape, "only the last six dimensions broadcast")
@@ -152,11 +175,12 @@ def power(x: Tensor, exponent: Tensor | float) -> Tensor:
 def where(predicate: Tensor, if_true: Tensor | float, if_false: Tensor | float) -> Tensor:
     values = [x for x in (if_true, if_false) if isinstance(x, Tensor)]
     require(all(x.dtype == predicate.dtype for x in values), "the predicate must have the values' dtype")
+    (if_true, in_true), (if_false, in_false) = _defined(if_true), _defined(if_false)
     condition, lhs, rhs = (_operand(x, predicate.dtype, NUMBERS) for x in (predicate, if_true, if_false))
     result = torch.where(condition != 0, lhs, rhs)
     if result.dim() > 1 and any(len(x.shape) == 1 and x.shape[0] > 1 for x in values):
         result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # A value of rank 1 reaches only row 0.
-    return computed(result, predicate.dtype)
+    return with_undefined(computed(result, predicate.dtype), torch.where(condition != 0, in_true, in_false))
 
 
 @models("gelu_bw")

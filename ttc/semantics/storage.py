@@ -26,6 +26,7 @@ from ttc.semantics.tensor import (
     computed,
     require,
     unpacked,
+    with_undefined,
 )
 from ttc.semantics.window import Prepared
 
@@ -63,7 +64,9 @@ def to_torch(x: Tensor, *, mesh_composer: Config | None = None) -> torch.Tensor:
         _mesh, dim = mesh_composer.args
         return torch.cat([to_torch(share) for share in shares(x)], dim)
     require(x.chips == 1, "a tensor on a mesh needs a mesh_composer")
-    return x.data.to(torch.uint32) if x.dtype == U32 else x.data.clone(memory_format=torch.contiguous_format)
+    data = x.values if x.may_hold_undefined else x.data
+    dtype = torch.uint32 if x.dtype == U32 else TORCH_DTYPES[x.dtype]
+    return data.to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
 @models("empty")
@@ -108,7 +111,10 @@ def typecast(x: Tensor, dtype: Constant) -> Tensor:
     check(x, ALL_DTYPES, None)
     if isinstance(x, Prepared) and dtype == BF8:
         return x.compressed()
-    values = _converted(x.data, U32) if dtype == U32 else unpacked(x).to(x.values.dtype)
+    if dtype == I32 and x.dtype in FLOATS:
+        finite = x.values.isfinite()
+        return with_undefined(computed(x.values.where(finite, 0), I32, x.layout), ~finite)
+    values = _converted(x.values, U32) if dtype == U32 else unpacked(x).to(x.values.dtype)
     return computed(values, dtype, x.layout)
 
 

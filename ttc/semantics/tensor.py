@@ -11,6 +11,9 @@ import torch
 
 TILE_SIZE = 32
 POISON = math.nan  # Stands for what could be anything on a chip, such as tile padding, so that any use of it shows.
+# Stands for what a cast to int32 makes of a float that is not finite. PyTorch and the chip disagree on that, so it may
+# be moved, computed with and discarded, but not read. A tensor that holds one has data of int64.
+UNDEFINED = -(2**63)
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,15 @@ class Tensor:
         return tuple(self.data.shape)
 
     @property
+    def may_hold_undefined(self) -> bool:
+        return self.dtype == I32 and self.data.dtype == torch.int64
+
+    @property
     def values(self) -> torch.Tensor:
         """The elements as the kernels compute with them."""
+        if self.may_hold_undefined and (self.data == UNDEFINED).any():
+            rule = "a float that was not finite, and was cast to an integer, does not fit int32"
+            raise OverflowError(f"{rule}. Clamp it before the cast, or discard it with torch.where straight after")
         return self.data.float() if self.data.is_floating_point() else self.data.long()
 
     def padded(self, *dims: int) -> torch.Tensor:
@@ -117,6 +127,11 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
     elif dtype == I32 and not torch.equal(values.long(), values.int()):
         raise OverflowError("the result does not fit int32, the device's widest integer. Do this step in floats")
     return Tensor(values.to(TORCH_DTYPES[dtype]), dtype, layout)
+
+
+def with_undefined(result: Tensor, places: torch.Tensor) -> Tensor:
+    """An int32 result, with `UNDEFINED` in these places."""
+    return replace(result, data=result.data.long().masked_fill(places, UNDEFINED)) if places.any() else result
 
 
 def unpacked(x: Tensor) -> torch.Tensor:

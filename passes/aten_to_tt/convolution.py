@@ -76,6 +76,9 @@ def _conv2d(
     if spare:
         vertical, horizontal = padding
         padding = (vertical, vertical, horizontal, horizontal + spare * stride[1])  # Top, bottom, left and right.
+    if bias is None and groups == channels == out_channels and shape_of(kernel)[2] == 1:
+        # With no bias, ttnn picks a kernel that hangs if its table of windows is in DRAM (tt-metal#47799).
+        bias = b.full((out_channels,), 0.0, b.dtype)
     rows = b(
         tt.Conv2dOp,
         input_tensor=to_rows(b, image),

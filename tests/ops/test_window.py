@@ -136,3 +136,16 @@ def test_random_pools(image, kind, kernel, stride, padded, ceil_mode):
     padding = tuple(k // 2 * padded for k in kernel)
     assume(all(n + 2 * p >= k for n, p, k in zip(size, padding, kernel, strict=True)))
     check(kind(kernel, stride, padding, ceil_mode=ceil_mode), torch.randn(batch, channels, *size, dtype=torch.bfloat16))
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda: nn.Conv1d(64, 64, 4, groups=64, bias=False), (1, 64, 40)),
+        (lambda: nn.Conv1d(1, 1, 3, bias=False), (2, 1, 40)),
+        (lambda: nn.Conv2d(8, 8, (1, 3), groups=8, bias=False), (1, 8, 1, 40)),
+    ],
+    ids=["conv1d", "one_channel", "conv2d"],
+)
+def test_a_depthwise_convolution_of_one_row_with_no_bias(layer, shape):
+    check(layer().bfloat16(), torch.randn(shape).bfloat16())

@@ -86,6 +86,10 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
             require(same, "the weights were prepared for another convolution")
         else:
             _check_raw(x)
+    is_depthwise = call["groups"] == call["in_channels"] == call["out_channels"]
+    is_1d = call["kernel_size"][0] == call["input_height"] == 1
+    hangs = is_depthwise and is_1d and not bias_tensor and call.get("config_tensors_in_dram")
+    require(not hangs, "a depthwise 1-D convolution with no bias hangs the chip (tt-metal#47799); give it zeros")
     sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
     image = _image(first_factor(input_tensor, call.get("compute_config")), *sizes)
     bias = matrix_input(bias_tensor).flatten() if bias_tensor else None

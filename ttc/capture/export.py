@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import re
 import traceback
+import weakref
 from collections.abc import Callable
-from operator import attrgetter, is_
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from ttc.capture.attributes import Holdings, attributes_of, describe, roots_of
 from ttc.capture.origins import calling_line, users_line
 from ttc.capture.patches import export_patches
-from ttc.capture.private import (
-    MODULE_TABLES,
-    UncapturedHigherOrderOpError,
-    detect_fake_mode,
-    make_buffers_plain_attributes,
-    pytree,
-)
+from ttc.capture.private import UncapturedHigherOrderOpError, detect_fake_mode, make_buffers_plain_attributes, pytree
+from ttc.capture.state import export_without_losing_state
 from ttc.errors import TtcError
 
 
@@ -45,6 +43,8 @@ def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.Ex
     try:
         with torch.no_grad(), export_patches(), torch.fx.traceback.preserve_node_meta():
             return torch.export.export(module, inputs, strict=False)
+    except TtcError:
+        raise
     except Exception as error:
         file, line = users_line(traceback.extract_tb(error.__traceback__)) or calling_line()
         advice = "Change that"
@@ -53,59 +53,64 @@ def _export(module: torch.nn.Module, inputs: tuple[Any, ...]) -> torch.export.Ex
         raise TtcError(f"torch.export cannot trace {file}:{line}: {_reason(error)}. {advice}") from error
 
 
-class Weights:
-    """A module's current weights, by path. Any of them may be replaced, and so may a module on the way to it."""
-
-    def __init__(self, module: torch.nn.Module, paths: list[str], constants: dict[str, Any]) -> None:
-        self.paths, self._module, self._constants = paths, module, constants
-        self._find()
-
-    def _find(self) -> None:
-        """Look the weights up, and note each dictionary entry on the way. Checking those is ten times faster."""
-        passed: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
-        self._found: list[torch.Tensor] = []
-        for path in self.paths:
-            value: Any = self._module
-            try:
-                for name in path.split("."):
-                    own = vars(value)
-                    tables = (own, *(own.get(kind, {}) for kind in MODULE_TABLES))
-                    table: dict[str, Any] = next((x for x in tables if name in x), {})
-                    value = getattr(value, name)
-                    passed[id(table), name] = table, name, value
-            except (AttributeError, TypeError):
-                value = self._constants[path]  # A tensor that a function closes over has no path.
-            self._found.append(value)
-        self._tables = [table for table, _, _ in passed.values()]
-        self._names = [name for _, name, _ in passed.values()]
-        self._entries = [entry for _, _, entry in passed.values()]
-
-    def __call__(self) -> list[torch.Tensor]:
-        entries_now = map(dict.get, self._tables, self._names)  # This runs on each call, and `map` keeps it in C.
-        if not all(map(is_, entries_now, self._entries)):
-            self._find()
-        return self._found
-
-
 class Exported:
     """A model as torch.export has traced it. `graph` takes the weights, in order, and then the flat inputs."""
 
     def __init__(self, model: Callable[..., Any], example_inputs: tuple[Any, ...]) -> None:
-        module = model if isinstance(model, torch.nn.Module) else _Function(model)
+        self.model, self._roots = model, roots_of(model)
+        self._root = root = model if isinstance(model, torch.nn.Module) else _Function(model)
         # Export would merge two inputs that are the same tensor.
         copies = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example_inputs)
-        exported = _export(module, copies)
+        exported, self._written = export_without_losing_state(root, self._modules_now(), partial(_export, root, copies))
         self.graph, self.output_structure = exported.graph_module, exported.call_spec.out_spec
         for region in self.graph.modules():  # AOTAutograd would take a region's constants for the model's buffers.
             make_buffers_plain_attributes(region)
         mode = detect_fake_mode([node.meta.get("val") for node in self.graph.graph.nodes])
         self.shape_env = mode.shape_env if mode else ShapeEnv()  # It knows the numbers that depend on the data.
         self.inputs, self.input_structure = pytree.tree_flatten(copies)
-        paths = [str(spec.target) for spec in exported.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
-        self.weights = Weights(module, paths, exported.constants)
-        self._submodules = list(module.modules())
-        self._modes = list(map(attrgetter("training"), self._submodules))
+        self.paths = [str(x.target) for x in exported.graph_signature.input_specs if x.kind != InputKind.USER_INPUT]
+        self._constants = exported.constants
+        self._modes = weakref.WeakKeyDictionary({module: module.training for module in root.modules()})
+        self._holdings, self._as_traced = Holdings(self._modules_now()), self._look_again()
+        self._is_current = True
+
+    def _modules_now(self) -> list[torch.nn.Module]:
+        return [module for root in self._roots for module in root.modules()]
+
+    def _weight(self, path: str) -> Any:
+        try:
+            return attrgetter(path)(self._root)
+        except AttributeError:  # A tensor that a function closes over has no path. Nor has one that is gone.
+            return self._constants.get(path)
+
+    def _look_again(self) -> list[dict[str, object]]:
+        """Find the weights, and describe the model. Another tensor or module in the same place makes no difference."""
+        self.weights: list[torch.Tensor] = list(map(self._weight, self.paths))
+        modules = self._modules_now()
+        places = {id(x): place for place, x in enumerate((*self.weights, *modules))}
+
+        def identify(x: object) -> object:
+            # Of a parameter that has no path, export keeps only the data. So its place is unknown, but it may be read.
+            is_unread = isinstance(x, torch.Tensor) and not isinstance(x, torch.nn.Parameter)
+            return places.get(id(x), None if is_unread else (id(x), x))
+
+        # What the model itself assigns is another object after each eager call.
+        return [
+            {name: describe(x, type if (module, name) in self._written else identify) for name, x in own.items()}
+            for module, own in zip(modules, attributes_of(modules), strict=True)
+        ]
+
+    def is_current(self) -> bool:
+        """Whether the trace still holds for the model. It updates `weights`, with None for one that is gone."""
+        if not self._holdings.is_untouched():
+            self._holdings = Holdings(self._modules_now())
+            self._is_current = self._look_again() == self._as_traced
+        return self._is_current
+
+    def names_other_modules(self) -> bool:
+        """Whether the model is a function whose variables have since been given other modules."""
+        return list(map(id, roots_of(self.model))) != list(map(id, self._roots))
 
     def switched_mode(self) -> bool:
         """Whether `train()` or `eval()` has changed the mode of any submodule since the trace."""
-        return self._modes != list(map(attrgetter("training"), self._submodules))
+        return any(module.training != self._modes.get(module, module.training) for module in self._root.modules())

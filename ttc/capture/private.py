@@ -91,20 +91,24 @@ PYTREE_NAMES = (
 )
 # The dictionaries in which a module keeps its submodules and its weights.
 MODULE_TABLES = ("_modules", "_parameters", "_buffers")
+FORWARD_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
 # The attributes that this module reads, the ops that this package calls, and what patches.py replaces.
 _require(pytree, *PYTREE_NAMES)
-_require(torch.nn.Module(), *MODULE_TABLES)
+_require(torch.nn.Module(), *MODULE_TABLES, *FORWARD_HOOKS)
 _require(torch.Tensor, "_version", "_make_wrapper_subclass", "_is_view")
 _require(torch.UntypedStorage, "_cdata")
 _require(torch.ops.aten.relu.default, "_schema", "_op_dk", "py_kernels", "_dispatch_cache")
 _require(torch.ops.aten, "_assert_async.msg", "_assert_scalar", "_local_scalar_dense", "_to_copy")
+_require(torch.ops.aten, "_has_compatible_shallow_copy_type")
 _require(torch.fx.proxy.TracerBase, "_filter_traceback_frames")
 _require(dynamo_higher_order_ops, "_call_while_loop")
 
 # Ops.
 
 AUTOGRAD, AUTOGRAD_CPU, COMPOSITE = DispatchKey.Autograd, DispatchKey.AutogradCPU, DispatchKey.CompositeImplicitAutograd
+# All that a trace shows of an assignment to `tensor.data`.
+ASSIGNS_DATA = torch.ops.aten._has_compatible_shallow_copy_type.default
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:

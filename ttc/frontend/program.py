@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import torch
 from torch.fx import GraphModule
@@ -31,9 +33,11 @@ from ttc.passes.aten.keep_on_host import require_matches
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
 from ttc.runtime.devices import Device, is_card, open_device
-from ttc.runtime.lock import LOCK, exclusive
+from ttc.runtime.lock import LOCK
 from ttc.shipping.nesting import describe, structure_of
 from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
+
+log = logging.getLogger("ttc")
 
 Signature = tuple[torch.dtype, torch.Size] | str
 
@@ -69,12 +73,31 @@ class _Traced:
     ) -> None:
         self._options, self._device = options, device
         self._exported = exported = Exported(model, example_inputs)
-        self.names, self.weights, self.inputs = exported.weights.paths, exported.weights, exported.inputs
-        self.output_structure, self.switched_mode = exported.output_structure, exported.switched_mode
+        self.names, self.inputs, self.output_structure = exported.paths, exported.inputs, exported.output_structure
         names, examples = dict(enumerate(self.names)), [*self.weights(), *self.inputs]
         with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=exported.shape_env))):
             self.run = capture(exported.graph, examples, lambda _: names, self._compile, ignore_shape_env=True)
         self._on_device = Specializations.on_device((*self.weights(), *pytree.tree_leaves(example_inputs)))
+
+    def weights(self) -> list[torch.Tensor]:
+        return self._exported.weights
+
+    def is_current(self) -> bool:
+        is_current = self._exported.is_current()
+        if not is_current and self._exported.switched_mode():
+            raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
+        return is_current
+
+    def again(self) -> _Traced:
+        """A trace of the model as it is now."""
+        exported = self._exported
+        if exported.names_other_modules():
+            raise TtcError("a module has changed, and the compiled function now names another one; compile again")
+        log.info("ttc: the model has changed, so it is traced again")
+        positions = enumerate(self.inputs, len(self.names))
+        inputs = [to_device(on_host(x)) if position in self._on_device else x for position, x in positions]
+        examples = pytree.tree_unflatten(inputs, exported.input_structure)
+        return _Traced(exported.model, examples, self._options, self._device)
 
     def _compile(self, graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
         policy = FallbackPolicy(self._options.fallback)
@@ -113,9 +136,6 @@ class _Loaded:
     def weights(self) -> list[torch.Tensor]:
         return list(self._snapshot.tensors.values())
 
-    def switched_mode(self) -> bool:
-        return False
-
     def run(self, *args: Any) -> list[Any]:
         placed = list(args)
         for position in self._on_device:
@@ -135,35 +155,67 @@ class _Loaded:
 
 
 class Program:
-    """A compiled model. Call it as the model; it reads the model's current weights."""
+    """A compiled model. Call it as the model; it reads the model's current weights, and follows its other changes."""
 
     def __init__(self, model: _Traced | _Loaded, options: Options, device: Device) -> None:
-        self._model, self._options, self._device, self._graph = model, options, device, model.graph()
+        self._options, self._device = options, device
+        self._adopt(model)
+
+    def _adopt(self, model: _Traced | _Loaded) -> None:
+        self._model, self._graph = model, model.graph()
         self._labels = [f"the weight {printable(name)}" for name in model.names]
         self._labels += (f"input {position}" for position in range(len(model.inputs)))
         self._signatures = list(map(_signature, [*model.weights(), *model.inputs]))
         self._strides = [x.stride() if isinstance(x, torch.Tensor) else None for x in model.inputs]
+        if isinstance(model, _Traced):
+            self._release = weakref.finalize(self, model.release)
+            self._release.atexit = False  # At exit, the runtime drops everything on the device itself.
 
-    def _check(self, args: Sequence[Any]) -> None:
-        """Refuse weights and inputs that the program was not compiled for."""
-        if self._model.switched_mode():
-            raise TtcError("the model has switched between train() and eval() since it was compiled; compile again")
-        weights = len(self._labels) - len(self._strides)
-        signatures = [*map(_TENSOR_SIGNATURE, args[:weights]), *map(_signature, args[weights:])]
-        for label, found, expected in zip(self._labels, signatures, self._signatures, strict=True):
+    @contextmanager
+    def _following_the_model(self) -> Iterator[None]:
+        """Hold the device, with a trace that is true of the model as it is now."""
+        with LOCK:
+            if isinstance(self._model, _Loaded) or self._model.is_current():
+                yield
+                return
+        with compile_lock, LOCK:
+            if not self._model.is_current():  # Another thread may have been first.
+                weights = zip(self._model.weights(), self._signatures, strict=False)
+                self._compare([_signature(x) if torch.is_tensor(x) else expected for x, expected in weights])
+                release = self._release
+                self._adopt(self._model.again())
+                release()
+            yield
+
+    def _compare(self, signatures: Sequence[Signature]) -> None:
+        for label, found, expected in zip(self._labels, signatures, self._signatures, strict=False):
             if found != expected:
                 raise TtcError(
                     f"{label} was compiled as {_describe(expected)}, but is {_describe(found)}; compile again"
                 )
+
+    def _check(self, args: Sequence[Any]) -> None:
+        """Refuse weights and inputs that the program was not compiled for."""
+        weights = len(self._labels) - len(self._strides)
+        self._compare([*map(_TENSOR_SIGNATURE, args[:weights]), *map(_signature, args[weights:])])
         for changed in self._model.mutated:
             for other, arg in enumerate(args):
                 if other != changed and isinstance(arg, torch.Tensor) and storage_id(arg) == storage_id(args[changed]):
                     pair = f"{self._labels[changed]}, which shares its storage with {self._labels[other]}"
                     raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
 
-    @exclusive
-    @torch.no_grad()
     def __call__(self, *inputs: Any) -> Any:
+        with self._following_the_model(), torch.no_grad():
+            return self._run(inputs)
+
+    def __copy__(self) -> Program:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        advice = "Use program.save(folder) and ttc.load(folder)"
+        raise TtcError(f"a Program holds a device, so it cannot be pickled or deep-copied. {advice}")
+
+    def _run(self, inputs: tuple[Any, ...]) -> Any:
         leaves, structure = pytree.tree_flatten(inputs)
         if not self._model.takes(structure):
             raise TtcError("the inputs are not nested like the examples, with keys in the same order; compile again")
@@ -192,16 +244,17 @@ class Program:
     def report(self) -> Report:
         return self._graph.compiled.report
 
-    @exclusive
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the program and its current weights to a folder that is new, empty or holds an earlier program."""
         from ttc.shipping.folder import write_folder
 
-        self._check([*self._model.weights(), *self._model.inputs])
-        snapshot, source = self._model.snapshot(), self.source
-        if snapshot.on_device:
-            source = build(snapshot.with_host_inputs().imported(), self._options, self._device).compiled.source.text
-        write_folder(folder, snapshot, replace(self._options, chips=self._device.target.chips), source)
+        with self._following_the_model():
+            self._check([*self._model.weights(), *self._model.inputs])
+            snapshot, compiled = self._model.snapshot(), self._graph.compiled
+            if snapshot.on_device:
+                compiled = build(snapshot.with_host_inputs().imported(), self._options, self._device).compiled
+            options = replace(self._options, chips=self._device.target.chips)
+            write_folder(folder, snapshot, options, compiled.source.text)
 
 
 def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **options: Any) -> Program:
@@ -214,11 +267,8 @@ def compile(model: Callable[..., Any], example_inputs: tuple[Any, ...], **option
     load_plugins()
     with compile_lock, LOCK, stage("tracing the model"):  # Tracing patches PyTorch, and the model too.
         device = open_device(parsed.device, parsed.target, parsed.chips)
-        traced = _Traced(model, example_inputs, parsed, device)
-        program = Program(traced, parsed, device)
+        program = Program(_Traced(model, example_inputs, parsed, device), parsed, device)
     compile_again_if_postponed()  # The model may have imported a plug-in while it was traced.
-    finalizer = weakref.finalize(program, traced.release)
-    finalizer.atexit = False  # At exit, the runtime drops everything on the device itself.
     require_matches(program._graph.imported.module, parsed.keep_on_host)
     return program
 

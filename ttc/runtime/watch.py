@@ -31,11 +31,11 @@ def _addresses_and_strides(weights: Sequence[torch.Tensor]) -> tuple[list[int], 
 def _sample(weight: torch.Tensor) -> torch.Tensor:
     """A live view of the bytes of a few elements, which sees the updates that PyTorch does not count.
 
-    PyTorch counts none for an inference tensor. If that is a buffer, it may be a cache that changes a row at a time,
-    so every element is watched.
+    Every element is watched of shared memory, which another process can write. So it is of a buffer that is an
+    inference tensor: PyTorch counts none of its updates, and it may be a cache that changes a row at a time.
     """
     length = span(weight.shape, weight.stride()) if weight.numel() else 0
-    watch_all = weight.is_inference() and not isinstance(weight, torch.nn.Parameter)
+    watch_all = weight.is_shared() or (weight.is_inference() and not isinstance(weight, torch.nn.Parameter))
     count = length if watch_all else min(length, _SAMPLES)
     step = (length - 1) // max(count - 1, 1) if count else 0
     return weight.detach().as_strided((count, 1), (step, 1)).view(torch.uint8)

@@ -79,7 +79,7 @@ def take_snapshot(model: Exported, graph: Graph, imported: Imported) -> Snapshot
     if len(outputs) + tokens != len(descriptions) or not all_plain:
         raise TtcError("the model changes the shape of an argument, or arguments that overlap; work on clones of them")
 
-    weights = model.weights()
+    weights = model.weights
     tensors: dict[str, torch.Tensor] = {}
     positions: dict[Argument, int] = {}
     for name, source in imported.weights.items():
@@ -91,7 +91,7 @@ def take_snapshot(model: Exported, graph: Graph, imported: Imported) -> Snapshot
     for argument in needed:  # The model's other tensors, such as the buffers that it updates.
         index = sources[argument.index].idx
         if argument not in positions and index < len(weights):
-            name = model.weights.paths[index]
+            name = model.paths[index]
             while name in tensors:
                 name += "_"
             positions[argument] = len(tensors)

@@ -7,6 +7,7 @@ an eager copy on the whole batches.
 from __future__ import annotations
 
 import copy
+import os
 
 import torch
 import torch.distributed as dist
@@ -27,6 +28,7 @@ def train(model: nn.Module, batches: Tensor) -> Tensor:
 
 
 def main() -> None:
+    os.environ.setdefault("TT_VISIBLE_DEVICES", os.environ["LOCAL_RANK"])  # Or each process would open card 0.
     dist.init_process_group("gloo")
     rank, processes = dist.get_rank(), dist.get_world_size()
     torch.manual_seed(0)

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 import ttc
 from tests.harness import FLOAT32, assert_close, compiled, program
-from ttc.runtime import devices
+from ttc.runtime import machine
 
 
 @pytest.mark.parametrize("front_door", [lambda f, x, **options: compiled(f, **options)(x), program])
@@ -45,7 +45,7 @@ def test_a_model_that_cannot_be_exported():
 
 
 def test_hardware_without_a_card(monkeypatch, tmp_path):
-    monkeypatch.setattr(devices, "CARDS", tmp_path)
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.delenv("TT_METAL_SIMULATOR", raising=False)
     with pytest.raises(ttc.TtcError, match="no Tenstorrent card"):
         compiled(torch.neg, device="hardware")(torch.ones(3))
@@ -88,3 +88,11 @@ def test_an_index_out_of_range(function):
     with pytest.raises(ttc.TtcError, match=r"test_errors\.py:\d+: index 4 is out of range"):
         run(x, torch.tensor([0, 4]))
     assert_close(run(x, torch.tensor([0, 0])), function(x, torch.tensor([0, 0])), FLOAT32)
+
+
+@pytest.mark.parametrize("use", [torch.clone, torch.sum, torch.Tensor.float, lambda x: x.clamp(0, 9), lambda x: x > 0])
+@pytest.mark.parametrize("value", [float("inf"), float("nan"), 3e9])
+def test_a_float_beyond_int32_that_is_cast_and_used(value, use):
+    x = torch.tensor([1.0, value])
+    with pytest.raises(ttc.TtcError, match=r"test_errors\.py:\d+: .*does not fit int32"):
+        program(lambda x: use(x.long()), x)(x)

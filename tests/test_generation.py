@@ -116,3 +116,21 @@ def test_bert_uploads_its_weights_once_for_all_lengths(lengths, layers, traffic)
         assert length == lengths[0] or (
             len(traffic["up"]) < 8 and all(length in shape for shape in traffic["up"] if set(shape) - {1})
         )
+
+
+@pytest.mark.slow
+def test_t5_with_a_static_cache():
+    """Its position buckets cast the logarithm of zero to an integer, and discard that."""
+    sizes = {"d_model": 64, "d_kv": 32, "d_ff": 50, "num_layers": 1, "num_heads": 2, "vocab_size": 100}
+    config = transformers.T5Config(**sizes, decoder_start_token_id=0, eos_token_id=None)
+    model, prompt = transformers.T5ForConditionalGeneration(config).eval(), torch.randint(1, 100, (1, 7))
+    settings = {"max_new_tokens": 3, "cache_implementation": "static", "disable_compile": True}
+    settings |= {"output_logits": True, "return_dict_in_generate": True}
+    want = model.generate(prompt, **settings)
+    assert_close(compile_forward(model).generate(prompt, **settings).logits, want.logits, 2e-2)
+
+
+def test_an_old_transformers_is_named(monkeypatch):
+    monkeypatch.delattr(transformers.GenerationMixin, "_get_static_cache_init_shape")
+    with pytest.raises(ttc.TtcError, match="pip install 'transformers>="):
+        ttc.static_cache(small("gpt2"), 8)

@@ -40,12 +40,21 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ttc", description="Compiles PyTorch models for Tenstorrent chips.")
     parser.add_argument("--version", action="version", version=f"ttc {version('ttc')}")
     commands = parser.add_subparsers(dest="command", required=True)
+    doctor = commands.add_parser(
+        "doctor",
+        help="check this machine, and run a few small programs on its device",
+        description="Check Python, ttnn, SFPI, the driver and the card, and run a few small programs.",
+        epilog="Exit status: 0 if all is well, 1 if not.",
+    )
+    doctor.add_argument("-v", "--verbose", action="count", default=0, help="log the steps, and show tracebacks")
+    doctor.set_defaults(run=_doctor, json=False)
     check = commands.add_parser(
         "check",
         help="compile and run a model, and compare it with eager PyTorch",
         description="Compile and run a model, and compare it with eager PyTorch. It needs no card.",
         epilog="Exit status: 0 if the check passes, 1 if it fails, 2 if the model cannot be loaded, compiled or run.",
     )
+    check.set_defaults(run=_check)
     add = check.add_argument
     add("model", metavar="MODEL", help="FILE.py:build, where build() returns (model, inputs); FILE.mlir; or hf:NAME")
     add("--accuracy", action="store_true", help="compare each op, and name the first that loses accuracy")
@@ -116,6 +125,12 @@ def _check(args: argparse.Namespace) -> int:
     return FAILED if found.failures else PASSED
 
 
+def _doctor(_: argparse.Namespace) -> int:
+    from ttc.check import doctor
+
+    return PASSED if doctor.examine() else FAILED
+
+
 def _explain(error: BaseException) -> str:
     if isinstance(error, TtcError):
         return str(error).replace(": error: ", ": ", 1)  # The command's own prefix says that it is an error.
@@ -133,7 +148,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel((logging.ERROR, logging.INFO, logging.DEBUG)[min(args.verbose, 2)])  # The report names the device.
     try:
-        return _check(args)
+        return int(args.run(args))
     except KeyboardInterrupt:
         return INTERRUPTED
     except (Exception, SystemExit) as error:  # The model's own code can raise anything.

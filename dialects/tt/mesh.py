@@ -12,6 +12,7 @@ from ttc.dialects.tt.parameters import (
     NUMBERS,
     operand,
 )
+from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import (
     Layout,
     Memory,
@@ -36,7 +37,14 @@ class MeshOp(TtOp):
         return super().result_spec()._replace(split=self.gives_split)
 
 
-class AllGatherOp(MeshOp):
+class FabricOp(MeshOp):
+    """A collective that sends data. It leaves semaphores in L1 for good, below whatever was there when it ran."""
+
+    def own_l1_bytes(self, target: Target) -> int:
+        return target.l1  # With L1 empty, they go to its top, and stand in no later op's way.
+
+
+class AllGatherOp(FabricOp):
     """Each chip gets all the parts, joined along `dim`. ttnn takes no tensor of rank 1 (tt-metal#40107).
 
     %y = tt.all_gather(%x, -2, chips=2) : !tt.tensor<8x32xbf16, tile, dram>
@@ -54,7 +62,7 @@ class AllGatherOp(MeshOp):
         return super().result_spec()._replace(shape=with_size(shape, self.dim, shape[self.dim] * self.chips))
 
 
-class AllReduceOp(MeshOp):
+class AllReduceOp(FabricOp):
     """Each chip gets the sum of the parts. At any rank but four, it is reported to be wrong (tt-metal#39953).
 
     %y = tt.all_reduce(%x, chips=2) : !tt.tensor<1x1x8x32xbf16, tile, dram>

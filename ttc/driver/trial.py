@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,12 +16,15 @@ from ttc.dialects.control import terminator
 from ttc.dialects.module import FORWARD, PREPARE, functions, is_resident
 from ttc.dialects.origin import Origin
 from ttc.dialects.structure import structure
-from ttc.dialects.tensors import is_float
+from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
+from ttc.driver.faults import passing_fault
+from ttc.driver.hush import hushed_if_it_fails
 from ttc.emit.calls import TTNN_CONSTANTS, Constant, call
 from ttc.emit.prelude import HELPERS
 from ttc.errors import TtcError
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import gist
+from ttc.runtime.weights import resident_values
 
 
 def _memory_of(tensor: Any) -> str:
@@ -28,6 +32,10 @@ def _memory_of(tensor: Any) -> str:
     config = tensor.memory_config()
     layout = config.memory_layout.name.lower()
     return f"{config.buffer_type.name.lower()}_{layout}".removesuffix("_interleaved")
+
+
+def _form(tensor: Any) -> Hashable:
+    return tuple(tensor.shape), tensor.dtype, tensor.layout, _memory_of(tensor)
 
 
 class _Trial:
@@ -38,8 +46,12 @@ class _Trial:
 
     def __init__(self, module: ModuleOp, device: Device) -> None:
         self._ttnn, self._handle = device.real, device.handle
-        self._globals = {"ttnn": device.real, "device": device.handle, "math": math}
-        exec(HELPERS["narrow"], self._globals)
+        self._globals = {"ttnn": device.real, "device": device.handle, "math": math, "torch": torch}
+        exec("".join(HELPERS.values()), self._globals)
+        self._hushed = hushed_if_it_fails if device.kind == "hardware" else nullcontext  # Our own mock logs nothing.
+        self._dram_of_others = device.allocated("DRAM")
+        real = (getattr(value, "real", value) for value in resident_values(device) if not torch.is_tensor(value))
+        self._resident = {_form(x): x for x in real if isinstance(x, self._ttnn.Tensor) and x.device() is not None}
         self._values: dict[SSAValue, Any] = {}
         self._scratch: dict[Hashable, Any] = {}
         self.failures: dict[tt.TtOp, str] = {}
@@ -49,12 +61,14 @@ class _Trial:
         self._prepare_results: dict[SSAValue, SSAValue] = dict(zip(residents, returned, strict=True))
         self._run_block(found[FORWARD].body.block)
 
-    def _make(self, spec: tt.Spec) -> Any:
+    def _make(self, spec: tt.Spec, *, may_borrow: bool = False) -> Any:
         dtype, layout = (eval(TTNN_CONSTANTS[name], self._globals) for name in (spec.dtype, spec.layout))
         if spec.memory == tt.Memory.HOST:
             return self._ttnn.from_torch(torch.zeros(spec.shape, dtype=torch.bfloat16), dtype=dtype, layout=layout)
         place = {"device": self._handle, "memory_config": eval(TTNN_CONSTANTS[spec.memory], self._globals)}
         if is_float(spec.dtype):
+            if may_borrow and (form := (spec.shape, dtype, layout, spec.memory)) in self._resident:
+                return self._resident[form]  # A weight of another program: DRAM may have no room for a second one.
             return self._ttnn.empty(spec.shape, dtype=dtype, layout=layout, **place)
         return self._ttnn.from_torch(torch.zeros(spec.shape, dtype=torch.int32), dtype=dtype, layout=layout, **place)
 
@@ -66,13 +80,15 @@ class _Trial:
             if (key := structure([maker])) not in self._scratch:
                 self._scratch[key] = self._evaluate(maker)
             return self._scratch[key]
-        if not tt.is_ttnn(value):
+        if is_number(value):
             return 0
+        if not tt.is_ttnn(value):
+            return torch.zeros(shape_of(value), dtype=getattr(torch, TORCH_DTYPES[dtype_of(value)]))
         spec = tt.spec_of(value)
         if spec.memory != tt.Memory.HOST:
             spec = spec._replace(memory=tt.Memory.DRAM)
         if spec not in self._scratch:
-            self._scratch[spec] = self._make(spec)
+            self._scratch[spec] = self._make(spec, may_borrow=True)
         return self._scratch[spec]
 
     def _evaluate(self, op: tt.TtOp) -> Any:
@@ -89,7 +105,9 @@ class _Trial:
         return eval(call(op, name), self._globals, {"operands": list(operands.values())})
 
     def _run(self, op: tt.TtOp) -> None:
-        made = self._make(tt.spec_of(op.result)) if isinstance(op, tt.FromTorchOp) else self._evaluate(op)
+        # An upload to L1 is run for real, since ttnn may put it elsewhere than an empty tensor.
+        is_skipped = isinstance(op, tt.FromTorchOp) and op.memory != tt.Memory.L1
+        made = self._make(tt.spec_of(op.result)) if is_skipped else self._evaluate(op)
         tensors = made if len(op.results) > 1 else [made]
         for value, tensor in zip(op.results, tensors, strict=True):
             planned = tt.spec_of(value).memory if tt.is_ttnn(value) else tt.Memory.HOST
@@ -105,14 +123,31 @@ class _Trial:
                 self._values.pop(op.input, None)
             elif isinstance(op, tt.TtOp) and op.results and not isinstance(op, tt.ToTorchOp):
                 try:
-                    self._run(op)
+                    with self._hushed():
+                        self._run(op)
                 except RuntimeError as error:
+                    if fault := passing_fault(error, self._dram_of_others):
+                        raise TtcError(f"{Origin.of(op)}: {fault}") from None
                     self.failures[op] = f"ttnn.{op.ttnn} fails: {gist(error)}"
                 except (AttributeError, TypeError) as error:  # No other config would mend these.
                     problem = f"the declaration of {op.name} does not match ttnn: {gist(error)}"
                     raise TtcError(f"{Origin.of(op)}: {problem}. Mend its name or its parameters") from error
 
 
+def _try_once(module: ModuleOp, device: Device) -> dict[tt.TtOp, str]:
+    with device.noting_l1_left_behind():
+        try:
+            return _Trial(module, device).failures
+        except TtcError as error:
+            message = str(error)
+    raise TtcError(message)  # Outside the handler, so that no traceback keeps the scratch tensors alive.
+
+
 def try_out(module: ModuleOp, device: Device) -> dict[tt.TtOp, str]:
     """The ops that ttnn rejects, with its reasons. Without ttnn behind the device, there are none."""
-    return _Trial(module, device).failures if device.real else {}
+    if device.real is None:
+        return {}
+    before = device.l1_left_behind
+    failures = _try_once(module, device)
+    # A call will also run the ops before a collective with its semaphores in L1.
+    return failures if failures or device.l1_left_behind == before else _try_once(module, device)

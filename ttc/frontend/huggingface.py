@@ -12,8 +12,12 @@ from ttc.runtime.device_tensor import to_device
 
 def static_cache(model: Any, max_cache_len: int, batch_size: int = 1) -> Any:
     """A `transformers.StaticCache` for a decoder-only model, with room for `max_cache_len` tokens in each row."""
+    import transformers
     from transformers import StaticCache
 
+    if not hasattr(transformers.GenerationMixin, "_get_static_cache_init_shape"):
+        found = f"transformers {transformers.__version__}"
+        raise TtcError(f"ttc.static_cache cannot tell a cache's shape with {found}; pip install 'transformers>=5.27'")
     # Left to itself, the cache would make its tensors in the first call, and they would come back to the host.
     heads = getattr(model, "_get_static_cache_init_shape", lambda: None)()
     if heads is None or model.config.is_encoder_decoder:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import atexit
 import importlib
-import importlib.util
 import logging
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,7 +20,7 @@ import torch
 
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
-from ttc.runtime import mock
+from ttc.runtime import machine, mock
 from ttc.runtime.clusters import BOARDS
 from ttc.runtime.device_tensor import drop_device_tensors
 from ttc.runtime.emulator import emulate
@@ -33,7 +32,6 @@ from ttc.semantics import make_ttnn
 
 log = logging.getLogger("ttc")
 
-CARDS = Path("/dev/tenstorrent")
 _TRACE_REGION = 2**27  # Bytes of DRAM. It can be set aside only when the device opens.
 _ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 
@@ -45,12 +43,32 @@ class Device:
     ttnn: Any  # What the emitted program gets for `import ttnn`.
     handle: Any  # What it gets as its argument `device`.
     real: Any = None  # ttnn itself, if it is there to ask.
+    l1_left_behind: int = 0  # Bytes in each core.
+    process: int = field(default_factory=os.getpid)
+
+    def require_own_process(self) -> None:
+        """A fork copies none of ttnn's threads, so a child would wait for them for ever."""
+        if self.real and self.process != os.getpid():
+            raise TtcError('a forked child cannot use the device that its parent opened; start it with "spawn"')
+
+    def allocated(self, memory: str) -> int:
+        """The bytes that ttnn has allocated in a bank of "L1" or "DRAM"."""
+        view = self.real.get_memory_view(self.handle, getattr(self.real.BufferType, memory))
+        return int(view.total_bytes_allocated_per_bank)
 
     def l1_in_use(self) -> int:
         """The bytes of L1 that the caller's own tensors take in the fullest core."""
-        if self.kind != "hardware":
-            return 0
-        return int(self.real.get_memory_view(self.handle, self.real.BufferType.L1).total_bytes_allocated_per_bank)
+        return max(self.allocated("L1") - self.l1_left_behind, 0) if self.kind == "hardware" else 0
+
+    @contextmanager
+    def noting_l1_left_behind(self) -> Iterator[None]:
+        """Around ttc's own calls. They free all their tensors in L1, but a collective's semaphores outlast it."""
+        if self.target.chips == 1 or self.real is None:
+            yield
+            return
+        before = self.allocated("L1")
+        yield
+        self.l1_left_behind += self.allocated("L1") - before
 
     @cached_property
     def can_trace(self) -> bool:
@@ -70,6 +88,7 @@ class Device:
 
 
 _opened: list[Device] = []  # A process can hold cards or one mock, never both, and so this has at most one.
+_whole_meshes: list[Any] = []  # What the open device is a part of, if it is not all of the machine.
 _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
 
 
@@ -83,6 +102,8 @@ def _close() -> None:
         device = _opened.pop()
         sys.modules["ttnn"].close_mesh_device(device.handle)
         device.handle = device.ttnn = device.real = None
+    while _whole_meshes:
+        sys.modules["ttnn"].close_mesh_device(_whole_meshes.pop())
 
 
 def _describe(ttnn: Any, handle: Any) -> Target:
@@ -99,16 +120,15 @@ def _describe(ttnn: Any, handle: Any) -> Target:
     return replace(TARGETS[name], grid=(grid.x, grid.y), chips=handle.get_num_devices(), **sizes)
 
 
-def _ttnn_package(kind: str) -> Path:
-    spec = importlib.util.find_spec("ttnn")
-    if spec is None or spec.origin is None:
-        raise TtcError(f'device="{kind}" needs ttnn, which is not installed; it needs Linux and Python 3.12')
-    return Path(spec.origin).parent
+def _ttnn_package(user: str) -> Path:
+    if (package := machine.ttnn_package()) is None:
+        raise TtcError(f"{user} needs ttnn, which is not installed. {machine.ttnn().remedy}")
+    return package
 
 
 def _has_card() -> bool:
     """Look for a card or the simulator without importing ttnn, after which no mock could be chosen."""
-    return any(CARDS.glob("[0-9]*")) or "TT_METAL_SIMULATOR" in os.environ
+    return bool(machine.cards()) or machine.is_simulated()
 
 
 def _require_target(device: Device, target: str | None) -> Device:
@@ -133,15 +153,31 @@ def _device_of(handle: Any) -> Device:
 
 @contextmanager
 def _environment(variables: dict[str, str]) -> Iterator[None]:
-    """Set environment variables for a block, and then undo those and any that the block has set."""
+    """Have exactly these environment variables for a block, and then the earlier ones again."""
+
+    def install(wanted: dict[str, str]) -> None:
+        for name in os.environ.keys() - wanted.keys():
+            del os.environ[name]
+        os.environ.update(wanted)
+
     before = dict(os.environ)
-    os.environ.update(variables)
+    install(variables)
     try:
         yield
     finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+        install(before)
+
+
+def _open_mesh(ttnn: Any, chips: int, **settings: int) -> Any:
+    """The fabric must span all the machine's chips, so fewer are a part of the whole mesh (tt-metal#53331)."""
+    _require_chips(chips, available := ttnn.GetNumAvailableDevices(), "in this machine")
+    ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
+    dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)  # The fabric needs the Ethernet cores.
+    whole = ttnn.open_mesh_device(ttnn.MeshShape(1, available), dispatch_core_config=dispatch, **settings)
+    if chips == available:
+        return whole
+    _whole_meshes.append(whole)
+    return whole.create_submesh(ttnn.MeshShape(1, chips))
 
 
 def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -> tuple[Any, Any]:
@@ -152,14 +188,11 @@ def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -
     try:
         with _environment(environment):
             ttnn = importlib.import_module("ttnn")
-            if chips == 1:
-                return ttnn, ttnn.open_device(device_id=0, **settings)
-            _require_chips(chips, ttnn.GetNumAvailableDevices(), "in this machine")
-            ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
-            dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)  # The fabric needs the Ethernet cores.
-            return ttnn, ttnn.open_mesh_device(ttnn.MeshShape(1, chips), dispatch_core_config=dispatch, **settings)
+            handle = ttnn.open_device(device_id=0, **settings) if chips == 1 else _open_mesh(ttnn, chips, **settings)
+            return ttnn, handle
     except (ImportError, OSError, RuntimeError) as error:
-        raise TtcError(f"ttnn cannot open {what}: {str(error).partition('backtrace')[0].strip()}") from None
+        reason = str(error).partition("backtrace")[0].strip().rstrip(".")
+        raise TtcError(f"ttnn cannot open {what}: {reason}. {machine.advice(reason)}") from None
 
 
 def _the_open_one(target: str | None, chips: int) -> Device:
@@ -171,14 +204,16 @@ def _the_open_one(target: str | None, chips: int) -> Device:
 
 def _hardware(target: str | None, chips: int) -> Device:
     if not _has_card():
-        found = f"found no Tenstorrent card in {CARDS}"
+        found = "found no Tenstorrent card in /dev/tenstorrent"
         if chips > 1:
             found += f", and so 0 of the {chips} chips"
         raise TtcError(f'device="hardware" {found}; use device="emulated" or "auto"')
     if any(device.kind == "emulated" for device in _opened) or "TT_METAL_MOCK_CLUSTER_DESC_PATH" in os.environ:
         raise TtcError('device="hardware" cannot be used in a process that holds a mock device; start another')
     if not _opened:
-        _ttnn_package("hardware")
+        _ttnn_package("the card")
+        if (holders := machine.holders()).remedy:
+            log.warning("ttc: %s.", holders)
         # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
         quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
         _, handle = _open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)
@@ -191,11 +226,13 @@ def _emulated(target: str | None, chips: int) -> Device:
         raise TtcError(f'ttnn no longer supports {target}, so it cannot be emulated; use device="reference"')
     _require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
     if not _opened or _opened[0].kind != "emulated":
-        package = _ttnn_package("emulated")
+        package = _ttnn_package('device="emulated"')
         if "ttnn" in sys.modules:
             raise TtcError('device="emulated" must open before ttnn is imported; import ttnn after the first call')
         size = min(size for size in BOARDS[name] if size >= chips)
-        ttnn, handle = _open(mock.environment(name, package, size), chips, "its mock device")
+        environment = dict(os.environ) | mock.environment(name, package, size)
+        environment.pop("TT_VISIBLE_DEVICES", None)  # It chooses among cards, and ttnn would apply it to the mock.
+        ttnn, handle = _open(environment, chips, "its mock device")
         _opened.append(Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn))
     return _the_open_one(target, chips)
 

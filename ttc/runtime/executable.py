@@ -23,6 +23,10 @@ _FILE_NAME = "<ttc program>"
 _CALLS_PYTORCH = re.compile(r"""[^"']*torch\.ops\.""")
 
 
+class ImmoderateWeights(TtcError):
+    """The weights have failed an `aten.moderate`, before any of the program ran."""
+
+
 def load_source(source: Source, ttnn: Any) -> dict[str, Any]:
     """Execute a program's text, in which `import ttnn` gives `ttnn`, and return its namespace."""
 
@@ -69,9 +73,10 @@ class Executable:
 
     @exclusive
     def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
+        self._device.require_own_process()
         must_switch = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")  # Asking is cheaper than switching.
         try:
-            with _no_grad_or_autocast() if must_switch else nullcontext():
+            with _no_grad_or_autocast() if must_switch else nullcontext(), self._device.noting_l1_left_behind():
                 resident = self._weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
         except KeyboardInterrupt as interrupt:
@@ -87,6 +92,7 @@ class Executable:
             if _CALLS_PYTORCH.match(statement):  # PyTorch's own error, which the user may be catching by its type.
                 error.add_note(f"In {origin}, which ttc runs in PyTorch.")
                 raise
+            kind = ImmoderateWeights if " = moderate(" in statement else TtcError
             message = f"{origin}: {gist(error)}"
         # Outside the handler, so that no traceback keeps the call's device tensors alive.
-        raise TtcError(message)
+        raise kind(message)

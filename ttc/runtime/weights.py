@@ -57,7 +57,7 @@ class _Instance:
 
 
 _versions: weakref.WeakValueDictionary[int, _Version] = weakref.WeakValueDictionary()  # By the weight's id.
-_residents: weakref.WeakValueDictionary[Hashable, _Resident] = weakref.WeakValueDictionary()
+_residents: weakref.WeakValueDictionary[tuple[Hashable, ...], _Resident] = weakref.WeakValueDictionary()
 
 
 def _retire(key: int) -> None:
@@ -75,6 +75,11 @@ def _version_of(weight: torch.Tensor) -> _Version:
         _retire(key)
         version = _versions[key] = _Version(weakref.ref(weight, lambda _: ResidentWeights.forget(key)), count, sums)
     return version
+
+
+def resident_values(device: Hashable) -> list[Any]:
+    """All that the programs have prepared for a device."""
+    return [resident.value for key, resident in _residents.items() if key[0] is device and hasattr(resident, "value")]
 
 
 @exclusive

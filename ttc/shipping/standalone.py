@@ -52,11 +52,14 @@ if __name__ == "__main__":
     try:
         print(Model(device)(*example_inputs()))
     finally:
-        ttnn.close_{kind}device(device)
+        {closing}
 '''
 _MESH = """ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
     dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)
-    device = ttnn.open_mesh_device(ttnn.MeshShape(1, {chips}), dispatch_core_config=dispatch)"""
+    whole = ttnn.open_mesh_device(ttnn.MeshShape(1, ttnn.GetNumAvailableDevices()), dispatch_core_config=dispatch)
+    device = whole.create_submesh(ttnn.MeshShape(1, {chips}))  # The fabric must span all the machine's chips."""
+_CLOSE_MESH = """ttnn.close_mesh_device(device)
+        ttnn.close_mesh_device(whole)"""
 
 
 class _Code(str):
@@ -85,7 +88,7 @@ def standalone(source: str, snapshot: Snapshot, tied: dict[str, str], chips: int
     return source.replace("import math\n\nimport torch\nimport ttnn\n", _IMPORTS, 1) + _MODEL.format(
         tied=tied,
         opening=_MESH.format(chips=chips) if chips > 1 else "device = ttnn.open_device(device_id=0)",
-        kind="mesh_" if chips > 1 else "",
+        closing=_CLOSE_MESH if chips > 1 else "ttnn.close_device(device)",
         signatures=", ".join(f"({x.dtype}, {list(x.shape)})" for x in tensors.values()),
         arguments=", ".join(["self.device", "self.resident", *(names[x.index] for x in snapshot.imported().inputs)]),
         updates="".join(f"\n        {names[position]}.copy_({value})" for position, value in updates),

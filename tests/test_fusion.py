@@ -77,6 +77,36 @@ def test_attention_that_is_spelled_out(masking):
     assert calls(f, *bf16(3, 2, 2, 9, 32).clone(), hidden)["scaled_dot_product_attention"] == 1
 
 
+@pytest.mark.parametrize("spoiled", [math.nan, math.inf])
+@pytest.mark.parametrize(
+    "hidden",
+    [torch.arange(9) == 6, torch.ones(9, 9).triu(1) > 0, torch.arange(162).view(2, 1, 9, 9) % 4 == 0],
+    ids=lambda x: x.dim(),
+)
+def test_a_filled_score_hides_a_key_that_is_not_finite(hidden, spoiled):
+    def f(q, k, v, hidden):
+        return (q @ k.mT / 6).masked_fill(hidden, -math.inf).softmax(-1) @ v
+
+    q, k, v = bf16(3, 2, 2, 9, 32).clone()
+    k[1, 0, 6] = spoiled
+    assert calls(f, q, k, v, hidden)["scaled_dot_product_attention"] == 1
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("scale", [math.inf, 3e38])
+def test_a_scale_that_overflows_is_not_folded_into_a_convolution(scale):
+    conv, scales, x = nn.Conv2d(6, 6, 3), nn.Parameter(torch.rand(6, 1, 1)), torch.randn(2, 6, 6, 6) * 9
+
+    def f(x):
+        return (conv(x) * scales).clamp(-99, 99)
+
+    run = program(f, x)
+    assert_close(run(x), f(x), MATRIX_UNIT)
+    assert "multiply" not in run.report.ops
+    scales[1] = scale
+    assert_close(run(x), f(x), MATRIX_UNIT)
+
+
 def test_float32_attention_keeps_its_precision():
     assert "softmax" in calls(lambda q: (q @ q.mT).softmax(-1) @ q, torch.randn(2, 9, 32) / 3, tolerance=MATRIX_UNIT)
 
@@ -133,12 +163,12 @@ ACTIVATIONS = [F.relu, F.relu6, F.gelu, nn.GELU("tanh"), F.silu, torch.sigmoid, 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_bias_and_activation_join_their_product(activation):
-    conv, weight, bias = nn.Conv2d(32, 8, 3), nn.Parameter(torch.randn(4, 6)), nn.Parameter(torch.randn(6))
+    conv, weight, bias = nn.Conv2d(32, 8, 3), nn.Parameter(torch.randn(5, 6)), nn.Parameter(torch.randn(6))
 
     def f(image, x):
         return activation(conv(image)), activation(x @ weight + bias)
 
-    made = calls(f, torch.randn(1, 32, 6, 6) * 4, torch.randn(3, 4), tolerance=MATRIX_UNIT)
+    made = calls(f, torch.randn(1, 32, 6, 6) * 4, torch.randn(3, 5), tolerance=MATRIX_UNIT)
     assert made.keys() - {"permute", "to_layout"} == {"conv2d", "linear"}
 
 

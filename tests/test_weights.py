@@ -123,12 +123,12 @@ def test_dropping_a_model_frees_its_weights(uploads):
 
 
 def test_work_on_weights_alone_is_not_in_forward():
-    weight = nn.Parameter(torch.rand(4, 4) + 1)
+    weight = nn.Parameter(torch.rand(5, 4) + 1)
 
     def f(x):
         return x @ weight.lgamma().exp() + torch.arange(4)
 
-    x = torch.randn(2, 4)
+    x = torch.randn(2, 5)
     compiled_f = program(f, x)
     assert compiled_f.report.ops == {"from_torch": 1, "linear": 1, "to_torch": 1}
     assert "torch.ops" not in compiled_f.source.partition("def forward")[2]
@@ -136,8 +136,8 @@ def test_work_on_weights_alone_is_not_in_forward():
 
 
 def test_only_what_has_changed_is_uploaded_again(uploads):
-    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
-    run, x = compiled(model), torch.randn(2, 3)
+    model = nn.Sequential(nn.Linear(5, 5), nn.Linear(5, 5))
+    run, x = compiled(model), torch.randn(2, 5)
     run(x)
     model[1].bias.add_(1)
     assert_close(run(x), model(x), MATRIX_UNIT)
@@ -169,3 +169,13 @@ def test_a_write_that_changes_every_element_alike():
     for change in (torch.Tensor.clone, torch.Tensor.neg_, lambda weight: weight.mul_(0.5)):
         change(model.weight.data)
         assert_close(run(x), model(x), MATRIX_UNIT)
+
+
+@FRONT_DOORS
+@torch.no_grad()
+def test_a_small_write_to_a_weight_in_shared_memory(front_door):
+    model, x = nn.Linear(8, 8).share_memory(), torch.ones(1, 8)
+    run = front_door(model, x)
+    run(x)
+    model.weight.data[1, 2] += 30
+    assert_close(run(x), model(x), MATRIX_UNIT)

@@ -21,7 +21,7 @@ from ttc.dialects.aten.host import FALLBACK, ONCE, is_host_constant
 from ttc.dialects.aten.numbers import CheckOp, ItemOp, NumberOp, SeedOp
 from ttc.dialects.aten.result_types import verify_result_types
 from ttc.dialects.aten.speculation import never_fails
-from ttc.dialects.call import REQUIRED, CallOp, Parameter
+from ttc.dialects.call import REQUIRED, CallOp, Parameter, require
 from ttc.dialects.effects import DRAWS, NO_EFFECTS, Effects
 from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 
@@ -29,6 +29,8 @@ from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
 SPELLED_OUT = "spelled_out"
 # On the module: the names of the aten ops that the user has given formulas for, and that no pass may thus bring back.
 DECOMPOSED = "aten.decomposed"
+# On the module: its weights have failed an `aten.moderate`, so no pass may rely on one.
+UNFOLDED = "aten.unfolded"
 
 _SCHEMA = re.compile(r"[\w.]+\((?P<parameters>.*)\) -> \((?P<results>.*)\)(?P<tags>[ a-z]*)")
 
@@ -104,6 +106,24 @@ class OpaqueOp(AtenOp):
             raise VerifyException("kwargs must be pairs of a name and a value")
 
 
+class ModerateOp(AtenOp):
+    """Its operand, once that is found to be finite and far from overflow. A fold that relies on this asks for it.
+
+        %checked = aten.moderate(%scale) {once} : tensor<16xf32>
+
+    If it fails, the driver marks the module as `UNFOLDED` and compiles it again.
+    """
+
+    name = "aten.moderate"
+    result_kinds = ("Tensor",)
+
+    input = Parameter("Tensor")
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.input.type == self.result.type, "the result must have the operand's type")
+
+
 @cache
 def schemas() -> dict[str, str]:
     """Each overload's line of schemas.txt, by the overload's name."""
@@ -141,4 +161,6 @@ def op(overload: str) -> type[AtenOp]:
     return type(overload.title().replace(".", "").replace("_", "") + "Op", (AtenOp,), members)
 
 
-Aten = Dialect("aten", [OpaqueOp, NumberOp, ItemOp, SeedOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp])
+Aten = Dialect(
+    "aten", [OpaqueOp, ModerateOp, NumberOp, ItemOp, SeedOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp]
+)

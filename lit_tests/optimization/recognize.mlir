@@ -35,3 +35,17 @@ func.func @attention(%q: tensor<2x5x8xbf16>, %k: tensor<2x8x5xbf16>, %v: tensor<
   %3 = aten.matmul(%2, %v) : tensor<2x5x8xbf16>
   func.return %3 : tensor<2x5x8xbf16>
 }
+
+// A key that masked_fill hides may be NaN, and the kernel only adds its mask. So such keys become zeros.
+// CHECK-LABEL: @filled_scores
+func.func @filled_scores(%q: tensor<2x5x8xbf16>, %k: tensor<2x8x5xbf16>, %v: tensor<2x5x8xbf16>, %visible: tensor<5xi1>) -> tensor<2x5x8xbf16> {
+  // CHECK: %[[KEPT:.*]] = aten.reshape(%visible, [5, 1])
+  // CHECK: %[[KEYS:.*]] = aten.where.self(%[[KEPT]],
+  // CHECK: aten.scaled_dot_product_attention(%q, %[[KEYS]], %v, %visible,
+  %0 = aten.matmul(%q, %k) : tensor<2x5x5xbf16>
+  %1 = aten.scalar_tensor(-inf, dtype=torch.bfloat16) : tensor<bf16>
+  %2 = aten.where.self(%visible, %0, %1) : tensor<2x5x5xbf16>
+  %3 = aten._softmax(%2, -1, false) : tensor<2x5x5xbf16>
+  %4 = aten.matmul(%3, %v) : tensor<2x5x8xbf16>
+  func.return %4 : tensor<2x5x8xbf16>
+}

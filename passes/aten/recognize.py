@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import aten
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.errors import TtcError
+from ttc.passes.aten import attention
 from ttc.passes.aten.formulas import arguments_of, factors, polynomial
-from ttc.passes.aten_to_tt.attention import SCALES
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Replacement, Rules, rewrite
 
-rules = Rules()
+rules = Rules(attention.rules)
 
 _PRODUCTS = tuple(map(aten.op, ("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar")))
 # gelu(x) is 0.5 * x * (1 + curve(polynomial(x))). For each value of `approximate`, the curve and the polynomial:
@@ -89,70 +89,6 @@ def rms_norm(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAVa
         case (square, (dim,), True, None) if rank_of(x) and dim in (-1, rank_of(x) - 1):
             if polynomial(square, x) == {2: 1}:
                 return _call_on(b, x, "rms_norm", shape_of(x)[-1:], None, epsilon)
-    return None
-
-
-def _before_copies(value: SSAValue) -> SSAValue:
-    """Look through casts and clones: models take the softmax in float32, and dropout in inference leaves a clone."""
-    while (copied := arguments_of(value, "_to_copy", "clone")) and is_float(dtype_of(value)) and value.has_one_use():
-        value = copied[0]
-    return value
-
-
-class _Masked(NamedTuple):
-    """Attention scores, apart from their mask."""
-
-    scores: SSAValue
-    mask: SSAValue | None = None
-    is_inverted: bool = False  # The mask is true for the hidden keys, and PyTorch's attention wants the opposite.
-
-
-def _is_minus_infinity(value: SSAValue) -> bool:
-    arguments = arguments_of(value, "scalar_tensor")
-    return arguments is not None and arguments[0] == -math.inf
-
-
-def _readings(value: SSAValue) -> list[_Masked]:
-    """The ways to read a softmax's input as masked scores. In a sum, either term may be the mask."""
-    match arguments_of(value, "add.Tensor"):
-        case (SSAValue() as x, SSAValue() as y, 1) if dtype_of(x) == dtype_of(y):
-            return [_Masked(x, mask=y), _Masked(y, mask=x)]
-    match arguments_of(value, "where.self"):
-        case (condition, if_true, if_false) if _is_minus_infinity(if_true):
-            return [_Masked(if_false, condition, is_inverted=True)]
-        case (condition, if_true, if_false):
-            return [_Masked(if_true, condition)] if _is_minus_infinity(if_false) else []
-    return [_Masked(value)]
-
-
-@rules.on(aten.op("matmul"), aten.op("bmm"))
-def attention(b: Builder, op: aten.AtenOp) -> SSAValue | None:
-    """softmax(query @ keys * scale + mask) @ value. Only in bfloat16, since ttnn's attention rounds anything wider."""
-    weights, value = _before_copies(op.operands[0]), op.operands[1]
-    softmax = arguments_of(weights, "_softmax")
-    if op.attributes or not softmax or not weights.has_one_use():
-        return None
-    masked_scores, dim, _ = softmax
-    if dim not in (-1, rank_of(weights) - 1):
-        return None
-    for scores, mask, is_inverted in _readings(_before_copies(masked_scores)):
-        scale, parts = factors(scores)
-        product = arguments_of(parts[0], "matmul", "bmm") if len(parts) == 1 else None
-        if not product or not SCALES[0] <= scale <= SCALES[1] or shape_of(scores) != shape_of(weights):
-            continue
-        query, keys = product
-        all_bfloat16 = all(dtype_of(x) == "bf16" for x in (query, keys, value))
-        same_batch = shape_of(query)[:-2] == shape_of(keys)[:-2] == shape_of(value)[:-2]
-        if not all_bfloat16 or not same_batch or rank_of(query) not in (3, 4):
-            continue
-        *batch, size, length = shape_of(keys)
-        key = b.aten("permute", (*batch, length, size), "bf16", keys, [*range(len(batch)), -1, -2]).result
-        if mask is not None and is_inverted:
-            mask = _call_on(b, mask, "logical_not")
-        shape = shape_of(op.result)
-        fused = b.aten("scaled_dot_product_attention", shape, "bf16", query, key, value, mask, scale=scale)
-        fused.attributes[aten.SPELLED_OUT] = UnitAttr()
-        return fused.result
     return None
 
 

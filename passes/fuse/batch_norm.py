@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
@@ -53,9 +54,16 @@ def _apply_widened(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) ->
 
 @rules.on(tt.MultiplyOp)
 def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    if (conv := _foldable_convolution(op)) is None:
+    """An infinite scale gives infinities after the sum, and NaN inside it. So the host checks that there is none."""
+    module = op.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    if (conv := _foldable_convolution(op)) is None or aten.UNFOLDED in module.attributes:
         return None
-    factor = _in_float32(b, op.rhs)
+    upload = _in_float32(b, op.rhs).owner
+    assert isinstance(upload, tt.FromTorchOp)
+    checked = b.add(aten.ModerateOp.call({"input": upload.input}, [upload.input.type]))
+    checked.attributes[aten.ONCE] = UnitAttr()
+    factor = b.copy(upload, input=checked.result).result
     weight = _apply_widened(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
     bias = None if conv.bias_tensor is None else _apply_widened(b, tt.MultiplyOp, conv.bias_tensor, factor)
     return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result

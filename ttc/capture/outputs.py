@@ -6,7 +6,7 @@ Views of the outputs rely on both, AOTAutograd's own among them.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -29,20 +29,25 @@ def _fits(result: Result, tensor: torch.Tensor) -> bool:
     return (tensor.stride(), tensor.storage_offset()) == (result.stride, result.offset)
 
 
-def lay_out(results: Sequence[Result], returned: Sequence[torch.Tensor]) -> dict[Result, torch.Tensor]:
-    """The tensor for each result: the returned one where its layout is right, and else a copy."""
-    if len(results) == 1 and _fits(only := results[0], returned[only.index]):
-        return {only: returned[only.index]}
+def lay_out(
+    results: Sequence[Result], returned: Sequence[torch.Tensor], given: Iterable[object]
+) -> dict[Result, torch.Tensor]:
+    """The tensor for each result: the returned one if its layout is right and its storage its own, and else a copy.
+
+    An op that PyTorch runs can give a view of what the program was `given`, where eager's op gives a copy.
+    Each is detached, since autograd forbids an update in place of a view that a compiled function has made.
+    """
     groups: dict[int, dict[Result, torch.Tensor]] = defaultdict(dict)
     for result in results:
         groups[result.storage][result] = returned[result.index]
     laid_out: dict[Result, torch.Tensor] = {}
-    taken: set[int] = set()  # Results that were merged as equal arrive as one tensor.
+    # Besides those that were given, results that were merged as equal arrive as one tensor.
+    taken = {storage_id(x) for x in given if isinstance(x, torch.Tensor) and x.layout == torch.strided}
     for group in groups.values():
         (result, tensor), *others = group.items()
         if _fits(result, tensor) and not others and storage_id(tensor) not in taken:
             taken.add(storage_id(tensor))
-            laid_out[result] = tensor
+            laid_out[result] = tensor.detach()
             continue
         storage = tensor.new_empty(max(result.offset + span(x.shape, result.stride) for result, x in group.items()))
         for result, tensor in group.items():

@@ -9,12 +9,12 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from ttc.capture import stacks
 from ttc.capture.importer import Argument, Imported, Returned, Saved
 from ttc.capture.outputs import Result, lay_out
-from ttc.dialects import tt
+from ttc.dialects import aten, tt
 from ttc.dialects.module import FORWARD, functions
 from ttc.dialects.text import to_text
 from ttc.driver.back_off import lower_until_accepted
@@ -28,7 +28,7 @@ from ttc.passes.aten.keep_on_host import keep_on_host
 from ttc.progress import stage
 from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.devices import Device
-from ttc.runtime.executable import Executable
+from ttc.runtime.executable import Executable, ImmoderateWeights
 from ttc.runtime.lock import exclusive
 
 
@@ -55,6 +55,7 @@ _builds: WeakValueDictionary[tuple[str, Device, object], _Build] = WeakValueDict
 
 
 def build(imported: Imported, options: Options, device: Device) -> _Build:
+    device.require_own_process()
     module, l1_in_use = imported.module, device.l1_in_use()
     tt.set_target(module, replace(device.target, dram=min(device.target.dram, options.dram or device.target.dram)))
     key = key_of(to_text(module), options.pipeline, options.keep_on_host, device.kind, l1_in_use)
@@ -111,8 +112,13 @@ class CompiledGraph:
             args[x.index].on_device(transfers[x]) if x in transfers else stacks.items(on_host(args[x.index]))
             for x in imported.inputs
         ]
-        results = self._build.executable(weights, inputs)
-        laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results)
+        try:
+            results = self._build.executable(weights, inputs)
+        except ImmoderateWeights:
+            imported.module.attributes[aten.UNFOLDED] = UnitAttr()
+            self._rebuild()
+            results = self._build.executable(weights, inputs)
+        laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results, inputs)
 
         def output(x: Any) -> Any:
             if isinstance(x, Saved):

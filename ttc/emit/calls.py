@@ -128,13 +128,31 @@ def call(op: CallOp, name: Namer) -> str:
     return ttnn_call(op, name)
 
 
+def _without_default_dtype(op: aten.AtenOp, name: Namer) -> list[tuple[str | None, Any]]:
+    """The op's arguments. One that makes floats of none would follow PyTorch's default dtype, which may change."""
+    arguments = list(op.spelled_arguments())
+    tensors = [x for x in op.operands if not is_number(x)]
+    makes_floats = len(op.results) == 1 and is_float(dtype_of(op.result))
+    if not makes_floats or any(is_float(dtype_of(x)) or dtype_of(x).startswith("complex") for x in tensors):
+        return arguments
+    dtype = Code(f"torch.{TORCH_DTYPES[dtype_of(op.result)]}")
+    if "dtype" in op.parameters:
+        return arguments if op.argument("dtype") else [*arguments, ("dtype", dtype)]
+    return [(key, Code(f"{name(x)}.to({dtype})") if x in tensors else x) for key, x in arguments]
+
+
 @call.register
 def _aten(op: aten.AtenOp, name: Namer) -> str:
     # A download is contiguous whatever eager's tensor was, and `view` could then fail further on.
     overload = "aten.reshape" if op.name == "aten.view" else op.name
     if overload.count(".") != 2:
         overload += ".default"
-    return _call(f"torch.ops.{overload}", op.spelled_arguments(), name)
+    return _call(f"torch.ops.{overload}", _without_default_dtype(op, name), name)
+
+
+@call.register
+def _moderate(op: aten.ModerateOp, name: Namer) -> str:
+    return _call("moderate", op.spelled_arguments(), name)
 
 
 @call.register

@@ -43,6 +43,12 @@ def require(condition, message):
     if not condition:
         raise RuntimeError(message)
 """,
+    "moderate": """
+def moderate(scale):
+    if not (scale.double().abs() < 2.0**64).all():
+        raise FloatingPointError("the scale is too large to fold into a convolution; compile with opt_level=0")
+    return scale
+""",
     "narrow": """
 def narrow(tensor, dim, start, length):
     starts, ends = [0] * len(tensor.shape), list(tensor.shape)

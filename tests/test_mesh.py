@@ -14,7 +14,17 @@ import ttc
 from benchmarks import workloads
 from benchmarks.cost import count
 from tests import test_random_graphs, test_random_programs
-from tests.harness import BFLOAT16, MATRIX_UNIT, OPTIONS, assert_close, check, compiled, program, run_python
+from tests.harness import (
+    BFLOAT16,
+    MATRIX_UNIT,
+    OPTIONS,
+    assert_close,
+    assert_gradients_close,
+    check,
+    compiled,
+    program,
+    run_python,
+)
 from tests.python_loops import check_loops
 from tests.test_loop_gradients import check_gradients, recurrent
 from tests.test_training import gradients
@@ -71,7 +81,7 @@ def test_ops_that_mix_the_rows(batch):
 def test_a_training_step_equals_one_chips(batch):
     twin, x = copy.deepcopy(model := mnist().train()), torch.randn(batch, 1, 12, 12)
     want = gradients(compiled(twin, chips=1, device="reference"), twin, x)
-    assert_close(gradients(compiled(model), model, x), want, MATRIX_UNIT)
+    assert_gradients_close(gradients(compiled(model), model, x), want, MATRIX_UNIT)
     assert_close(list(model.buffers()), list(twin.buffers()), MATRIX_UNIT)
 
 
@@ -201,3 +211,14 @@ def test_two_processes_train_alike():
     between, from_eager = (float(line.split()[-1]) for line in printed.splitlines()[-2:])
     assert between == 0
     assert from_eager < BFLOAT16
+
+
+def test_tied_weights_are_split_if_their_two_forms_do_not_fit():
+    table, tokens = nn.Embedding(2048, 128).bfloat16(), torch.tensor([[1, 2]])
+
+    def f(tokens):
+        return F.linear(table(tokens), table.weight)
+
+    run = program(f, tokens, dram=800_000)
+    assert_close(run(tokens), f(tokens).detach(), BFLOAT16)
+    assert run.report.split

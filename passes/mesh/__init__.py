@@ -36,7 +36,9 @@ class Distribute(ModulePass):
         values = [x for call in op.walk() for x in call.operands if tt.is_ttnn(x)]
         if any(tt.spec_of(x).split for x in values):  # The module has been distributed before.
             return
-        weights = (tt.spec_of(x)._replace(layout=tt.Layout.ROW_MAJOR) for x in set(filter(is_constant, values)))
+        # A weight is held once for each kind of op that reads it, as a tied one is for an embedding and a product.
+        forms = {(x, use.operation.name) for x in filter(is_constant, values) for use in x.uses}
+        weights = (tt.spec_of(x)._replace(layout=tt.Layout.ROW_MAJOR) for x, _ in forms)
         too_large = sum(spec.nbytes for spec in weights) > _WEIGHT_SHARE * target.dram
         if too_large:  # So that each weight is uploaded as its product reads it.
             FoldConstants().apply(ctx, op)

@@ -141,3 +141,10 @@ def test_a_second_process_runs_no_pass():
     assert first.stdout == beside.stdout == second.stdout
     assert "convert-aten-to-tt took" in first.stderr + beside.stderr
     assert ("cache hit" in second.stderr, " took " in second.stderr, len(entries())) == (True, False, 1)
+
+
+def test_its_folder_may_start_with_a_tilde(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TTC_CACHE_DIR", "~/programs")
+    program(torch.neg, torch.ones(3), device="reference")
+    assert len(list((tmp_path / "programs").iterdir())) == 1

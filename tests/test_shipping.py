@@ -259,3 +259,18 @@ def test_the_saved_python_runs_on_the_mock_without_ttc(name, tmp_path):
         "tensor("
         in run_python(code, cwd=tmp_path, env=os.environ | mock.environment(OPTIONS["target"], package)).stdout
     )
+
+
+def test_a_save_clears_what_a_killed_one_left_and_not_a_running_ones(tmp_path):
+    code = f"""
+        import os, pathlib
+        from ttc.shipping import atomic
+        with atomic.replacing(pathlib.Path({str(tmp_path / "killed")!r})):
+            os._exit(0)
+    """
+    with atomic.replacing(tmp_path / "running") as running:
+        run_python(code)
+        assert len(os.listdir(tmp_path)) == 2
+        program(torch.neg, torch.ones(3)).save(tmp_path / "saved")
+        assert running.exists()
+    assert sorted(os.listdir(tmp_path)) == ["running", "saved"]

@@ -108,7 +108,7 @@ def cached(key: str, compile: Callable[[], Compiled]) -> Compiled:
     limit = _limit()
     if not limit or not installed.additions_are_installed():
         return compile()
-    entry = Path(os.environ.get("TTC_CACHE_DIR") or home() / "programs", key + _SUFFIX)
+    entry = Path(os.environ.get("TTC_CACHE_DIR") or home() / "programs", key + _SUFFIX).expanduser()
     compiled = _read(entry)
     log.info("ttc: compile cache %s for %s", "hit" if compiled else "miss", key[:12])
     if compiled is None:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_PREFIX, _LOCK = ".ttc-save-", "lock"
 
 
 def _sync(path: Path) -> None:
@@ -33,11 +37,21 @@ def _replace(old: Path, new: Path) -> None:
             raise
 
 
+def _clear_abandoned(parent: Path) -> None:
+    """Remove what killed saves have left. One that is still running holds its lock."""
+    for new in parent.glob(f"{_PREFIX}*/new"):
+        if new.with_name("old").exists():  # Killed between the two steps of `_replace`, so there is no other copy.
+            continue
+        with suppress(OSError), FileLock(new.with_name(_LOCK), timeout=0):
+            shutil.rmtree(new.parent)
+
+
 @contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
     """An empty folder, which takes the place of `folder` unless the block raises."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".ttc-save-", dir=folder.parent) as work:
+    _clear_abandoned(folder.parent)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=folder.parent) as work, FileLock(Path(work, _LOCK)):
         new = Path(work, "new")
         new.mkdir()
         yield new

@@ -24,13 +24,39 @@ lint: .venv/installed
 	$(BIN)/mypy -p ttc
 	$(BIN)/mypy benchmarks examples tools
 
-# Full-size and pretrained models, sweeps, and some tests again on Blackhole.
-test-slow: .venv/installed test-oldest
-	$(PYTEST) -m slow
+# Full-size and pretrained models, sweeps, and some tests again on other devices. A part takes at most fifteen minutes.
+SLOW_PARTS := ops random zoo opinfo-even opinfo-odd rest blackhole meshes oldest
+RANDOM := tests/test_random_graphs.py tests/test_random_loops.py tests/test_random_programs.py tests/test_ir_files.py
+
+test-slow: $(SLOW_PARTS:%=slow-%)
+
+slow-ops: .venv/installed
+	$(PYTEST) -m slow tests/ops
+
+slow-random: .venv/installed
+	$(PYTEST) -m slow $(RANDOM)
+
+slow-zoo: .venv/installed
+	$(PYTEST) -m slow tests/test_zoo.py
+
+slow-opinfo-even: .venv/installed
+	$(PYTEST) -m slow tests/test_opinfo.py -k "not odd"
+
+slow-opinfo-odd: .venv/installed
+	$(PYTEST) -m slow tests/test_opinfo.py -k odd
+
+slow-rest: .venv/installed
+	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) tests/test_zoo.py tests/test_opinfo.py)
+
+slow-blackhole: .venv/installed
 	$(PYTEST) tests/ops --target blackhole
 	$(PYTEST) -m slow -k large_inputs --target blackhole
+
+slow-meshes: .venv/installed
 	$(PYTEST) -m "" tests/test_mesh.py --chips 2
 	$(PYTEST) -m "" tests/test_mesh.py --chips 8 -k "not random and not two_processes"
+
+slow-oldest: test-oldest
 
 # Python 3.11 and torch 2.13, without ttnn. TESTS can name some.
 test-oldest: .venv-oldest/installed

@@ -166,6 +166,7 @@ def test_ten_thousand_calls_leave_memory_flat(front_door, device):
         for _ in range(calls):
             run(x)
         gc.collect()
+        sys._clear_type_cache()  # CPython's own. It holds some thousand names, more or fewer from run to run.
         return allocated(device), sys.getallocatedblocks(), resident_kilobytes()
 
     # The warm-up lasts until the emulator has stopped reading from the mock, which takes 4 MB once.

@@ -213,7 +213,9 @@ def test_resnet18(training):
         autocast = gradients(model, model, x)
     errors, eagers_own = (torch.tensor(list(map(relative_error, each, want))) for each in (got, autocast))
     print(f"ResNet-18, training={training}: at worst ttc {errors.max():.3f}, eager's autocast {eagers_own.max():.3f}")
-    assert (errors <= (eagers_own if training else GRADIENTS)).all()
+    allowed = eagers_own if training else torch.full_like(errors, GRADIENTS)
+    assert (errors[1:] <= allowed[1:]).all()
+    assert errors[0] <= eagers_own[0]  # The image's, which has been through every relu.
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ lint: .venv/installed
 	$(BIN)/mypy benchmarks examples tools
 
 # Full-size and pretrained models, sweeps, and some tests again on other devices. A part takes at most fifteen minutes.
-SLOW_PARTS := ops random zoo opinfo-even opinfo-odd rest blackhole meshes oldest
+SLOW_PARTS := ops random zoo opinfo-even opinfo-odd result-types rest blackhole meshes oldest
 RANDOM := tests/test_random_graphs.py tests/test_random_loops.py tests/test_random_programs.py tests/test_ir_files.py
 
 test-slow: $(SLOW_PARTS:%=slow-%)
@@ -45,8 +45,11 @@ slow-opinfo-even: .venv/installed
 slow-opinfo-odd: .venv/installed
 	$(PYTEST) -m slow tests/test_opinfo.py -k odd
 
+slow-result-types: .venv/installed
+	$(PYTEST) -m slow tests/test_result_types.py
+
 slow-rest: .venv/installed
-	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) tests/test_zoo.py tests/test_opinfo.py)
+	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) $(patsubst %,tests/test_%.py,zoo opinfo result_types))
 
 slow-blackhole: .venv/installed
 	$(PYTEST) tests/ops --target blackhole

@@ -113,7 +113,8 @@ def sweep_opinfo():
     for info in op_db:
         for dtype in (dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")):
             needs_grad = dtype.is_floating_point and info.supports_autograd
-            for sample in info.sample_inputs("cpu", dtype, requires_grad=needs_grad):
+            # `sample_inputs` would also inspect the whole call stack each time, which takes minutes in all.
+            for sample in info.sample_inputs_func(info, "cpu", dtype, needs_grad):
                 run_sample(sweep, info, sample)
         sweep.judge_calls()
     return sweep

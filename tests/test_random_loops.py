@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.python_loops import check_loops
+from tests.python_loops import TORCH, check_loops
 
 # Each takes the two carries, a captured input and a tensor that may be updated in place.
 STEPS = {
@@ -24,16 +24,18 @@ STEPS = {
 TRIPS = st.integers(0, 3)
 
 
-def blocks(depth, may_update):
+def blocks(depth, may_update, counters=("tensor", "python", "data")):
     """A list of steps and of (kind, ...) tuples. Not every PyTorch takes updates inside scan or map."""
     step = st.sampled_from([name for name in STEPS if may_update or name != "update"])
     if depth == 0:
         return st.lists(step, min_size=1, max_size=3)
-    inner, pure = blocks(depth - 1, may_update), blocks(depth - 1, False)
+    inner, pure = blocks(depth - 1, may_update, counters), blocks(depth - 1, False, counters)
+    scanned = blocks(depth - 1, False, ("tensor", "data"))  # See the last test.
     regions = st.one_of(
-        st.tuples(st.just("while"), inner, TRIPS, st.sampled_from(["tensor", "python", "data"])),
+        st.tuples(st.just("while"), inner, TRIPS, st.sampled_from(counters)),
         st.tuples(st.just("cond"), inner, inner),
-        st.tuples(st.sampled_from(["scan", "map"]), pure),
+        st.tuples(st.just("scan"), scanned),
+        st.tuples(st.just("map"), pure),
     )
     return st.tuples(
         st.lists(step, max_size=1), st.lists(regions, min_size=1, max_size=2), st.lists(step, max_size=1)
@@ -109,3 +111,12 @@ def test_more_random_nests(block, dtype, opt_level, seed):
 @programs(depth=3)
 def test_deeper_random_nests(block, dtype, opt_level, seed):
     check_program(block, dtype, opt_level, seed)
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_pytorch_cannot_trace_a_python_counter_inside_a_scan():
+    """It fails before any backend is called. Once it can, `blocks` should draw such nests too."""
+    block, (a, b, x, state) = [("scan", [("while", ["add"], 1, "python")])], map(torch.clone, torch.ones(4, 3, 3))
+    with pytest.raises(Exception, match="Pending unbacked symbols"):
+        torch.compile(lambda: run_block(TORCH, block, a, b, x, state), backend="eager", fullgraph=True)()

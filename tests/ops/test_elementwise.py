@@ -158,7 +158,7 @@ def test_bitwise():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
 def test_where_broadcasts_a_row(dtype):
-    x, row = (torch.randn(5, 7) * 2**28).to(dtype), (torch.randn(7) * 2**28).to(dtype)
+    x, row = (torch.randint(-(2**30), 2**30, shape).to(dtype) for shape in ((5, 7), (7,)))
     check(lambda c, x, row: (x.where(c, row), x.masked_fill(c[0], -3)), torch.rand(5, 7) > 0.5, x, row, tolerance=EXACT)
 
 

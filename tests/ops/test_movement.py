@@ -30,14 +30,22 @@ SELECTIONS = {
 
 
 def sample(dtype):
-    x = torch.randn(3, 5, 7)
-    return x > 0 if dtype == torch.bool else (x * 2**28).to(dtype)
+    x = torch.randint(-(2**30), 2**30, (3, 5, 7))  # No float32 holds these.
+    return x > 0 if dtype == torch.bool else x.to(dtype)
 
 
 @DTYPES
 @pytest.mark.parametrize("name", MOVES)
 def test_move(name, dtype):
     check(MOVES[name], sample(dtype), tolerance=EXACT)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 3, 2), (0, 2, 1, 3), (1, 0, 2, 3), (0, 2, 3, 1), (3, 1, 2, 0)], ids=str)
+def test_a_permute_keeps_all_bits_of_an_integer(order):
+    def f(x):
+        return x.permute(order).contiguous(), (x + 1).permute(order) - 2  # In rows, and in tiles.
+
+    check(f, torch.randint(-(2**30), 2**30, (2, 3, 33, 40)))
 
 
 @DTYPES

@@ -33,6 +33,12 @@ def test_integer_reductions_are_exact():
     check(lambda a: (a.sum(), a.sum(0), a.amax(1), a.amin(), (a > 0).sum(1)), torch.randint(-(2**20), 2**21, (3, 300)))
 
 
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_a_reduction_keeps_all_bits_of_an_integer(dim):
+    x = torch.randint(2**24, 2**25, (3, 33, 40))
+    check(lambda a, b: (a.sum(dim), b.sum(dim), a.amin(dim), b.amax(dim)), x, -x)
+
+
 def test_any_and_all():
     check(lambda x: (x.any(), x.any(1), x.all(0), (x > 0).all()), torch.tensor([[0, 0.5, -1], [0, 0, 0]]))
 

@@ -137,6 +137,13 @@ def test_autocast():
         check_gradients(model, x, tolerance=GRADIENTS)
 
 
+@pytest.mark.parametrize("shape", [(6, 10), (6, 10, 3)], ids=str)
+def test_autocast_gives_a_loss_in_float32(shape):
+    scores, target = torch.randn(shape, dtype=torch.bfloat16), torch.randint(10, shape[:1] + shape[2:])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(compiled(F.nll_loss)(scores, target), F.nll_loss(scores, target), MATRIX_UNIT)
+
+
 def test_gradients_of_gradients_are_refused():
     x = torch.randn(5, requires_grad=True)
     with pytest.raises(ttc.TtcError, match=rf"{__file__}:\d+: ttc has no gradients of gradients"):

@@ -67,8 +67,15 @@ def composite_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     return NotImplemented
 
 
+def _widened(x: torch.Tensor) -> torch.Tensor:
+    return x.float() if x.dtype in (torch.bfloat16, torch.float16) else x
+
+
 def autograd_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Keep the op whole under autograd, or split it where `_Whole` would give a wrong gradient."""
+    # Autocast has no rule for this op, but one for a part of it, which works in float32.
+    if op is torch.ops.aten.nll_loss_nd.default and torch.is_autocast_enabled("cpu"):
+        args, kwargs = pytree.tree_map_only(torch.Tensor, _widened, (args, kwargs))
     needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in((args, kwargs)))
     # The backward graph computes the op again, and would draw other random numbers.
     draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and needs_gradient)

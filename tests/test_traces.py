@@ -10,6 +10,7 @@ import ttc
 from tests.harness import BFLOAT16, OPTIONS, assert_close, compiled, program
 from tests.python_loops import check_loops
 from tests.test_control_flow import CASES
+from ttc.runtime import devices
 from ttc.runtime.traces import Tracer
 
 
@@ -42,6 +43,22 @@ def test_two_programs_in_turn_while_outputs_are_held(replays):
     for got, want in held:
         assert_close(got, want, BFLOAT16)
     replays(8)
+
+
+def test_a_full_program_cache_is_emptied(replays, device, monkeypatch):
+    if device.real is None:
+        pytest.skip("needs ttnn")
+    model, x, rows = mlp(), torch.randn(3, 40).bfloat16(), torch.randn(12, 5)
+    run = compiled(model, trace=True)
+    for _ in range(4):
+        run(x)
+    assert_close(compiled(lambda rows: sum(row * 2 for row in rows))(rows), rows.sum(0) * 2, BFLOAT16)
+    full = device.handle.num_program_cache_entries()
+    monkeypatch.setattr(devices, "_MOST_PROGRAMS", full - 1)
+    for _ in range(4):
+        assert_close(run(x), model(x), BFLOAT16)
+    assert device.handle.num_program_cache_entries() <= full - len(rows)
+    replays(3)
 
 
 def test_state_and_weights_that_change_between_replays(replays):

@@ -33,6 +33,7 @@ from ttc.semantics import make_ttnn
 log = logging.getLogger("ttc")
 
 _TRACE_REGION = 2**27  # Bytes of DRAM. It can be set aside only when the device opens.
+_MOST_PROGRAMS = 10_000  # In ttnn's program cache. A large model needs some hundreds.
 _ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 
 
@@ -69,6 +70,16 @@ class Device:
         before = self.allocated("L1")
         yield
         self.l1_left_behind += self.allocated("L1") - before
+
+    def limit_program_cache(self) -> None:
+        """ttnn keeps a program for each distinct slice, and drops all of them or none. Traces point into them.
+
+        A device that the caller opened is left alone: it may hold the caller's own traces.
+        """
+        if self in _opened and self.handle.num_program_cache_entries() > _MOST_PROGRAMS:
+            self.real.synchronize_device(self.handle)
+            Tracer.release_all()
+            self.handle.clear_program_cache()
 
     @cached_property
     def can_trace(self) -> bool:

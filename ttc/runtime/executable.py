@@ -77,6 +77,7 @@ class Executable:
         must_switch = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")  # Asking is cheaper than switching.
         try:
             with _no_grad_or_autocast() if must_switch else nullcontext(), self._device.noting_l1_left_behind():
+                self._device.limit_program_cache()
                 resident = self._weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
         except KeyboardInterrupt as interrupt:

@@ -8,14 +8,17 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 # Without cached bytecode, each process would take ten seconds to import torch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-slow test-oldest bench bench-compile zoo opinfo ops schemas
+.PHONY: demo test lint lit test-slow test-oldest bench bench-compile zoo opinfo ops schemas
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
-test: lint
-	$(BIN)/lit -sv lit_tests
+test: .venv/installed
+	$(MAKE) --no-print-directory -j2 lint lit
 	$(PYTEST)
+
+lit: .venv/installed
+	$(BIN)/lit -sv --no-progress-bar lit_tests
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -263,6 +263,7 @@ def test_each_iteration_reads_only_the_predicate_back(traffic):
     assert len(traffic["up"]) <= 1 + 2 * 2  # The counter's first value, and the inputs.
 
 
+@pytest.mark.slow
 @pytest.mark.ttnn
 @torch.no_grad()
 def test_device_memory_does_not_grow_with_the_trip_count(peak_memory):

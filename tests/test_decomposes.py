@@ -273,6 +273,7 @@ def test_a_compiled_function_takes_each_new_formula():
     assert_close(ahead_of_time(x), x.relu(), FLOAT32)
 
 
+@pytest.mark.slow
 def test_a_function_that_dynamo_had_left_to_pytorch_takes_a_formula():
     run_python("""
         import torch, ttc

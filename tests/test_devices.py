@@ -54,6 +54,7 @@ def test_a_process_holds_one_mock():
     assert program(torch.neg, torch.ones(3), target=other, device="auto").report.device == "reference"
 
 
+@pytest.mark.slow
 def test_the_mock_leaves_no_trace(tmp_path):
     done = run_python(
         """

@@ -54,6 +54,7 @@ def test_a_passing_fault_is_an_error_and_is_not_cached(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_refused_plan_prints_nothing():
     done = on_a_mock("""
         import warnings
@@ -64,6 +65,7 @@ def test_a_refused_plan_prints_nothing():
     assert (done.stdout, "critical" in done.stderr) == ("1\n", False)
 
 
+@pytest.mark.slow
 def test_a_collectives_semaphores_neither_spoil_a_plan_nor_cause_another():
     on_a_mock(
         """
@@ -81,6 +83,7 @@ def test_a_collectives_semaphores_neither_spoil_a_plan_nor_cause_another():
     )
 
 
+@pytest.mark.slow
 def test_a_part_of_a_machine_and_a_choice_of_cards_on_the_mock():
     code = """
         import os, torch, ttc

@@ -54,6 +54,7 @@ def test_the_cache_stays_on_the_device(name, traffic):
     assert count_cache_traffic(traffic, model, 11) == [2 * model.config.num_hidden_layers, 0]  # Its first zeros.
 
 
+@pytest.mark.slow
 def test_the_decode_step_compiles_once_for_each_cache_size(monkeypatch):
     built, emit = [], compiler.emit
     monkeypatch.setattr(compiler, "emit", lambda module: built.append(module) or emit(module))
@@ -69,6 +70,7 @@ def test_a_full_cache_is_an_error():
         generate(model, torch.randint(1, 100, (1, 5)), 4, capacity=6)
 
 
+@pytest.mark.slow
 def test_a_static_cache_on_the_host_with_a_padded_batch():
     model, prompts = compile_forward(small("gpt2")), torch.tensor([[0, 0, 5, 6], [7, 8, 9, 10]])
     options = {"attention_mask": (prompts > 0).long(), "max_new_tokens": 4, "do_sample": False}
@@ -77,6 +79,7 @@ def test_a_static_cache_on_the_host_with_a_padded_batch():
     assert_greedy(model, text[1:], prompts[1:], 4)
 
 
+@pytest.mark.slow
 def test_the_default_cache_works_and_warns_once(uploads):
     model, prompt = compile_forward(small("gpt2")), torch.randint(1, 100, (1, 5))
     with pytest.warns(ttc.RecompileWarning, match='cache_implementation="static"') as caught:

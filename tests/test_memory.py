@@ -48,6 +48,7 @@ def test_what_would_not_fit_is_spilled():
     check(chain, x)
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_a_refused_plan_backs_off(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(tt, "bytes_per_core", lambda *_: 1)  # Both estimates of L1 are now far too hopeful.

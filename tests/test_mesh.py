@@ -186,6 +186,7 @@ def test_workloads(name, chips):
     measured(5)
 
 
+@pytest.mark.slow
 @pytest.mark.ttnn
 def test_a_mesh_that_the_caller_opened():
     run_python("""

@@ -47,7 +47,11 @@ SMALL_MODELS = {
 }
 
 
-@pytest.mark.parametrize(("dtype", "opt_level"), [(torch.bfloat16, 2), (torch.float32, 1), (torch.float32, 0)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "opt_level"),
+    [(torch.bfloat16, 2), (torch.float32, 1), pytest.param(torch.float32, 0, marks=pytest.mark.slow)],
+    ids=str,
+)
 @pytest.mark.parametrize("name", SMALL_MODELS)
 def test_small_model(name, dtype, opt_level):
     model, inputs = SMALL_MODELS[name]()
@@ -115,6 +119,7 @@ def test_pretrained_distilbert_on_a_padded_batch_of_odd_length():
     check(workloads.FirstOutput(model, "input_ids", "attention_mask"), *inputs, tolerance=WHOLE_MODEL)
 
 
+@pytest.mark.slow
 def test_the_demo_without_a_model_hub(tmp_path):
     demo = Path(__file__).parent.parent / "examples" / "demo.py"
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}

@@ -329,6 +329,7 @@ func.func @forward(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
 """
 
 
+@pytest.mark.slow
 def test_the_example_package(tmp_path):
     pytest.importorskip("build.env")  # Plain `build` would find the folder of that name.
     source, site = shutil.copytree(EXAMPLE, tmp_path / "source"), tmp_path / "site"

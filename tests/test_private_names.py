@@ -147,8 +147,8 @@ def test_the_scan_finds(find, code):
     "path",
     [
         "torch.export.exported_program._override_composite_implicit_decomp",
-        "torch._dynamo.variables.higher_order_ops._call_while_loop",
-        "torch._C._is_cow_tensor",
+        pytest.param("torch._dynamo.variables.higher_order_ops._call_while_loop", marks=pytest.mark.slow),
+        pytest.param("torch._C._is_cow_tensor", marks=pytest.mark.slow),
     ],
 )
 def test_a_missing_name_is_a_clear_error_at_each_way_in(path, tmp_path):

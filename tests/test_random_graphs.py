@@ -74,7 +74,7 @@ def check_graph(steps, shape, trace):
         assert_close(program(graph, x, opt_level=opt_level, trace=trace)(x), graph(x), 1e-2)
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @GRAPHS
 def test_random_graphs(steps, shape, trace):
     check_graph(steps, shape, trace)

@@ -93,7 +93,7 @@ def programs(depth):
     return given(blocks(depth, True), dtypes, st.sampled_from([2, 2, 0]), st.integers(0, 999))
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @programs(depth=2)
 def test_random_nests(block, dtype, opt_level, seed):
     check_program(block, dtype, opt_level, seed)

@@ -27,6 +27,9 @@ INDICES = {
     "adjacent indices": (slice(None), tensor([1, 3]), tensor([[0], [34]])),
     "separate indices": (tensor([2, 0]), slice(None), tensor([5, -1])),
     "one element": (tensor(1), tensor([2]), tensor([3])),
+    "scalar tensor": tensor(-1),
+    "scalar tensors among others": (None, tensor(2), ..., tensor(7)),
+    "scalar tensor after indices": (tensor([2, 0]), slice(1, None), tensor(3)),
 }
 
 

@@ -13,6 +13,7 @@ from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
 from ttc.capture.patches import aot_patches
 from ttc.capture.private import InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.capture.scalar_indices import select_scalar_indices
 from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -85,6 +86,7 @@ def capture(
         partition_fn=split,
         **options,
     )
+    select_scalar_indices(graph)
     make_regions_functional(graph, caller)
     try:
         with aot_patches():

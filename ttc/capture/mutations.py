@@ -53,12 +53,18 @@ def _write_back(targets: Values, values: Values) -> None:
         target.copy_(value)
 
 
+def _apart(operands: Values) -> tuple[Any, ...]:
+    """torch 2.13 makes `x.T` in a branch an operand beside `x`, and then refuses operands that share a storage."""
+    storages = [storage_id(x) if isinstance(x, torch.Tensor) else None for x in operands]
+    return tuple(x.clone() if storages[i] and storages[i] in storages[:i] else x for i, x in enumerate(operands))
+
+
 def _cond(written: list[int], predicate: Any, then: GraphModule, otherwise: GraphModule, operands: Values) -> Any:
     def branch(region: GraphModule, *args: Any) -> tuple[Any, ...]:
         results, updated = _run(region, args, written, [args[index] for index in written])
         return *updated, *results
 
-    results = ops.cond(predicate, partial(branch, then), partial(branch, otherwise), tuple(operands))
+    results = ops.cond(predicate, partial(branch, then), partial(branch, otherwise), _apart(operands))
     _write_back([operands[index] for index in written], results[: len(written)])
     return results[len(written) :]
 
@@ -162,7 +168,7 @@ def make_regions_functional(graph: GraphModule, caller: Place) -> None:
             node.target = ops.while_loop
         if node.target in (ops.cond, ops.while_loop, ops.scan, ops.map_impl):
             writes = list(map(_written, regions))
-            if any(writes):
+            if any(writes) or node.target is ops.cond:
                 _make_functional(node, writes, caller)
             elif node.target is ops.while_loop:
                 node.target, node.kwargs = loop_gradients.while_loop, {}

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ttc.capture.decompositions.table import aten, decomposes, in_float32, overload, positions
+from ttc.capture.private import assert_async
 
 # The Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), from Numerical Recipes. It is good to 1.2e-7.
 _ERFC = (
@@ -28,6 +29,18 @@ def erfc(x: Tensor) -> Tensor:
         fit = fit * t + coefficient
     tail = t * (fit - x * x).exp()
     return torch.where(x < 0, 2 - tail, tail)
+
+
+@decomposes("binary_cross_entropy")
+@in_float32
+def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1) -> Tensor:
+    """The rule of torch 2.13 gives a loss for probabilities that eager PyTorch refuses."""
+    for name, given in (("input", x), ("target", target)):
+        assert_async(((given >= 0) & (given <= 1)).all(), f"all elements of {name} should be between 0 and 1")
+    loss = (target - 1) * (-x).log1p().clamp(min=-100) - target * x.log().clamp(min=-100)
+    if weight is not None:
+        loss = loss * weight
+    return (loss, loss.mean(), loss.sum())[reduction]
 
 
 @decomposes("hypot")

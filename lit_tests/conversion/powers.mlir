@@ -58,15 +58,16 @@ func.func @floor_divide(%x: tensor<2xi64>, %y: tensor<2xi64>) -> tensor<2xi64> {
 // -----
 
 // ttnn.fmod gives NaN for an infinite divisor, where PyTorch gives a finite dividend back.
-func.func @fmod(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
-  %rest = aten.fmod.Tensor(%x, %y) : tensor<2xf32>
-  func.return %rest : tensor<2xf32>
+func.func @fmod(%x: tensor<2xbf16>, %y: tensor<2xbf16>) -> tensor<2xbf16> {
+  %rest = aten.fmod.Tensor(%x, %y) : tensor<2xbf16>
+  func.return %rest : tensor<2xbf16>
 }
 // CHECK-LABEL: @fmod(
 // CHECK: %[[X:.*]] = tt.from_torch(%x,
 // CHECK: %[[Y:.*]] = tt.from_torch(%y,
 // CHECK: %[[FMOD:.*]] = tt.fmod(%[[X]], %[[Y]])
-// CHECK: %[[INFINITE:.*]] = tt.isinf(%[[Y]])
+// CHECK: %[[SIZE:.*]] = tt.abs(%[[Y]])
+// CHECK: %[[INFINITE:.*]] = tt.gt(%[[SIZE]], 3.389{{.*}}e+38)
 // CHECK: %[[MENDED:.*]] = tt.where(%[[INFINITE]], %[[X]], %[[FMOD]])
 // CHECK: %[[MAGNITUDE:.*]] = tt.abs(%[[X]])
 // CHECK: %[[FINITE:.*]] = tt.lt(%[[MAGNITUDE]], inf)
@@ -75,14 +76,29 @@ func.func @fmod(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
 
 // -----
 
+// ttnn.fmod rounds the multiple that it subtracts, so float32 is first reduced by digits whose products are exact.
+func.func @long_division(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %rest = aten.fmod.Scalar(%x, 0.1) : tensor<2xf32>
+  func.return %rest : tensor<2xf32>
+}
+// CHECK-LABEL: @long_division(
+// CHECK-COUNT-3: tt.trunc(
+// CHECK: %[[KERNEL:.*]] = tt.fmod(
+// CHECK: %[[FMOD:.*]] = tt.where(%{{.*}}, %[[KERNEL]], nan)
+// CHECK: %[[MOVED:.*]] = tt.add(%[[FMOD]],
+// CHECK: %[[REST:.*]] = tt.where(%{{.*}}, %[[MOVED]], %[[FMOD]])
+// CHECK: tt.to_torch(%[[REST]],
+
+// -----
+
 // ttnn.remainder makes -7 of 21 % -7, so for floats it is `fmod`, plus the divisor where their signs differ.
 func.func @remainder(%x: tensor<2xf32>) -> tensor<2xf32> {
-  %rest = aten.remainder.Scalar(%x, -7) : tensor<2xf32>
+  %rest = aten.remainder.Scalar(%x, -8) : tensor<2xf32>
   func.return %rest : tensor<2xf32>
 }
 // CHECK-LABEL: @remainder(
 // CHECK: %[[X:.*]] = tt.from_torch(%x,
-// CHECK: %[[HOST:.*]] = aten.full([], -7.0, dtype=torch.float32) {once}
+// CHECK: %[[HOST:.*]] = aten.full([], -8.0, dtype=torch.float32) {once}
 // CHECK: %[[DIVISOR:.*]] = tt.from_torch(%[[HOST]], [], "f32")
 // CHECK: %[[FMOD:.*]] = tt.fmod(%[[X]], %{{.*}})
 // CHECK: %[[SIGN:.*]] = tt.sign(%[[DIVISOR]])

@@ -10,6 +10,8 @@ from ttc.passes.aten_to_tt.elementwise import binary, unary
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Unsupported, Value, lowers
 
 _MOST_PRODUCTS = 4  # Up to this exponent, multiplying floats is no slower than ttnn.pow.
+_LARGEST_BF16 = (2 - 2**-7) * 2**127
+_DIGITS = 3  # Of 8 bits each. Past a quotient of 2**24, the dividend's own last bit outweighs the divisor.
 
 
 def _is_finite(b: Lowering, x: Value) -> Value:
@@ -26,14 +28,38 @@ def divide(b: Lowering, x: Operand, y: Operand, rounding: str | None) -> Value:
     return b(tt.TruncOp, quotient) if rounding else quotient
 
 
+def _exact_fmod(b: Lowering, x: Value, y: Value) -> Value:
+    """The kernel rounds `x - trunc(x / y) * y`, and so makes 0 of 1 % 0.1.
+
+    Long division needs no rounding: a digit of 8 bits, times the first 8 or the last 16 bits of `y`, fits a float32.
+    """
+
+    def first_bits(value: Value) -> Value:
+        return b.cast(b.cast(value, tt.DType.BF16), tt.DType.F32)
+
+    rest, high = x, first_bits(y)
+    low = b(tt.SubtractOp, y, high)
+    for _ in range(_DIGITS):
+        digit = first_bits(b(tt.TruncOp, b(tt.DivideOp, rest, y)))
+        for part in (high, low):
+            rest = b(tt.SubtractOp, rest, b(tt.MultiplyOp, digit, part))
+    rest, sign = b(tt.WhereOp, _is_finite(b, rest), b(tt.FmodOp, rest, y), math.nan), b(tt.SignOp, x)
+    overshot = b(tt.LtOp, b(tt.MultiplyOp, rest, sign), 0.0)
+    return b(tt.WhereOp, overshot, b(tt.AddOp, rest, b(tt.MultiplyOp, b(tt.AbsOp, y), sign)), rest)
+
+
 @lowers("fmod.Tensor", "fmod.Scalar")
 def fmod(b: Lowering, x: Operand, y: Operand) -> Value:
-    """Mend two cases: ttnn gives NaN for an infinite divisor, and zero for equal operands that are not finite."""
+    """Mend two cases: a divisor beyond bfloat16's range gives NaN, and equal operands that are not finite give zero."""
     dividend, divisor = b.tensor(x), b.tensor(y)
-    rest = b(tt.FmodOp, dividend, divisor)
-    if not is_float(b.dtype) or (isinstance(y, int | float) and math.isfinite(y)):
+    by_power_of_two = isinstance(y, int | float) and abs(math.frexp(y)[0]) == 0.5
+    if b.dtype == tt.DType.F32 and not by_power_of_two:
+        rest = _exact_fmod(b, dividend, divisor)
+    else:
+        rest = b(tt.FmodOp, dividend, divisor)
+    if not is_float(b.dtype) or (isinstance(y, int | float) and abs(y) <= _LARGEST_BF16):
         return rest
-    rest = b(tt.WhereOp, b(tt.IsinfOp, divisor), dividend, rest)
+    rest = b(tt.WhereOp, b(tt.GtOp, b(tt.AbsOp, divisor), _LARGEST_BF16), dividend, rest)
     return b(tt.WhereOp, _is_finite(b, dividend), rest, math.nan)
 
 

@@ -84,6 +84,16 @@ def test_nan_passes_through_activations():
     )
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [(torch.float32, 22), (torch.bfloat16, 14)], ids=str)
+def test_float_remainders_are_exact(dtype, bits):
+    y = (torch.rand(64, 64) + 0.5) * 10.0 ** torch.randint(-9, 9, (64, 1)) * torch.randn(64).sign()
+    quotients = torch.randn(64, 64).clamp(-2, 2) * 2.0 ** torch.randint(-2, bits, (64, 64))
+    quotients[::2].round_()  # So that the remainder is next to zero, or to the divisor.
+    y[1, :2] = torch.tensor([torch.finfo(dtype).max, torch.finfo(dtype).min])
+    quotients[1, :2] = 1e-37
+    check(lambda x, y: (x.fmod(y), x.fmod(0.25)), (quotients * y).to(dtype), y.to(dtype), tolerance=EXACT)
+
+
 def test_rounded_quotients():
     def f(x, y):
         return x // y, x.div(y, rounding_mode="trunc"), x // 3
@@ -199,7 +209,17 @@ def test_casts_to_narrow_integers_wrap_around():
     )
 
 
-@pytest.mark.parametrize("discard", [lambda far, near: torch.where(near, 3, far), lambda far, near: far * ~near])
+DISCARDS = {
+    "where": lambda far, near: torch.where(near, 3, far),
+    "product": lambda far, near: far * ~near,
+    "as_float": lambda far, near: torch.where(near, 0.5, far.float().square() / 4),
+    "as_bfloat16": lambda far, near: far.bfloat16() * ~near,
+    "compared": lambda far, near: (far > 9) & ~near,
+    "as_predicate": lambda far, near: torch.where(near, 1, torch.where(far > 9, 2, 3)),
+}
+
+
+@pytest.mark.parametrize("discard", DISCARDS.values(), ids=DISCARDS)
 def test_an_infinity_that_is_cast_to_an_integer_and_discarded(discard):
     def f(distance):
         far = 8 + (torch.log(distance.float() / 8) * 2.5).long()

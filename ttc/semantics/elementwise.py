@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,12 +23,12 @@ from ttc.semantics.tensor import (
     POISON,
     TILE,
     TORCH_DTYPES,
-    UNDEFINED,
     Config,
     Constant,
     Tensor,
     check,
     computed,
+    defined,
     order,
     require,
     with_undefined,
@@ -44,11 +43,16 @@ def _named(module: object, *names: str) -> dict[str, Kernel]:
 
 
 def _fmod(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """An infinite divisor gives NaN, and equal operands that are not finite give zero."""
+    """The kernel subtracts a rounded multiple of the divisor, and moves the rest into range by one step at most.
+
+    An infinite divisor gives NaN, and equal operands that are not finite give zero.
+    """
     if not x.is_floating_point():
         return x.fmod(y)
-    equal_and_not_finite = (order(x) == order(y)) & ~x.isfinite()
-    return x.fmod(y).masked_fill(y.isinf(), math.nan).masked_fill(equal_and_not_finite, 0)
+    rest = x - (x * y.reciprocal()).trunc() * y
+    rest = torch.where(rest.abs() >= y.abs(), rest - y.copysign(rest), rest)
+    rest = torch.where(rest * x.sign() < 0, rest + y.copysign(x), rest)
+    return rest.masked_fill(order(x) == order(y), 0).masked_fill(y == 0, math.nan)
 
 
 UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
@@ -89,18 +93,10 @@ def _holds_undefined(*operands: Tensor | float) -> bool:
     return any(isinstance(x, Tensor) and x.may_hold_undefined for x in operands)
 
 
-def _defined(x: Tensor | float) -> tuple[Any, torch.Tensor]:
-    """The operand with a harmless number for each undefined integer, and their places."""
-    if not isinstance(x, Tensor) or not x.may_hold_undefined:
-        return x, torch.tensor(False)
-    places = x.data == UNDEFINED
-    return replace(x, data=x.data.masked_fill(places, 1).int()), places
-
-
 def unary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     check(x, dtypes)
     if _holds_undefined(x):
-        x, places = _defined(x)
+        x, places = defined(x)
         return with_undefined(unary(kernel, dtypes, x, *args, **kwargs), places)
     return computed(kernel(x.values, *args, **kwargs), x.dtype)
 
@@ -113,7 +109,7 @@ def _operand(x: Tensor | float, dtype: Constant, dtypes: tuple[Constant, ...]) -
     return x.values
 
 
-def binary(
+def _combined(
     kernel: Kernel,
     dtypes: tuple[Constant, ...],
     x: Tensor,
@@ -124,11 +120,6 @@ def binary(
     activations: Sequence[Config] = (),
 ) -> Tensor:
     """The result has the first operand's dtype, even when the second is wider."""
-    if _holds_undefined(x, y):
-        (x, in_x), (y, in_y) = _defined(x), _defined(y)
-        result = binary(kernel, dtypes, x, y)  # Only floats have activations.
-        places = (in_x | in_y) & (result.data != 0) if kernel is torch.mul else in_x | in_y  # A mask of zeros discards.
-        return with_undefined(result, places)
     lhs, rhs = _operand(x, x.dtype, dtypes), _operand(y, x.dtype, dtypes)
     require(lhs.dtype == rhs.dtype, "floats and integers cannot be mixed")
     require(lhs.shape[:-6] == rhs.shape[:-6] or not rhs.shape, "only the last six dimensions broadcast")
@@ -139,14 +130,33 @@ def binary(
     return computed(activated(kernel(lhs, rhs), activations), x.dtype)
 
 
+def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
+    return (lhs * rhs).masked_fill((lhs == 0) | (rhs == 0), 0)
+
+
+# With these, a mask discards an undefined element: the result is then the same whether that is 0 or -1.
+_MASKING = (torch.mul, _product_where_zero_wins, torch.logical_and, torch.logical_or, torch.bitwise_and)
+
+
+def binary(
+    kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float, **fused: Sequence[Config]
+) -> Tensor:
+    if not _holds_undefined(x, y):
+        return _combined(kernel, dtypes, x, y, **fused)
+
+    def result(stand_in: int) -> Tensor:
+        return _combined(kernel, dtypes, defined(x, stand_in)[0], defined(y, stand_in)[0], **fused)
+
+    places = defined(x)[1] | defined(y)[1]
+    if kernel in _MASKING and not any(fused.values()):
+        places = places & (result(0).data != result(-1).data)
+    return with_undefined(result(1), places)
+
+
 for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
     for _dtypes, _kernels in _tables.items():
         for _name, _kernel in _kernels.items():
             models(_name)(partial(_apply, losing_nan(_name, _kernel), _dtypes))
-
-
-def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
-    return (lhs * rhs).masked_fill((lhs == 0) | (rhs == 0), 0)
 
 
 @models("multiply")
@@ -163,6 +173,9 @@ def integer_quotient(x: Tensor, y: Tensor | int, *, rounding_mode: str) -> Tenso
 @models("pow")
 def power(x: Tensor, exponent: Tensor | float) -> Tensor:
     """The result is unreliable where an operand is not finite, and for zero to the power of a negative number."""
+    if _holds_undefined(x, exponent):
+        (x, in_base), (exponent, in_exponent) = defined(x), defined(exponent)
+        return with_undefined(power(x, exponent), in_base | in_exponent)
     base = _operand(x, x.dtype, FLOATS)
     powers = _operand(exponent, x.dtype if isinstance(exponent, Tensor) else F32, FLOATS)
     unreliable = ~(base.isfinite() & powers.isfinite())
@@ -175,12 +188,13 @@ def power(x: Tensor, exponent: Tensor | float) -> Tensor:
 def where(predicate: Tensor, if_true: Tensor | float, if_false: Tensor | float) -> Tensor:
     values = [x for x in (if_true, if_false) if isinstance(x, Tensor)]
     require(all(x.dtype == predicate.dtype for x in values), "the predicate must have the values' dtype")
-    (if_true, in_true), (if_false, in_false) = _defined(if_true), _defined(if_false)
+    (predicate, in_predicate), (if_true, in_true), (if_false, in_false) = map(defined, (predicate, if_true, if_false))
     condition, lhs, rhs = (_operand(x, predicate.dtype, NUMBERS) for x in (predicate, if_true, if_false))
     result = torch.where(condition != 0, lhs, rhs)
     if result.dim() > 1 and any(len(x.shape) == 1 and x.shape[0] > 1 for x in values):
         result[..., 1:, :] = POISON if predicate.dtype in FLOATS else -1  # A value of rank 1 reaches only row 0.
-    return with_undefined(computed(result, predicate.dtype), torch.where(condition != 0, in_true, in_false))
+    places = in_predicate | torch.where(condition != 0, in_true, in_false)
+    return with_undefined(computed(result, predicate.dtype), places)
 
 
 @models("gelu_bw")

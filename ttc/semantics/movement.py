@@ -93,7 +93,7 @@ def scatter(x: Tensor, dim: int, index: Tensor, source: Tensor, *, reduce: str |
     check(source, (x.dtype,), ROW_MAJOR)
     places = _indices(index, ROW_MAJOR, x.shape[dim])
     if reduce is None:
-        common = torch.result_type(x.data, source.data)  # They differ if only one may hold undefined integers.
+        common = torch.result_type(x.data, source.data)  # They differ if only one may hold undefined elements.
         return x.moved(x.data.to(common).scatter(dim, places, source.data.to(common)))
     combined = x.values.scatter_reduce(dim, places, source.values, {"add": "sum", "multiply": "prod"}[reduce])
     return computed(combined, x.dtype, ROW_MAJOR)

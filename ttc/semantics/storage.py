@@ -14,6 +14,7 @@ from ttc.semantics.tensor import (
     F32,
     FLOATS,
     I32,
+    NUMBERS,
     POISON,
     ROW_MAJOR,
     TORCH_DTYPES,
@@ -24,6 +25,7 @@ from ttc.semantics.tensor import (
     block_float,
     check,
     computed,
+    defined,
     require,
     unpacked,
     with_undefined,
@@ -111,6 +113,9 @@ def typecast(x: Tensor, dtype: Constant) -> Tensor:
     check(x, ALL_DTYPES, None)
     if isinstance(x, Prepared) and dtype == BF8:
         return x.compressed()
+    if x.may_hold_undefined and dtype in NUMBERS:
+        x, places = defined(x)
+        return with_undefined(typecast(x, dtype), places)
     if dtype == I32 and x.dtype in FLOATS:
         finite = x.values.isfinite()
         return with_undefined(computed(x.values.where(finite, 0), I32, x.layout), ~finite)

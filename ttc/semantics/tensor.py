@@ -12,8 +12,9 @@ import torch
 TILE_SIZE = 32
 POISON = math.nan  # Stands for what could be anything on a chip, such as tile padding, so that any use of it shows.
 # Stands for what a cast to int32 makes of a float that is not finite. PyTorch and the chip disagree on that, so it may
-# be moved, computed with and discarded, but not read. A tensor that holds one has data of int64.
-UNDEFINED = -(2**63)
+# be moved, computed with and discarded, but not read. A tensor that holds one has data of 64 bits, in which it is a
+# number that no narrower type has.
+_UNDEFINED = {torch.int64: -(2**63), torch.float64: -1e300}
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,14 @@ class Tensor:
 
     @property
     def may_hold_undefined(self) -> bool:
-        return self.dtype == I32 and self.data.dtype == torch.int64
+        return self.dtype in NUMBERS and self.data.dtype in _UNDEFINED
 
     @property
     def values(self) -> torch.Tensor:
         """The elements as the kernels compute with them."""
-        if self.may_hold_undefined and (self.data == UNDEFINED).any():
+        if self.may_hold_undefined and (self.data == _UNDEFINED[self.data.dtype]).any():
             rule = "a float that was not finite, and was cast to an integer, does not fit int32"
-            raise OverflowError(f"{rule}. Clamp it before the cast, or discard it with torch.where straight after")
+            raise OverflowError(f"{rule}. Clamp it first, or discard it with torch.where before any sum or lookup")
         return self.data.float() if self.data.is_floating_point() else self.data.long()
 
     def padded(self, *dims: int) -> torch.Tensor:
@@ -130,15 +131,26 @@ def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> 
 
 
 def with_undefined(result: Tensor, places: torch.Tensor) -> Tensor:
-    """An int32 result, with `UNDEFINED` in these places."""
-    return replace(result, data=result.data.long().masked_fill(places, UNDEFINED)) if places.any() else result
+    """The result, with undefined elements in these places."""
+    if not places.any():
+        return result
+    wide = result.data.double() if result.data.is_floating_point() else result.data.long()
+    return replace(result, data=wide.masked_fill(places, _UNDEFINED[wide.dtype]))
+
+
+def defined(x: Tensor | float, stand_in: int = 1) -> tuple[Any, torch.Tensor]:
+    """The operand with `stand_in` for each undefined element, and their places."""
+    if not isinstance(x, Tensor) or not x.may_hold_undefined:
+        return x, torch.tensor(False)
+    places = x.data == _UNDEFINED[x.data.dtype]
+    return replace(x, data=x.data.masked_fill(places, stand_in).to(TORCH_DTYPES[x.dtype])), places
 
 
 def unpacked(x: Tensor) -> torch.Tensor:
     """The elements after the compute unit, where a bfloat16 NaN becomes the infinity of its sign (tt-metal#51557)."""
     if x.dtype != BF16:
         return x.data
-    return torch.where(x.data.isnan(), torch.tensor(math.inf).copysign(x.data), x.data).bfloat16()
+    return torch.where(x.data.isnan(), torch.tensor(math.inf).copysign(x.data), x.data).to(x.data.dtype)
 
 
 def order(values: torch.Tensor) -> torch.Tensor:
@@ -156,7 +168,7 @@ def _without_low_bits(values: torch.Tensor, count: int) -> torch.Tensor:
 
 def matrix_input(x: Tensor) -> torch.Tensor:
     """The values as the matrix unit reads them: it drops the last 13 bits of a float32."""
-    return _without_low_bits(x.data, 13) if x.dtype == F32 else x.values
+    return _without_low_bits(x.values, 13) if x.dtype == F32 else x.values
 
 
 def first_factor(x: Tensor, config: Config | None) -> torch.Tensor:

@@ -107,6 +107,17 @@ def test_a_scale_that_overflows_is_not_folded_into_a_convolution(scale):
     assert_close(run(x), f(x), MATRIX_UNIT)
 
 
+@torch.no_grad()
+def test_nor_are_scales_that_overflow_together():
+    conv, scales = nn.Conv2d(6, 6, 3), nn.Parameter(torch.tensor([1, 1e9, 1, 1, 1, 1]).view(6, 1, 1))
+    x = torch.randn(2, 6, 6, 6) * 9
+
+    def f(x):
+        return (conv(x) * scales * scales * scales * scales * scales).clamp(-99, 99)
+
+    assert_close(program(f, x)(x), f(x), MATRIX_UNIT)
+
+
 def test_float32_attention_keeps_its_precision():
     assert "softmax" in calls(lambda q: (q @ q.mT).softmax(-1) @ q, torch.randn(2, 9, 32) / 3, tolerance=MATRIX_UNIT)
 

@@ -3,7 +3,8 @@
 // CHECK-LABEL: @forward
 func.func @forward(%x: !tt.tensor<1x1x16x3xf32, tile, dram>, %w: tensor<8x3x1x1xf32> {tt.weight = "w"}, %s: tensor<1x1x1x8xf32> {tt.weight = "s"}) -> !tt.tensor<1x1x16x8xf32, tile, dram> {
   // CHECK: aten.moderate(%s) {once}
-  // CHECK: %[[SCALED:.*]] = aten.mul.Tensor(%w,
+  // CHECK: %[[CHECKED:.*]] = aten.moderate(%w) {once}
+  // CHECK: %[[SCALED:.*]] = aten.mul.Tensor(%[[CHECKED]],
   // CHECK: %[[W:.*]] = tt.from_torch(%[[SCALED]],
   // CHECK: %[[Y:.*]] = tt.conv2d(input_tensor=%x, weight_tensor=%[[W]], bias_tensor=%channels,
   // CHECK-NEXT: func.return %[[Y]]

@@ -52,19 +52,23 @@ def _apply_widened(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) ->
     return b.cast(b(kind, b.cast(x, dtype_of(y)), y), dtype_of(x))
 
 
+def _moderate(b: Builder, constant: SSAValue) -> SSAValue:
+    upload = constant.owner
+    assert isinstance(upload, tt.FromTorchOp)
+    checked = b.add(aten.ModerateOp.call({"input": upload.input}, [upload.input.type]))
+    checked.attributes[aten.ONCE] = UnitAttr()
+    return b.copy(upload, input=checked.result).result
+
+
 @rules.on(tt.MultiplyOp)
 def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
-    """An infinite scale gives infinities after the sum, and NaN inside it. So the host checks that there is none."""
+    """An overflow gives infinities after the sum, and NaN inside it. So the host checks the scale and the weights."""
     module = op.get_toplevel_object()
     assert isinstance(module, ModuleOp)
     if (conv := _foldable_convolution(op)) is None or aten.UNFOLDED in module.attributes:
         return None
-    upload = _in_float32(b, op.rhs).owner
-    assert isinstance(upload, tt.FromTorchOp)
-    checked = b.add(aten.ModerateOp.call({"input": upload.input}, [upload.input.type]))
-    checked.attributes[aten.ONCE] = UnitAttr()
-    factor = b.copy(upload, input=checked.result).result
-    weight = _apply_widened(b, tt.MultiplyOp, conv.weight_tensor, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
+    factor, weight = _moderate(b, _in_float32(b, op.rhs)), _moderate(b, conv.weight_tensor)
+    weight = _apply_widened(b, tt.MultiplyOp, weight, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
     bias = None if conv.bias_tensor is None else _apply_widened(b, tt.MultiplyOp, conv.bias_tensor, factor)
     return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
 

@@ -44,10 +44,10 @@ def require(condition, message):
         raise RuntimeError(message)
 """,
     "moderate": """
-def moderate(scale):
-    if not (scale.double().abs() < 2.0**64).all():
-        raise FloatingPointError("the scale is too large to fold into a convolution; compile with opt_level=0")
-    return scale
+def moderate(factor):
+    if not (factor.abs() < 2.0**32).all():
+        raise FloatingPointError("a convolution's weights or scale are too large to fold; compile with opt_level=0")
+    return factor
 """,
     "narrow": """
 def narrow(tensor, dim, start, length):

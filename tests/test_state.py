@@ -6,26 +6,38 @@ import pickle
 import signal
 import threading
 import warnings
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.utils import prune
 
 import ttc
-from tests.harness import EXACT, FLOAT32, MATRIX_UNIT, assert_close, compiled, program
+from tests.harness import EXACT, FLOAT32, MATRIX_UNIT, assert_close, compiled, program, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tensor attribute")
+
+
+@dataclass(slots=True)
+class Counter:
+    calls: int = 0
+
+    def __call__(self):
+        self.calls += 1
+        return self.calls
 
 
 class Stateful(nn.Module):
     def __init__(self, step):
         super().__init__()
+        self.register_buffer("unused", None)
         self.register_buffer("total", torch.zeros(2))
         self.register_buffer("other", torch.ones(2))
         self.step, self.calls, self.plain, self.cached, self.history = step, 0, torch.zeros(2), None, []
-        self.tables, self.helper = {"inner": {}}, SimpleNamespace(total=torch.zeros(2))
+        self.tables, self.helper = {"inner": {}}, SimpleNamespace(total=torch.zeros(2), inner=[Counter()])
 
     def forward(self, x):
         return self.step(self, x)
@@ -39,6 +51,11 @@ def returns_the_old_buffer(self, x):
 def swaps_buffers(self, x):
     self.total, self.other = self.other, self.total
     return x + self.other
+
+
+def keeps_its_input(self, x):
+    difference, self.total = x - self.total, x
+    return difference
 
 
 def caches_a_table(self, x):
@@ -70,16 +87,31 @@ def casts_a_buffer(self, x):
 
 
 HARMLESS = [returns_the_old_buffer, swaps_buffers, casts_a_buffer, caches_a_table, caches_in_a_nested_dictionary]
-HARMLESS += [exposes_a_result, exposes_the_result_of_regions]
+HARMLESS += [keeps_its_input, exposes_a_result, exposes_the_result_of_regions]
 
 
 @pytest.mark.parametrize("step", HARMLESS)
-def test_state_that_is_kept_or_harmless(step):
+@pytest.mark.parametrize("wrap", [lambda model: model, nn.Sequential], ids=["root", "submodule"])
+def test_state_that_is_kept_or_harmless(wrap, step):
     model, eager = Stateful(step), Stateful(step)
-    run = program(model, torch.ones(2))
+    run = program(wrap(model), torch.ones(2))
     assert not hasattr(model, "latest")
     for x in torch.randn(3, 2):
-        assert_close(run(x), eager(x), FLOAT32)
+        given = x.clone()
+        assert_close((run(given), given, model.total), (eager(x), x, eager.total), FLOAT32)
+
+
+@torch.no_grad()
+def test_a_pruned_layer():
+    model, x = nn.Sequential(prune.l1_unstructured(nn.Linear(5, 5), "weight", 0.5)), torch.randn(2, 5)
+    assert_close(program(model, x)(x), model(x), MATRIX_UNIT)
+
+
+def test_an_assignment_to_one_of_two_tied_buffers_is_refused():
+    model = Stateful(returns_the_old_buffer)
+    model.other = model.total
+    with pytest.raises(ttc.TtcError, match=r"Stateful\.total .*another buffer too"):
+        program(model, torch.ones(2))
 
 
 def assigns_data(self, x):
@@ -123,12 +155,22 @@ def keeps_it_in_a_helper(self, x):
     return self.helper.total
 
 
+def keeps_it_deep_in_a_helper(self, x):
+    return x * self.helper.inner[0]()
+
+
+def sets_a_buffer(self, x):
+    return self.total.set_(self.total + x) * 2
+
+
 def widens_a_buffer(self, x):
     self.total = self.total + x.double()
     return x
 
 
 LOST = {
+    keeps_it_deep_in_a_helper: r"Stateful\.helper",
+    sets_a_buffer: r"test_state\.py:\d+: .*`set_`",
     keeps_it_in_a_helper: r"Stateful\.helper",
     widens_a_buffer: r"Stateful\.total .*another dtype",
     assigns_data: r"test_state\.py:\d+: .*assignment to `\.data`",
@@ -147,14 +189,51 @@ def test_state_that_would_be_lost_is_refused(step):
     with pytest.raises(ttc.TtcError, match=LOST[step]):
         program(model, torch.ones(2))
     assert (model.calls, model.cached, model.history, model.total.tolist()) == (0, None, [], [0, 0])
-    assert model.helper.total.tolist() == [0, 0]
+    assert (model.helper.total.tolist(), model.helper.inner) == ([0, 0], [Counter(0)])
+
+
+class Pipeline:
+    def __init__(self, model):
+        self.parts = {"model": model}
+
+    def __call__(self, x):
+        return self.parts["model"](x)
+
+
+class Unregistered(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.layers = [model]
+
+    def forward(self, x):
+        return self.layers[0](x)
+
+
+def through_a_helper(model):
+    forward = model.forward
+
+    def helper(x):
+        return forward(x)
+
+    return lambda x: helper(x)
+
+
+WAYS_IN = {
+    "variable": lambda model: lambda x: model(x),
+    "default": lambda model: lambda x, model=model: model(x),
+    "object": Pipeline,
+    "method": lambda model: Pipeline(model).__call__,
+    "helper": through_a_helper,
+    "plain_list": Unregistered,
+}
 
 
 @pytest.mark.parametrize("step", [counts, returns_the_old_buffer])
-def test_so_is_the_state_of_a_module_that_a_function_calls(step):
+@pytest.mark.parametrize("way", WAYS_IN)
+def test_so_is_the_state_of_a_module_that_a_function_calls(way, step):
     model = Stateful(step)
     with pytest.raises(ttc.TtcError, match="the module that you compile"):
-        program(lambda x: model(x), torch.ones(2))
+        program(WAYS_IN[way](model), torch.ones(2))
     assert (model.calls, model.total.tolist()) == (0, [0, 0])
 
 
@@ -165,6 +244,7 @@ CHANGES = {
     "other_module": lambda model: model.__setitem__(0, nn.Identity()),
     "more_modules": lambda model: model.append(nn.Tanh()),
     "setting": lambda model: setattr(model[1], "negative_slope", 0.9),
+    "class": lambda model: setattr(model[1], "__class__", nn.Tanh),
     "hook": lambda model: model[1].register_forward_hook(lambda _, inputs, y: y * 2),
 }
 
@@ -178,6 +258,14 @@ def test_a_program_follows_a_change_of_structure(change, wrap):
     run = program(wrap(model), x)
     CHANGES[change](model)
     assert_close(run(x), model(x), MATRIX_UNIT)
+
+
+@pytest.mark.parametrize("way", WAYS_IN)
+def test_it_follows_a_module_that_it_reaches_in_any_way(way):
+    model, x = nn.Sequential(nn.ReLU()), torch.randn(4)
+    run = program(WAYS_IN[way](model), x)
+    model[0] = nn.Identity()
+    assert_close(run(x), x, EXACT)
 
 
 def test_it_follows_what_is_deep_in_an_attribute():
@@ -308,3 +396,17 @@ def test_a_child_cannot_use_its_parents_ttnn():
                 call()
 
     assert status_of_child(use) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.ttnn
+def test_a_child_exits_and_leaves_the_device_to_its_parent():
+    run_python("""
+        import os, signal, sys, torch, ttc
+        run = ttc.compile(torch.neg, (x := torch.ones(3),), device="emulated")
+        if not (child := os.fork()):
+            signal.alarm(60)
+            sys.exit(3)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+        assert torch.equal(run(x), -x)
+    """)

@@ -14,7 +14,7 @@ import torch
 from torch.export.graph_signature import InputKind
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from ttc.capture.attributes import Holdings, attributes_of, describe, roots_of
+from ttc.capture.attributes import Holdings, attributes_of, describe, modules_of, roots_of
 from ttc.capture.origins import calling_line, users_line
 from ttc.capture.patches import export_patches
 from ttc.capture.private import UncapturedHigherOrderOpError, detect_fake_mode, make_buffers_plain_attributes, pytree
@@ -75,7 +75,7 @@ class Exported:
         self._is_current = True
 
     def _modules_now(self) -> list[torch.nn.Module]:
-        return [module for root in self._roots for module in root.modules()]
+        return modules_of(self._roots)
 
     def _weight(self, path: str) -> Any:
         try:

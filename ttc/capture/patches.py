@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import re
 import traceback
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from ttc.capture import loop_gradients, whole_ops
 from ttc.capture.decompositions import decompositions, plugin_ops
@@ -35,6 +37,7 @@ from ttc.capture.private import (
     dispatcher_has_kernel,
     dynamo_builtins,
     dynamo_higher_order_ops,
+    export_trace,
     has_derivative,
     override_composite_kernels,
     schema_of,
@@ -89,9 +92,14 @@ def _keep_real_min_and_max() -> AbstractContextManager[object]:
     return patch.multiple(dynamo_builtins, create=True, min=min, max=max)
 
 
+def _ignore_assigned_buffers() -> AbstractContextManager[object]:
+    """torch.export sees only the root's, and writes to the wrong tensor if a buffer is None. state.py does the job."""
+    return patch.object(export_trace, "register_buffer_assignment_hook", lambda *_: RemovableHandle(OrderedDict()))
+
+
 @contextmanager
 def export_patches() -> Iterator[None]:
-    with _record_users_frames(), _keep_real_min_and_max():
+    with _record_users_frames(), _keep_real_min_and_max(), _ignore_assigned_buffers():
         yield
 
 

@@ -77,6 +77,7 @@ with required():
     from torch._ops import OpOverload, OpOverloadPacket
     from torch._subclasses import FakeTensor, FakeTensorMode
     from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+    from torch.export import _trace as export_trace
     from torch.export.exported_program import _override_composite_implicit_decomp as override_composite_kernels
     from torch.utils import _pytree as pytree
     from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
@@ -103,6 +104,7 @@ _require(torch.ops.aten, "_assert_async.msg", "_assert_scalar", "_local_scalar_d
 _require(torch.ops.aten, "_has_compatible_shallow_copy_type")
 _require(torch.fx.proxy.TracerBase, "_filter_traceback_frames")
 _require(dynamo_higher_order_ops, "_call_while_loop")
+_require(export_trace, "register_buffer_assignment_hook")
 
 # Ops.
 

@@ -23,6 +23,7 @@ from ttc.errors import TtcError
 
 Attribute = tuple[torch.nn.Module, str]
 
+_CASTS = ("aten.to.", "aten.type_as.")
 _ALTERNATIVE = 'or use torch.compile(backend="ttc")'
 
 
@@ -52,10 +53,17 @@ class _Call:
             # A second call may well store other tensors and objects than the first. The graph shows if it reads them.
             return type(x) if self._is_second else (id(x), x)
 
-        def with_fields(x: object) -> object:
-            return identify(x), describe(fields_of(x), identify)
+        def describe_deeply(value: object) -> object:
+            seen: set[int] = set()
 
-        return [{name: describe(x, with_fields) for name, x in own.items()} for own in attributes_of(self._modules)]
+            def with_fields(x: object) -> object:
+                fields = {} if id(x) in seen else fields_of(x)
+                seen.add(id(x))
+                return identify(x), fields and describe(fields, with_fields)
+
+            return describe(value, with_fields)
+
+        return [{name: describe_deeply(x) for name, x in own.items()} for own in attributes_of(self._modules)]
 
     def _start(self, root: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
         if self._is_second:  # The clones tell what stems from the first call's inputs.
@@ -65,7 +73,7 @@ class _Call:
         self._buffers = {(module, name): buffer for module, buffers in named for name, buffer in buffers}
 
     def _finish(self, _root: torch.nn.Module, _inputs: tuple[Any, ...], outputs: Any) -> Any:
-        """Export turns an assignment to a buffer into a copy into the old tensor, so what shares that is cloned."""
+        """Turn each assignment to a buffer into a copy into the old tensor. What shares that is cloned first."""
         self.changed = [x for x in _differing(self._modules, self._before, self._describe()) if x not in self._buffers]
         assigned = {attribute: old for attribute, old in self._buffers.items() if getattr(*attribute) is not old}
         overwritten = set(map(storage_id, assigned.values()))
@@ -78,10 +86,17 @@ class _Call:
             if new is None or new.shape != old.shape:
                 rule = "the model gives this buffer another shape, and a program's are fixed"
                 raise TtcError(f"{_spelled(attribute)}: {rule}. Update a buffer of a fixed size, {_ALTERNATIVE}")
+            if sum(buffer is old for buffer in self._buffers.values()) > 1:
+                rule = "the model assigns this buffer, whose tensor is another buffer too"
+                raise TtcError(f"{_spelled(attribute)}: {rule}. Register a clone, {_ALTERNATIVE}")
             if new.dtype != old.dtype:
                 self.recast.append(attribute)
-            setattr(*attribute, kept(new))
-        return pytree.tree_map_only(torch.Tensor, kept, outputs) if assigned else outputs
+        if not assigned:
+            return outputs
+        outputs, values = pytree.tree_map_only(torch.Tensor, kept, (outputs, [getattr(*x) for x in assigned]))
+        for (attribute, old), new in zip(assigned.items(), values, strict=True):
+            setattr(*attribute, old.copy_(new))
+        return outputs
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -92,6 +107,13 @@ class _Call:
                 yield
         finally:
             holdings.restore()
+
+
+def _is_idle_cast(node: Node) -> bool:
+    """Whether it gives its operand back. A trace takes each later use of that tensor for a use of this result."""
+    if not str(node.target).startswith((*_CASTS, "aten.contiguous.")):
+        return False
+    return storage_id(node.meta["val"]) == storage_id(node.all_input_nodes[0].meta["val"])
 
 
 def _number_of_outputs(module: GraphModule, arguments: Iterable[object], numbers: dict[str, int]) -> int:
@@ -110,6 +132,9 @@ def _number_of_outputs(module: GraphModule, arguments: Iterable[object], numbers
         return _number_of_outputs(held, count(), numbers) if isinstance(held, GraphModule) else _digest(held)
 
     for node in module.graph.nodes:
+        if _is_idle_cast(node):
+            found[node] = found[node.all_input_nodes[0]]
+            continue
         found[node] = numbers.setdefault(repr((source(node), map_arg((node.args, node.kwargs), read))), len(numbers))
         if isinstance(node.target, OpOverload):
             args, kwargs = map_arg((node.args, node.kwargs), lambda x: x.meta.get("val"))
@@ -143,9 +168,14 @@ def _only_casts_buffers(exported: ExportedProgram) -> bool:
     for node in exported.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default):
         buffer, value = node.args[:2]
         is_recast = buffer.op == "placeholder" and buffer.meta["val"].dtype != value.meta["val"].dtype
-        if is_recast and not (str(value.target).startswith(("aten.to.", "aten.type_as.")) and value.args[0] is buffer):
+        if is_recast and not (str(value.target).startswith(_CASTS) and value.args[0] is buffer):
             return False
     return True
+
+
+def _replaces_storage(node: Node) -> bool:
+    sets_an_argument = str(node.target).startswith("aten.set_.") and node.all_input_nodes[0].op == "placeholder"
+    return sets_an_argument or node.target is ASSIGNS_DATA
 
 
 def export_without_losing_state(
@@ -159,8 +189,8 @@ def export_without_losing_state(
     first = _Call(root, modules, is_second=False)
     with first.watching():
         exported = export()
-    for node in exported.graph.find_nodes(op="call_function", target=ASSIGNS_DATA):
-        origin, rule = origin_of(node, calling_line()), "torch.export drops an assignment to `.data`"
+    for node in filter(_replaces_storage, exported.graph.nodes):
+        origin, rule = origin_of(node, calling_line()), "torch.export drops `set_` and an assignment to `.data`"
         raise TtcError(f"{origin.file}:{origin.line}: {rule}. Use copy_, or assign the buffer itself")
     if first.recast and not _only_casts_buffers(exported):
         rule = "the model gives this buffer values of another dtype, and a program's dtypes are fixed"

@@ -28,7 +28,9 @@ def train(model: nn.Module, batches: Tensor) -> Tensor:
 
 
 def main() -> None:
-    os.environ.setdefault("TT_VISIBLE_DEVICES", os.environ["LOCAL_RANK"])  # Or each process would open card 0.
+    cards, local_rank = os.environ.get("TT_VISIBLE_DEVICES"), os.environ["LOCAL_RANK"]
+    # Each process would otherwise open the first card.
+    os.environ["TT_VISIBLE_DEVICES"] = cards.split(",")[int(local_rank)] if cards else local_rank
     dist.init_process_group("gloo")
     rank, processes = dist.get_rank(), dist.get_world_size()
     torch.manual_seed(0)

@@ -86,6 +86,28 @@ def test_a_fault_is_named_with_its_remedy(fault, fake, no_programs, capsys):
     assert ("ok    device" in printed) == (fault != "held")
 
 
+@pytest.mark.ttnn
+def test_the_simulator_needs_sfpi_but_no_driver(fake, no_programs, monkeypatch, capsys):
+    monkeypatch.setenv("TT_METAL_SIMULATOR", "libttsim.so")
+    fake({name: text for name, text in HEALTHY.items() if "sfpi" in name})
+    assert main(["doctor"]) == 0
+    fake({"opt": None})
+    assert main(["doctor"]) == 1
+    assert "Install SFPI" in capsys.readouterr().out
+
+
+def test_opening_a_held_card_names_who_holds_it(fake, monkeypatch, caplog):
+    def wait(*_, **__):
+        raise KeyboardInterrupt
+
+    fake(HEALTHY | FAULTS["held"][0])
+    monkeypatch.setattr(devices, "_opened", [])
+    monkeypatch.setattr(devices, "_open", wait)
+    with pytest.raises(KeyboardInterrupt):
+        devices.open_device("hardware", None)
+    assert "process 4242 (vllm) has card 0" in caplog.text
+
+
 def test_a_wrong_value_fails(fake, monkeypatch, capsys):
     monkeypatch.setattr(doctor, "compile", lambda model, *_, **__: lambda *inputs: model(*inputs) * 1.1)
     assert main(["doctor"]) == 1

@@ -148,3 +148,18 @@ def test_attention_is_causal_by_default_and_reads_its_masks_padding(t):
     assert error(causal=True) < 0.01
     assert error(False, is_causal=False, attn_mask=t.up(torch.zeros(1, 1, 9, 9), padding=-math.inf)) < 0.01
     assert error(False, is_causal=False, attn_mask=t.up(torch.zeros(1, 1, 9, 9), padding=0)) > 0.3
+
+
+def test_a_convolution_that_hangs_the_chip_is_refused(t):
+    sizes = {"in_channels": 8, "out_channels": 8, "groups": 8, "batch_size": 1, "input_height": 1, "input_width": 32}
+    window = {"kernel_size": (1, 3), "stride": (1, 1), "padding": (0, 0), "dilation": (1, 1)}
+    with pytest.raises(RuntimeError, match="hangs the chip"):
+        t.ttnn.conv2d(
+            input_tensor=t.up(torch.ones(1, 1, 32, 8)),
+            weight_tensor=t.ttnn.from_torch(torch.ones(8, 1, 1, 3), t.ttnn.bfloat16),
+            conv_config=t.ttnn.Conv2dConfig(config_tensors_in_dram=True),
+            device=t.device,
+            compute_config=t.precise["compute_kernel_config"],
+            **sizes,
+            **window,
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import importlib
 import logging
 import os
@@ -103,9 +104,19 @@ _whole_meshes: list[Any] = []  # What the open device is a part of, if it is not
 _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
 
 
+def _abandon() -> None:
+    """Keep ttnn's destructors from running in a forked child. They would wait for threads that only the parent has."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_opened, _whole_meshes)))
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc._exit, None)  # This runs after Python's own shutdown, and keeps the exit status.
+
+
 @atexit.register
 def _close() -> None:
     """Drop every ttnn object and close the device. ttnn complains of each that PyTorch's caches keep alive at exit."""
+    if any(device.process != os.getpid() for device in _opened):
+        _abandon()
+        return
     Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()

@@ -136,4 +136,4 @@ def advice(reason: str) -> str:
     is_about_kernels = re.search(r"sfpi|jit_build|generate binaries", reason, re.IGNORECASE)
     if is_about_kernels and (compiler := sfpi()).remedy:
         return f"Found: {compiler}"
-    return "`ttc doctor` checks the machine"
+    return "`ttc doctor` checks the machine. Then start a new process, since ttnn can hang on a second try"

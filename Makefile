@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 # Without cached bytecode, each process would take ten seconds to import torch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lit test-slow test-oldest bench bench-compile zoo opinfo ops schemas
+.PHONY: demo test lint lit test-slow test-oldest confirm bench bench-compile zoo opinfo ops schemas
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -67,6 +67,13 @@ slow-oldest: test-oldest
 # Python 3.11 and torch 2.13, without ttnn. TESTS can name some.
 test-oldest: .venv-oldest/installed
 	OMP_NUM_THREADS=1 $(OLDEST)/pytest -q -n 2 $(TESTS)
+
+# On a card or the simulator, which can hang or abort: the test then fails, and a new worker goes on with the next.
+WORKERS ?= 1
+TIME_LIMIT ?= 600
+confirm: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --hardware -n $(WORKERS) --max-worker-restart=1000 \
+	  -o faulthandler_timeout=$(TIME_LIMIT) -o faulthandler_exit_on_timeout=true $(or $(TESTS),tests/ops)
 
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench

@@ -7,7 +7,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from tests import harness
-from tests.on_hardware import OnHardware
+from tests.confirmed import Confirming, Requiring
 from ttc.driver import compiler
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
@@ -25,8 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--device", default="emulated" if HAS_TTNN else "reference", help="ttc's device option")
     parser.addoption("--target", default="wormhole", help="ttc's target option")
     parser.addoption("--chips", type=int, default=1, help="ttc's chips option")
-    parser.addoption("--hardware", action="store_true", help="run each test on ttnn's device, in its own process")
-    parser.addoption("--confirmed", help="with --hardware: a file to which the ttnn calls of passed tests are added")
+    parser.addoption("--hardware", action="store_true", help="run on a card or the simulator, and note what passes")
     parser.addoption("--samples", type=int, default=2, help="how many of OpInfo's samples, for each op and dtype")
 
 
@@ -36,7 +35,9 @@ def pytest_configure(config):
     )
     if config.getoption("hardware"):
         harness.OPTIONS.update(device="hardware", target=None)
-        config.pluginmanager.register(OnHardware(config.getoption("confirmed")))
+        config.pluginmanager.register(Confirming())
+    elif harness.OPTIONS["device"] == "emulated":
+        config.pluginmanager.register(Requiring())
 
 
 def pytest_runtest_setup(item):

@@ -15,7 +15,7 @@ from ttc.dialects import aten, tt
 from ttc.passes.aten_to_tt.lowering import LOWERINGS
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
-CONFIRMED = Path(__file__).with_name("confirmed_calls.txt")
+CONFIRMED = Path(__file__).with_name("confirmed")
 
 _TEXT = """# Supported ops
 
@@ -38,9 +38,9 @@ These run on the device where their parts do.
 
 ## ttnn calls
 
-A call is confirmed if a test of `tests/ops` that makes it has passed [on the simulator](figures.md#the-simulator).
+A call is confirmed on a chip if a test that makes it has passed on [that chip's simulator](figures.md#the-simulator).
 
-| Call | Dtypes | Layout | Confirmed |
+| Call | Dtypes | Layout | Confirmed on |
 |---|---|---|---|
 {calls}
 """
@@ -63,11 +63,12 @@ def _is_core(name: str) -> bool:
     return op is not None and torch.Tag.core in op.tags and not op.has_kernel_for_dispatch_key(composite)
 
 
-def _row(call: str, kinds: Iterable[type[tt.TtOp]], confirmed: list[str]) -> str:
+def _row(call: str, kinds: Iterable[type[tt.TtOp]], confirmed: dict[str, list[str]]) -> str:
     needs = [x for kind in kinds for x in kind.parameters.values() if isinstance(x, tt.Operand)]
     data = [x for x in needs if x.role == tt.Role.DATA][:1]
     dtypes, layout = (", ".join(data[0].dtypes), data[0].layout or "either") if data else ("", "")
-    return f"| `{call}` | {dtypes} | {layout} | {'yes' if call in confirmed else 'no'} |"
+    chips = ", ".join(chip.title() for chip, calls in confirmed.items() if call in calls)
+    return f"| `{call}` | {dtypes} | {layout} | {chips or 'neither'} |"
 
 
 def page() -> str:
@@ -77,7 +78,7 @@ def page() -> str:
     kinds = sorted(
         (kind for kind in tt.ALL_OPS.values() if kind not in (tt.CheckIndicesOp, tt.DeallocateOp)), key=lambda x: x.ttnn
     )
-    confirmed = CONFIRMED.read_text().split()
+    confirmed = {chip: (CONFIRMED / f"{chip}-calls.txt").read_text().split() for chip in ("wormhole", "blackhole")}
     return _TEXT.format(
         lowered=_listed(lowered),
         decomposed=_listed(decomposed),

@@ -189,6 +189,15 @@ class Conv2dOp(ConvGeometry):
         if not self.shard_layout and not self.is_prepared:
             self.set_literals(memory_config=spec_of(self.result).memory, **config.settings)
 
+    def readable_memories(self, operand: SSAValue) -> set[Memory]:
+        """ttnn reads each row as if it had the channels that it pads it to, which can run past the end of L1."""
+        memories = super().readable_memories(operand)
+        if operand is not self.input_tensor or (image := spec_of(operand)).layout == Layout.TILE:
+            return memories
+        multiple = 8 if self.shard_layout == "height" and not self.is_pointwise else TILE_SIZE
+        padded = image._replace(shape=(ceil_div(self.in_channels, multiple) * multiple,))
+        return memories if padded.nbytes <= row_bytes(image) else memories - {Memory.L1}
+
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
         return [SHARDED[self.shard_layout], Memory.L1] if self.shard_layout else []
 

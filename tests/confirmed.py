@@ -27,15 +27,18 @@ class KernelLog:
     """ttnn writes a line for each kernel that it builds. Each process needs a folder of its own for that."""
 
     def __init__(self):
-        self._folder, self._lines_read = tempfile.TemporaryDirectory(), 0
+        self._folder, self._bytes_read = tempfile.TemporaryDirectory(), 0
         self.environment = {"TT_METAL_LOGS_PATH": self._folder.name}
 
     def new(self):
         """The source files of the kernels that were built since the last call."""
         path = Path(self._folder.name, "generated/watcher/kernel_names.txt")
-        lines = path.read_text().splitlines()[self._lines_read :] if path.exists() else []
-        self._lines_read += len(lines)
-        return set(re.findall(r"(?:ttnn/cpp/ttnn|tt_metal)/(\S+\.cpp)", "\n".join(lines)))
+        if not path.exists():
+            return set()
+        with path.open() as log:
+            log.seek(self._bytes_read)
+            text, self._bytes_read = log.read(), log.tell()
+        return set(re.findall(r"(?:ttnn/cpp/ttnn|tt_metal)/(\S+\.cpp)", text))
 
 
 class Requiring:

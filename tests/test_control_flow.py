@@ -5,7 +5,6 @@ import copy
 import inspect
 import math
 import re
-import signal
 
 import pytest
 import torch
@@ -324,7 +323,7 @@ def test_an_interrupt_stops_an_endless_loop(device, monkeypatch):
 
     def interrupting(*args):
         if next(calls) == 20:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return subtract(*args)
 
     calls, subtract = iter(range(100)), device.ttnn.subtract

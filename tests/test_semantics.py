@@ -150,7 +150,9 @@ def test_attention_is_causal_by_default_and_reads_its_masks_padding(t):
     assert error(False, is_causal=False, attn_mask=t.up(torch.zeros(1, 1, 9, 9), padding=0)) > 0.3
 
 
-def test_a_convolution_that_hangs_the_chip_is_refused(t):
+def test_a_convolution_that_hangs_the_chip_is_refused(monkeypatch):
+    monkeypatch.setitem(OPTIONS, "device", "reference")  # The mock would build the kernel, which no test may.
+    t = Bench()
     sizes = {"in_channels": 8, "out_channels": 8, "groups": 8, "batch_size": 1, "input_height": 1, "input_width": 32}
     window = {"kernel_size": (1, 3), "stride": (1, 1), "padding": (0, 0), "dilation": (1, 1)}
     with pytest.raises(RuntimeError, match="hangs the chip"):

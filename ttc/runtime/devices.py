@@ -108,7 +108,7 @@ def _abandon() -> None:
     """Keep ttnn's destructors from running in a forked child. They would wait for threads that only the parent has."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((_opened, _whole_meshes)))
     libc = ctypes.CDLL(None)
-    libc.on_exit(libc._exit, None)  # This runs after Python's own shutdown, and keeps the exit status.
+    libc.on_exit(libc["_exit"], None)  # This runs after Python's own shutdown, and keeps the exit status.
 
 
 @atexit.register

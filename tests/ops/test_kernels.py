@@ -1,0 +1,37 @@
+"""Shapes at which ttnn picks kernels that whole models need, and no other op test builds. See tests/confirmed.py."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, check
+
+DTYPES = [torch.float32, torch.bfloat16]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_permute_of_whole_tiles(dtype):
+    check(lambda x: x.neg().permute(2, 0, 1, 3, 4).abs(), torch.randn(2, 3, 4, 5, 3, dtype=dtype), tolerance=EXACT)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(1, 380, 3000), (222, 224, 32)], ids=["wide", "tall"])
+def test_many_tiles_to_rows_and_back(shape, dtype):
+    check(lambda x: F.pad(x.neg(), (0, 0, 0, 0, 1, 0)).abs(), torch.randn(shape, dtype=dtype), tolerance=EXACT)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, MATRIX_UNIT), (torch.bfloat16, BFLOAT16)], ids=str)
+def test_squeeze_and_excitation(dtype, tolerance):
+    layers = nn.Sequential(nn.Conv2d(96, 32, 1), nn.SiLU(), nn.Conv2d(32, 120, 1), nn.Hardsigmoid()).to(dtype)
+    check(layers, torch.randn(1, 96, 1, 1, dtype=dtype), tolerance=tolerance)
+    image = torch.randn(1, 1, 3136, 16, dtype=dtype) + 1
+    check(lambda x: x.mean(-2, keepdim=True), image, tolerance=tolerance)
+
+
+def test_rotary_embedding_of_heads_of_one_tile():
+    def f(x, cos, sin):
+        first, second = x.chunk(2, -1)
+        return x * cos + torch.cat([-second, first], -1) * sin
+
+    check(f, torch.randn(2, 3, 40, 32).bfloat16(), *torch.randn(2, 1, 1, 40, 32).bfloat16().clone())

@@ -131,6 +131,13 @@ def test_integers_are_exact_beyond_float32():
     check(f, torch.tensor([2**24 + 1, -(2**28) - 1, 5]), torch.tensor([[1], [-100]], dtype=torch.int32))
 
 
+def test_where_keeps_all_bits_of_an_integer():
+    def f(c, x, y):
+        return x.where(c, y), x.where(c[:, :1], y[0]), x.masked_fill(c, 2**24 + 1), torch.where(c, -(2**30) - 1, 3)
+
+    check(f, torch.rand(33, 40) > 0.5, *torch.randint(-(2**30), 2**30, (2, 33, 40)).clone())
+
+
 def test_integers_become_floats_where_pytorch_says_so():
     check(lambda a: (a / 2, a * 0.5, a.sqrt(), a.float()), torch.tensor([1, 4, 257]))
 

@@ -106,6 +106,7 @@ def _finalize(settings: Settings) -> Iterator[Step]:
         yield OutlineTraces()  # With the weights' uploads gone, the runs between two transfers are long.
     if settings.opt_level > 1:
         yield PlanMemory()  # What crosses the edge of a function or a trace stays in DRAM, so those must be final.
+        yield LegalizeMemory()  # For the shards that the chosen configs need.
     yield InsertDeallocations()  # After the last change to the order of the ops.
     yield VerifyLegal()  # Whether or not the stages are checked, no illegal call may reach a chip.
 

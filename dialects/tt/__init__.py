@@ -15,6 +15,7 @@ from ttc.dialects.tt.elementwise import *
 from ttc.dialects.tt.indexing import *
 from ttc.dialects.tt.interfaces.kernel import *
 from ttc.dialects.tt.interfaces.mesh import *
+from ttc.dialects.tt.interfaces.time import Run as Run
 from ttc.dialects.tt.l1 import bytes_per_core as bytes_per_core
 from ttc.dialects.tt.loss import *
 from ttc.dialects.tt.matmul import *

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from xdsl.ir import Attribute
@@ -13,12 +14,16 @@ from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.interfaces.time import Run
+from ttc.dialects.tt.l1 import divisors
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     FLOATS,
     operand,
 )
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.attention import attention_bytes, attention_time
+from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
     TILE_SIZE,
     Memory,
@@ -26,7 +31,8 @@ from ttc.dialects.tt.types import (
     whole_tiles,
 )
 
-_CHUNKS = (128, 64, 32)
+_LONGEST_CHUNK = 16  # In tiles.
+_L1_SHARES = (0.6, 0.25)
 _HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
 
 
@@ -53,7 +59,8 @@ class AttentionOp(TtOp):
     attention_sink = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,))
     is_causal = Parameter("bool", keyword=True)
     scale = Parameter("float", keyword=True)
-    chunk = Parameter("int", TILE_SIZE, keyword=True)  # How many queries, and how many keys, a core takes at a time.
+    chunk = Parameter("int", TILE_SIZE, keyword=True)  # How many keys a core takes at a time.
+    query_chunk = Parameter("int?", None, keyword=True)  # And how many queries, if not as many.
 
     @property
     def inner_rank(self) -> int:
@@ -72,8 +79,9 @@ class AttentionOp(TtOp):
             require(broadcast(mask, scores) == scores, "the mask must broadcast over batch and heads")
         if self.attention_sink is not None:
             require(shape_of(self.attention_sink) == (1, query[-3], 1, 1), "the sink must have one score for each head")
-        divides = self.chunk > 0 and not any(whole_tiles(length) % self.chunk for length in scores[-2:])
-        require(divides and self.chunk % TILE_SIZE == 0, "the chunk must be whole tiles that divide both lengths")
+        for length, chunk in zip(scores[-2:], (self.query_chunk or self.chunk, self.chunk), strict=True):
+            divides = chunk > 0 and whole_tiles(length) % chunk == chunk % TILE_SIZE == 0
+            require(divides, "the chunk must be whole tiles that divide both lengths")
         causal_fits = self.attn_mask is None and scores[-1] == scores[-2]
         require(causal_fits or not self.is_causal, "causal attention takes no mask, and as many keys as queries")
         return query
@@ -82,12 +90,27 @@ class AttentionOp(TtOp):
         return self.splits_except(-2, -1)
 
     def configs(self, target: Target) -> list[Config]:
-        """Take the longest chunk that leaves no core idle, since longer chunks read the keys less often."""
-        *batch_and_heads, queries, _ = shape_of(self.query)
-        queries, keys = whole_tiles(queries), whole_tiles(shape_of(self.key)[-2])
-        dividing = (size for size in _CHUNKS if queries % size == keys % size == 0)
-        using_all_cores = (size for size in dividing if math.prod(batch_and_heads) * queries // size >= target.cores)
-        return [Config({"chunk": next(using_all_cores, TILE_SIZE)}), Config(shares_l1=False)]
+        """The fastest chunks for each share of L1. Longer ones read the keys less often, but may leave cores idle."""
+        planned = self.as_planned
+        lengths = (whole_tiles(x.shape[-2]) // TILE_SIZE for x in planned.operands[:2])
+        queries, keys = ([size for size in divisors(length) if size <= _LONGEST_CHUNK] for length in lengths)
+        by_time = sorted(product(queries, keys), key=lambda chunks: self._time(planned, chunks, target))
+        sizes = {chunks: attention_bytes(planned.operands[0], chunks) for chunks in by_time}
+        best = (next((x for x in by_time if sizes[x] <= share * target.l1), (1, 1)) for share in _L1_SHARES)
+        configs = [
+            Config({"query_chunk": chunks[0] * TILE_SIZE, "chunk": chunks[1] * TILE_SIZE}, l1_bytes=sizes[chunks])
+            for chunks in dict.fromkeys(best)
+        ]
+        return [*configs, Config({"query_chunk": None, "chunk": TILE_SIZE}, shares_l1=False)]
+
+    def _time(self, run: Run, chunks: tuple[int, int], target: Target) -> float:
+        query, key, value, *others = run.operands
+        tensors = (query, key, value, others[0] if self.attn_mask else None, run.results[0])
+        return attention_time(*tensors, chunks, is_causal=self.is_causal, passes=run.passes, target=target)
+
+    def time(self, run: Run, target: Target) -> float:
+        keys = run.arguments["chunk"]
+        return self._time(run, ((run.arguments["query_chunk"] or keys) // TILE_SIZE, keys // TILE_SIZE), target)
 
 
 class RotaryOp(TtOp):
@@ -97,6 +120,7 @@ class RotaryOp(TtOp):
     """
 
     name = "tt.rotary"
+    work = "norm"
     ttnn = "experimental.rotary_embedding_hf"
     takes_compute_config = True
 
@@ -120,6 +144,7 @@ class SplitHeadsOp(TtOp):
     """
 
     name = "tt.split_heads"
+    work = "heads"
     ttnn = "transformer.split_query_key_value_and_split_heads"
     copies_tiles = True
     fixed_arguments = {"transpose_key": "False"}
@@ -153,3 +178,6 @@ class ConcatHeadsOp(TtOp):
         batch, heads, length, size = shape_of(self.input)
         require(size % TILE_SIZE == 0, "the head size must fill whole tiles")
         return (batch, length, heads * size)
+
+    def time(self, run: Run, target: Target) -> float:
+        return stream_time("heads", run.tensors[::-1], target)  # The cores share the rows of the result.

@@ -10,11 +10,12 @@ from ttc.dialects.tt.interfaces.kernel import KernelInterface
 from ttc.dialects.tt.interfaces.layout import LayoutInterface
 from ttc.dialects.tt.interfaces.memory import MemoryInterface
 from ttc.dialects.tt.interfaces.mesh import MeshInterface
+from ttc.dialects.tt.interfaces.time import TimeInterface
 
 ALL_OPS: dict[str, type[TtOp]] = {}  # By name. Those of plug-ins are among them.
 
 
-class TtOp(LayoutInterface, MemoryInterface, MeshInterface, KernelInterface):
+class TtOp(LayoutInterface, MemoryInterface, MeshInterface, KernelInterface, TimeInterface):
     """Each interface has a safe default, so a new op needs only its name, its parameters and its result's shape."""
 
     own_patterns: ClassVar[tuple[RewritePattern, ...]] = ()

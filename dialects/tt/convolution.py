@@ -12,6 +12,7 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.interfaces.kernel import Config
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import ceil_div, cores_used, row_bytes
 from ttc.dialects.tt.parameters import (
     FLOATS,
@@ -23,6 +24,7 @@ from ttc.dialects.tt.parameters import (
     require_choice,
 )
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.windows import convolution_time
 from ttc.dialects.tt.types import (
     ON_DEVICE,
     SHARDED,
@@ -31,6 +33,7 @@ from ttc.dialects.tt.types import (
     DType,
     Layout,
     Memory,
+    Place,
     PreparedType,
     Spec,
     is_prepared,
@@ -206,9 +209,13 @@ class Conv2dOp(ConvGeometry):
             return target.l1
         return self._sharded_l1_bytes(self.shard_layout, self.block_rows, target)
 
-    def place_results(self, memory: Memory) -> None:
+    def time(self, run: Run, target: Target) -> float:
+        tensors, weights = (run.operands[0], run.results[0]), DType(self.weights_dtype or run.results[0].dtype)
+        return convolution_time(*tensors, weights, self.kernel_size, self.shard_layout, run.passes, target)
+
+    def place_results(self, place: Place) -> None:
         """Without a `memory_config`, ttnn leaves the result in shards, wherever the image was."""
-        self.set_literals(memory_config=None if memory in SHARDED.values() else memory)
+        self.set_literals(memory_config=None if place.memory in SHARDED.values() else place.memory)
 
 
 class PrepareConvOp(ConvGeometry):
@@ -220,6 +227,7 @@ class PrepareConvOp(ConvGeometry):
     """
 
     takes_memory_config = False
+    work = None
 
     input_layout = Choice("str", keyword=True, spellings=TTNN_LAYOUTS)
 

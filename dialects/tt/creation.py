@@ -25,6 +25,7 @@ class EmptyOp(TtOp):
     """
 
     name = "tt.empty"
+    work = None
     takes_memory_config = False
     fixed_arguments = {"layout": "ttnn.TILE_LAYOUT", "device": "device"}
 

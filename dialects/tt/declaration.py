@@ -15,7 +15,7 @@ from ttc.dialects.effects import NO_EFFECTS, Effects
 from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
 from ttc.dialects.tt.parameters import Choice, Operand, Role, require_choice
-from ttc.dialects.tt.types import INTERLEAVED, DType, Memory, Spec, TensorType, is_ttnn, spec_of
+from ttc.dialects.tt.types import INTERLEAVED, DType, Memory, Place, Spec, TensorType, is_ttnn, spec_of
 
 ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
 FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # The digit is the number of passes in which the matrix unit multiplies.
@@ -29,6 +29,21 @@ def reshaped(value: SSAValue, shape: Shape) -> Shape:
     fits = math.prod(shape) == math.prod(shape_of(value)) and min(shape, default=1) > 0
     require(fits, f"cannot reshape {list(shape_of(value))} to {list(shape)}")
     return shape
+
+
+def named_place(name: str, others: Sequence[Memory] = INTERLEAVED) -> Place:
+    """The place that an argument spells: shards that are stated, or one of the other memories."""
+    place = Place.parse(name)
+    if place is None or place.shards is None:
+        require_choice(name, others)
+    assert place is not None
+    return place
+
+
+def stated_shards(name: str | None) -> Place | None:
+    """The place that an argument spells, if it states shards."""
+    place = Place.parse(name) if name else None
+    return place if place and place.shards else None
 
 
 def _print_order(parameter: Parameter) -> int:
@@ -111,20 +126,19 @@ class TtnnCall(CallOp):
         data = [(needs, spec) for needs, spec in tensors if needs.role == Role.DATA]
         needs, first = (data or tensors)[0]
         dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
-        memory = self.chosen_memory or self.default_memory(needs, first)
-        return Spec(self.result_shape(), dtype, needs.layout or first.layout, memory, self.has_split_operand)
+        place = self.chosen_place or Place(self.default_memory(needs, first))
+        return Spec(self.result_shape(), dtype, needs.layout or first.layout, split=self.has_split_operand).at(place)
 
     @property
     def has_split_operand(self) -> bool:
         return any(spec_of(value).split for value in self.operands if is_ttnn(value))
 
     @property
-    def chosen_memory(self) -> Memory | None:
-        """The memory that the argument `memory_config` asks for, if there is one."""
+    def chosen_place(self) -> Place | None:
+        """The place that the argument `memory_config` asks for, if there is one."""
         if not self.takes_memory_config or (name := self.argument("memory_config")) is None:
             return None
-        require_choice(name, INTERLEAVED)
-        return Memory(name)
+        return named_place(name)
 
     def default_memory(self, needs: Operand, first: Spec) -> Memory:
         """Where ttnn puts the result without a `memory_config`. `first` is the first operand that holds data."""

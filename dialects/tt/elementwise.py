@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from xdsl.ir import SSAValue
@@ -10,7 +11,11 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, broadcast, shape_of
 from ttc.dialects.tt.activation import ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.declaration import stated_shards
+from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.interfaces.time import Run
+from ttc.dialects.tt.l1 import in_blocks
 from ttc.dialects.tt.parameters import (
     FLOATS,
     NUMBERS,
@@ -20,12 +25,16 @@ from ttc.dialects.tt.parameters import (
     Role,
     operand,
 )
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.rates import function_time
+from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
     INTERLEAVED,
     ON_DEVICE,
     SHARDED,
     DType,
     Memory,
+    Place,
     Spec,
     spec_of,
 )
@@ -61,6 +70,24 @@ class ElementwiseOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except()
+
+    def configs(self, target: Target) -> list[Config]:
+        """Floats can also be in shards, if all the tensors are sharded alike."""
+        result = spec_of(self.result)
+        reads_shards = all(Memory.L1_BLOCK_SHARDED in self.readable_memories(value) for _, value in self.tensors())
+        place = in_blocks(result, target) if reads_shards and result.dtype in FLOATS else None
+        return [*([Config({"memory_config": str(place)})] if place else []), *super().configs(target)]
+
+    def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
+        return stated_shards(arguments.get("memory_config"))
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """What the vector unit computes for each tile."""
+        return (self.ttnn,)
+
+    def time(self, run: Run, target: Target) -> float:
+        return stream_time("elementwise", run.tensors, target, function_time(*self.functions))
 
 
 class UnaryOp(ElementwiseOp):
@@ -102,6 +129,10 @@ class ArithmeticOp(BinaryOp):
     @property
     def all_activations(self) -> tuple[str, ...]:
         return *self.input_tensor_a_activations, *self.input_tensor_b_activations, *self.activations
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return self.ttnn, *self.all_activations
 
 
 def _declare(base: type[Op], name: str, members: dict[str, Any]) -> type[Op]:

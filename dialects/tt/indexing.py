@@ -14,6 +14,7 @@ from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tensors import Shape, rank_of, shape_of, with_size
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, WindowLookUp, labels_from_the_end
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.movement import MovementOp, PadOp
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
@@ -23,8 +24,10 @@ from ttc.dialects.tt.parameters import (
     operand,
     require_choice,
 )
+from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.transfers import HostOperandOp
 from ttc.dialects.tt.types import (
+    IN_DRAM,
     Layout,
     Memory,
     Spec,
@@ -110,6 +113,10 @@ class EmbeddingOp(MovementOp):
     )
     table = operand(dtypes=BF16_ONLY, layout=Layout.ROW_MAJOR, memories=(Memory.DRAM,))
 
+    def time(self, run: Run, target: Target) -> float:
+        """It reads only the rows that it gives."""
+        return super().time(run._replace(operands=(run.results[0].at(IN_DRAM),)), target)
+
     @property
     def inner_rank(self) -> int:
         return 1
@@ -158,6 +165,7 @@ class CheckIndicesOp(HostOperandOp):
     """
 
     name = "tt.check_indices"
+    work = None
 
     input = Parameter("Value")
     low = Parameter("int")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Spec, whole_tiles
+from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Memory, Place, Shards, Spec, tile_bytes, whole_tiles
 
 _ALIGNMENT = 16  # Of a row in L1, in bytes.
 _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
@@ -13,6 +13,20 @@ _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
 
 def ceil_div(size: int, count: int) -> int:
     return -(-size // count)
+
+
+def divisors(size: int) -> list[int]:
+    return [count for count in range(1, size + 1) if size % count == 0]
+
+
+def in_blocks(spec: Spec, target: Target) -> Place | None:
+    """The block shards of a tensor, if it is large enough for any. Each shape has one kind, so that ops agree on it."""
+    rows, columns = spec.tiles
+    height = ceil_div(rows, target.grid[1])
+    across = max(count for count in range(1, target.grid[0] + 1) if columns % count == 0)
+    if spec.layout != Layout.TILE or min(rows, across) < 2 or spec.shape[-1] % TILE_SIZE:
+        return None
+    return Place(Memory.L1_BLOCK_SHARDED, Shards(across, ceil_div(rows, height), height, columns // across))
 
 
 def _cores_for(size: int, available: int) -> int:
@@ -30,11 +44,18 @@ def cores_used(spec: Spec, scheme: str, target: Target) -> tuple[int, int]:
     return _cores_for(math.prod(spec.shape[:-1]), for_pixels), _cores_for(spec.shape[-1], for_channels)
 
 
+def cores_holding(spec: Spec, target: Target) -> int:
+    """Those that have a shard of a sharded tensor."""
+    return math.prod(spec.shards[:2] if spec.shards else cores_used(spec, _SCHEMES[spec.memory], target))
+
+
 def row_bytes(spec: Spec) -> int:
     return ceil_div(spec.nbytes // math.prod(spec.padded_shape[:-1]), _ALIGNMENT) * _ALIGNMENT
 
 
 def bytes_per_core(spec: Spec, target: Target) -> int:
+    if spec.shards:
+        return spec.shards.height * spec.shards.width * tile_bytes(spec.dtype)
     if spec.memory in _SCHEMES:
         pixel_cores, channel_cores = cores_used(spec, _SCHEMES[spec.memory], target)
         rows = whole_tiles(ceil_div(math.prod(spec.shape[:-1]), pixel_cores))

@@ -2,27 +2,106 @@
 
 from __future__ import annotations
 
-from ttc.dialects.call import require
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings
+from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_end
+from ttc.dialects.tt.interfaces.time import Run
+from ttc.dialects.tt.l1 import bytes_per_core, in_blocks
 from ttc.dialects.tt.parameters import (
     FLOATS,
     WEIGHTS,
     Activation,
     Grid,
+    Operand,
     operand,
+    require_choice,
 )
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
+from ttc.dialects.tt.timing.rates import function_time
+from ttc.dialects.tt.types import IN_DRAM, IN_L1, Place, Spec
+
+_LEFT_TO_TTNN = dict.fromkeys((*Blocking._fields, "input_shards"))
+_LIKELY_IN_L1 = 0.25  # A tensor that takes less than this share of it.
+
+
+def _likely_place(spec: Spec, target: Target) -> Place:
+    return IN_L1 if bytes_per_core(spec.at(IN_L1), target) < _LIKELY_IN_L1 * target.l1 else IN_DRAM
 
 
 class ProductOp(TtOp):
-    """The first operand times the second, summed over the dimension that they share."""
+    """The first operand times the second, summed over the dimension that they share.
+
+    `multicast`, `per_core`, `block` and `subblock` are those of a `Blocking`. Without them, ttnn chooses.
+    """
 
     takes_compute_config = True
     splittable_weight = 1
+
+    multicast = Parameter("str?", None, keyword=True)
+    per_core = Parameter("int[]?", None, keyword=True)
+    block = Parameter("int[]?", None, keyword=True)
+    subblock = Parameter("int[]?", None, keyword=True)
+    input_shards = Parameter("str?", None, keyword=True)  # Those in which the first operand must lie.
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether the second operand is several matrices."""
+        return any(size > 1 for size in shape_of(self.operands[1])[:-2])
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not self.input_shards or stated_shards(self.input_shards), "input_shards must state shards")
+        if self.multicast is None:
+            return
+        require_choice(self.multicast, MULTICASTS)
+        sizes = [self.per_core or (), self.block or (), self.subblock or ()]
+        require(list(map(len, sizes)) == [2, 3, 2] and min(map(min, sizes)) > 0, "needs per_core, block and subblock")
+        nested = all(share % block == block % sub == 0 for share, block, sub in zip(*sizes, strict=False))
+        require(nested and math.prod(self.subblock) <= REGISTERS, "each block must divide the one around it")
+
+    def _product(self, run: Run) -> Product:
+        lhs, rhs, *biases = run.operands
+        activation = run.arguments.get("activation")
+        function = function_time(activation) if activation not in (None, "relu") else 0  # The packer does a relu.
+        return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function)
+
+    def _configs(self, product: Product, target: Target) -> Iterator[Config]:
+        shards: dict[str, Any] = {"input_shards": str(product.lhs.place) if product.lhs.shards else None}
+        if product.result.shards:
+            shards["memory_config"] = str(product.result.place)
+        for blocking in best_blockings(product, target):
+            yield Config(blocking._asdict() | shards, l1_bytes=buffer_bytes(product, blocking))
+
+    def configs(self, target: Target) -> list[Config]:
+        """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
+        product = self._product(self.as_planned)
+        lhs, result = (
+            [x.at(place) for place in (_likely_place(x, target), not self.is_batched and in_blocks(x, target)) if place]
+            for x in (product.lhs, product.result)
+        )
+        rhs = product.rhs.at(_likely_place(product.rhs, target) if self.is_batched else IN_DRAM)
+        products = (product._replace(lhs=x, rhs=rhs, result=y) for x in lhs for y in result)
+        configs = [config for each in products for config in self._configs(each, target)]
+        return [*configs, Config(_LEFT_TO_TTNN, shares_l1=False)]
+
+    def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
+        return stated_shards(arguments["input_shards"]) if needs.name in ("lhs", "input") else None
+
+    def time(self, run: Run, target: Target) -> float:
+        """ttnn's own choice is taken to be as good as the last of ours."""
+        product = self._product(run)
+        given = Blocking(*(run.arguments[name] for name in Blocking._fields))
+        return product_time(product, given if given.multicast else best_blockings(product, target)[-1], target)
 
     def product_labels(self, terms: str | None) -> Signature:
         """The labels for a mesh. `terms` labels the dimension that is summed over, and None keeps that whole."""
@@ -58,7 +137,8 @@ class LinearOp(ProductOp):
         %y = tt.linear(%x, %weight, bias=%bias, activation="gelu") : !tt.tensor<8x32xbf16, tile, dram>
 
     ttnn is reported to refuse a bias with a batched weight (tt-metal#31634), and to use only the first of a bias's
-    rows (tt-metal#42430). Without a `core_grid`, it runs the activation as an op of its own, and often the bias too.
+    rows (tt-metal#42430). Without a blocking or a `core_grid`, it runs the activation as an op of its own, and
+    often the bias too.
     """
 
     name = "tt.linear"
@@ -79,7 +159,3 @@ class LinearOp(ProductOp):
 
     def dimension_labels(self) -> Signature:
         return self.product_labels(None if self.activation else "terms")  # An activation needs the whole sum.
-
-    def configs(self, target: Target) -> list[Config]:
-        best = Config({"core_grid": target.grid}) if self.bias or self.activation else Config()
-        return [best, Config(shares_l1=False)]

@@ -11,10 +11,12 @@ from ttc.dialects.tensors import Shape, inverse_permutation, rank_of, shape_of, 
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.declaration import reshaped
 from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
     NUMBERS,
     operand,
 )
+from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import (
     TILE_SIZE,
     Layout,
@@ -52,6 +54,9 @@ class ReshapeOp(MovementOp):
 
     def result_shape(self) -> Shape:
         return reshaped(self.input, self.shape)
+
+    def time(self, run: Run, target: Target) -> float:
+        return 0 if self.is_view else super().time(run, target)
 
     def moves_data_in(self, layout: Layout) -> bool:
         before, after = (spec_of(value)._replace(layout=layout) for value in (self.input, self.result))

@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.declaration import stated_shards
+from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.interfaces.time import Run
+from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, in_blocks
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     FLOATS,
+    Operand,
     operand,
 )
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.attention import softmax_time
+from ttc.dialects.tt.timing.rates import rates_of
+from ttc.dialects.tt.timing.streams import busiest_core, stream_time
+from ttc.dialects.tt.types import DType, Place, spec_of
+
+_SHARDED_NORM = 35_200  # The one time that was measured of such a kernel. No estimate goes below it.
 
 
 class SoftmaxOp(TtOp):
@@ -36,6 +50,9 @@ class SoftmaxOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(self.dim)
+
+    def time(self, run: Run, target: Target) -> float:
+        return softmax_time(run.operands[0], run.results[0], target) if self.dim == -1 else super().time(run, target)
 
 
 class SoftmaxGradientOp(TtOp):
@@ -83,6 +100,24 @@ class NormOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(-1)
+
+    def configs(self, target: Target) -> list[Config]:
+        """In block shards, a row of cores shares each row. That kernel keeps three shards of float32 for itself."""
+        result = spec_of(self.result)
+        if (place := in_blocks(result, target)) is None:
+            return super().configs(target)
+        buffers = 3 * bytes_per_core(result.at(place)._replace(dtype=DType.F32), target)
+        return [Config({"memory_config": str(place)}, l1_bytes=buffers), *super().configs(target)]
+
+    def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
+        return None if needs.name in ("weight", "bias") else stated_shards(arguments["memory_config"])
+
+    def time(self, run: Run, target: Target) -> float:
+        x, rates = run.operands[0], rates_of(target).streams
+        rows = x.shards.height if x.shards else ceil_div(x.tiles[0], target.cores)
+        time = stream_time("norm", run.tensors, target) + rows * rates.norm_row
+        adding = busiest_core("norm", run.tensors, target)[0] * rates.elementwise if self.residual_input_tensor else 0
+        return max(time, _SHARDED_NORM if x.shards else 0) + adding
 
 
 class LayerNormOp(NormOp):

@@ -31,6 +31,7 @@ class ReductionOp(TtOp):
 
     may_pass_through = True
     takes_compute_config = True
+    work = "norm"
     fixed_arguments = {"keepdim": "True"}
 
     input = operand(dtypes=NUMBERS)

@@ -26,6 +26,7 @@ from ttc.errors import TtcError
 REJECTED = "tt.rejected"
 # The first release's form: an op's source location, once for each of its configs that was rejected, in their order.
 _REJECTED_BY_LOCATION = "tt.modest"
+_TRIES = 2  # Each runs all the passes again. After this many, an op gets L1 to itself.
 
 
 class Rejection(NamedTuple):
@@ -81,14 +82,19 @@ class Rejections:
         configs = op.configs(self._target)
         if self._by_location:
             configs = configs[self._by_location[source_location(op)] :]
-        if self._rejected:
-            configs = [config for config in configs if Rejection.of(op, config) not in self._rejected]
-        return configs
+        if not self._rejected:
+            return configs
+        left = [config for config in configs if Rejection.of(op, config) not in self._rejected]
+        return left if len(configs) - len(left) < _TRIES else [config for config in left if not config.shares_l1]
 
     def config_for(self, op: TtOp) -> Config:
-        """The best config that remains, or the last resort if none does."""
-        remaining = self.remaining(op)
-        return remaining[0] if remaining else op.configs(self._target)[-1]
+        """The best config that remains and needs no plan, or the last resort if none does."""
+        remaining = (config for config in self.remaining(op) if not config.needs_plan)
+        return next(remaining, None) or op.configs(self._target)[-1]
+
+    def config_of(self, op: TtOp) -> Config:
+        """The config that the passes have given the op."""
+        return next(filter(op.has, self.remaining(op)), None) or self.config_for(op)
 
     def add(self, op: TtOp, config: Config) -> None:
         self._rejected[Rejection.of(op, config)] = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
@@ -10,20 +11,26 @@ from xdsl.ir import Attribute, SSAValue
 from ttc.dialects.call import Parameter
 from ttc.dialects.effects import Effects, fresh_results
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.declaration import named_place
 from ttc.dialects.tt.interfaces.mesh import Signature
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
     Choice,
+    Operand,
     operand,
-    require_choice,
 )
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.streams import move_time, stream_time
 from ttc.dialects.tt.types import (
     INTERLEAVED,
     ON_DEVICE,
+    TILE_SIZE,
     TTNN_DTYPES,
     TTNN_LAYOUTS,
     DType,
     Layout,
     Memory,
+    Place,
     Spec,
     spec_of,
 )
@@ -36,6 +43,7 @@ class TypecastOp(TtOp):
     """
 
     name = "tt.typecast"
+    work = "elementwise"
     keeps_layout = True
     may_pass_through = True
 
@@ -56,6 +64,7 @@ class ToLayoutOp(TtOp):
     """
 
     name = "tt.to_layout"
+    work = "layout"
     only_moves = True
     may_pass_through = True
 
@@ -77,7 +86,7 @@ class ToLayoutOp(TtOp):
 
 
 class ToMemoryOp(TtOp):
-    """Move a tensor to the host, DRAM or L1: `ttnn.from_device`, `to_device` or `to_memory_config`.
+    """Move a tensor to the host, DRAM, L1 or shards: `ttnn.from_device`, `to_device` or `to_memory_config`.
 
     %y = tt.to_memory(%x, "l1") : !tt.tensor<4x8xf32, tile, l1>
     """
@@ -92,15 +101,21 @@ class ToMemoryOp(TtOp):
     memory = Parameter("str")
 
     def result_spec(self) -> Spec:
-        require_choice(self.memory, [Memory.HOST, *INTERLEAVED])
-        return spec_of(self.input)._replace(memory=Memory(self.memory))
+        return spec_of(self.input).at(named_place(self.memory, [Memory.HOST, *INTERLEAVED]))
 
     def inverse_arguments(self) -> dict[str, Any]:
-        return {"memory": spec_of(self.input).memory}
+        return {"memory": str(spec_of(self.input).place)}
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
         """Keep the memory plan from putting the operand in L1, where the move might have nothing to do."""
         return {Memory.DRAM}
+
+    def reading_place(self, needs: Operand, value: SSAValue, place: Place, arguments: Mapping[str, Any]) -> Place:
+        return place
+
+    def time(self, run: Run, target: Target) -> float:
+        before, after = run.tensors
+        return 0 if Memory.HOST in (before.memory, after.memory) else move_time(before, after, target)
 
 
 class FillPaddingOp(TtOp):
@@ -123,6 +138,12 @@ class FillPaddingOp(TtOp):
     def effects(self) -> Effects:
         return fresh_results(self)
 
+    def time(self, run: Run, target: Target) -> float:
+        """Taken as elementwise work on the tiles at the edges."""
+        (x,), (rows, columns) = run.operands, run.operands[0].tiles
+        edges = math.prod(x.shape[:-2]) * columns * bool(x.shape[-2] % TILE_SIZE) + rows * bool(x.shape[-1] % TILE_SIZE)
+        return stream_time("elementwise", [x._replace(shape=(TILE_SIZE, TILE_SIZE * max(edges, 1)))] * 2, target)
+
 
 class DeallocateOp(TtOp):
     """Drop the reference to a tensor, so that ttnn frees its buffer once no view needs it.
@@ -133,9 +154,13 @@ class DeallocateOp(TtOp):
     """
 
     name = "tt.deallocate"
+    work = None
     takes_memory_config = False
 
     input = operand(dtypes=tuple(DType), layout=None, memories=ON_DEVICE)
 
     def inferred_types(self) -> Sequence[Attribute]:
         return []
+
+    def reading_place(self, needs: Operand, value: SSAValue, place: Place, arguments: Mapping[str, Any]) -> Place:
+        return place

@@ -23,6 +23,7 @@ from ttc.dialects.tt.types import (
     DType,
     Layout,
     Memory,
+    Place,
     Spec,
 )
 
@@ -59,6 +60,7 @@ class FromTorchOp(HostOperandOp):
     """
 
     name = "tt.from_torch"
+    work = None
     layout_setting = "layout"
     only_moves = True
 
@@ -89,8 +91,8 @@ class FromTorchOp(HostOperandOp):
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
         return [Memory.L1]
 
-    def place_results(self, memory: Memory) -> None:
-        self.set_literals(memory=memory)
+    def place_results(self, place: Place) -> None:
+        self.set_literals(memory=place.memory)
 
     @property
     def uploaded(self) -> SSAValue:
@@ -109,6 +111,7 @@ class ToTorchOp(TtOp):
     """
 
     name = "tt.to_torch"
+    work = None
     takes_memory_config = False
 
     input = operand(layout=None, memories=tuple(Memory))

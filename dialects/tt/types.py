@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,7 +32,7 @@ class Layout(StrEnum):
 
 
 class Memory(StrEnum):
-    """A sharded tensor leaves its shards' exact shape to ttnn, whose choice differs from chip to chip."""
+    """An interleaved tensor is dealt out page by page. A sharded one lies in one piece on each of some cores."""
 
     HOST = "host"
     DRAM = "dram"
@@ -60,6 +61,34 @@ TTNN_LAYOUTS: dict[str, str] = {Layout.TILE: "ttnn.TILE_LAYOUT", Layout.ROW_MAJO
 TTNN_MEMORIES: dict[str, str] = {Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG", Memory.L1: "ttnn.L1_MEMORY_CONFIG"}
 
 
+class Shards(NamedTuple):
+    """A grid of cores, and the tiles that each holds of a tensor whose leading dimensions are taken as rows."""
+
+    columns: int
+    rows: int
+    height: int
+    width: int
+
+
+class Place(NamedTuple):
+    """A memory config: `l1_block_sharded<8x4, 7x3>`. A sharded one without `shards` leaves those to ttnn."""
+
+    memory: Memory
+    shards: Shards | None = None
+
+    def __str__(self) -> str:
+        return self.memory + ("<{}x{}, {}x{}>".format(*self.shards) if self.shards else "")
+
+    @classmethod
+    def parse(cls, text: str) -> Place | None:
+        if sizes := re.fullmatch(rf"{Memory.L1_BLOCK_SHARDED}<(\d+)x(\d+), (\d+)x(\d+)>", text):
+            return cls(Memory.L1_BLOCK_SHARDED, Shards(*map(int, sizes.groups())))
+        return cls(Memory(text)) if text in list(Memory) else None
+
+
+IN_DRAM, IN_L1 = Place(Memory.DRAM), Place(Memory.L1)
+
+
 class Spec(NamedTuple):
     """Everything that the type of a ttnn tensor says."""
 
@@ -68,6 +97,33 @@ class Spec(NamedTuple):
     layout: Layout = Layout.TILE
     memory: Memory = Memory.DRAM
     split: bool = False  # On a mesh, each chip has a part of its own, of this shape. Otherwise all have the same.
+    shards: Shards | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.memory, self.shards)
+
+    def at(self, place: Place) -> Spec:
+        return self._replace(memory=place.memory, shards=place.shards)
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.memory in SHARDED.values()
+
+    @property
+    def tiles(self) -> tuple[int, int]:
+        """The rows of tiles, over all leading dimensions, and the columns."""
+        *leading, width = self.padded_shape or (1,)
+        return whole_tiles(math.prod(leading)) // TILE_SIZE, whole_tiles(width) // TILE_SIZE
+
+    @property
+    def has_fitting_shards(self) -> bool:
+        """Whether its shards, if it states any, cover it and leave no core empty."""
+        if self.shards is None:
+            return True
+        (rows, columns), (across, down, height, width) = self.tiles, self.shards
+        covered = (down - 1) * height < rows <= down * height and across * width == columns
+        return covered and self.layout == Layout.TILE
 
     @property
     def padded_shape(self) -> Shape:
@@ -85,8 +141,11 @@ class Spec(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        bytes_per_16_elements = {DType.BF8: 17, DType.BF16: 32}.get(self.dtype, 64)
-        return math.prod(self.padded_shape) * bytes_per_16_elements // 16
+        return math.prod(self.padded_shape) * tile_bytes(self.dtype) // TILE_SIZE**2
+
+
+def tile_bytes(dtype: DType) -> int:
+    return {DType.BF8: 1088, DType.BF16: 2048}.get(dtype, 4096)
 
 
 def whole_tiles(size: int) -> int:
@@ -101,6 +160,15 @@ def _choose(parser: AttrParser, choices: type[Word], text: str, position: int) -
     if text not in list(choices):
         parser.raise_error(f"expected one of {', '.join(choices)}, found '{text}'", position)
     return choices(text)
+
+
+def _parse_shards(parser: AttrParser) -> Shards | None:
+    pairs = parser.parse_optional_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_dimension_list)
+    if pairs is None:
+        return None
+    if list(map(len, pairs)) != [2, 2]:
+        parser.raise_error("expected the grid and the tiles of a shard, as in <8x4, 7x3>")
+    return Shards(*pairs[0], *pairs[1])
 
 
 @irdl_attr_definition
@@ -131,15 +199,19 @@ class TensorType(Data[Spec], TypeAttribute):
                 parser.raise_error("a ttnn tensor has a static shape and at least one element", position)
             dtype = _choose(parser, DType, parser.parse_identifier(), position)
             layout, memory = parse_choice(Layout), parse_choice(Memory)
+            shards = _parse_shards(parser) if memory == Memory.L1_BLOCK_SHARDED else None
             split = parser.parse_optional_punctuation(",") is not None
             if split:
                 parser.parse_keyword("split")
-            return Spec(tuple(shape), dtype, layout, memory, split)
+            spec = Spec(tuple(shape), dtype, layout, memory, split, shards)
+            if not spec.has_fitting_shards:
+                parser.raise_error("the shards must cover the tensor's tiles, and leave no core empty", position)
+            return spec
 
     def print_parameter(self, printer: Printer) -> None:
-        shape, dtype, layout, memory, split = self.data
-        parts = ["x".join([*map(str, shape), dtype]), layout, memory]
-        if split:
+        spec = self.data
+        parts = ["x".join([*map(str, spec.shape), spec.dtype]), spec.layout, str(spec.place)]
+        if spec.split:
             parts.append("split")
         printer.print_string(f"<{', '.join(parts)}>")
 

@@ -14,12 +14,15 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     Choice,
     operand,
 )
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.windows import pooling_time
 from ttc.dialects.tt.types import (
     SHARDED,
     TTNN_LAYOUTS,
@@ -118,6 +121,9 @@ class PoolOp(WindowOp):
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
         """Only a sharded image gives a result in L1. From DRAM, ttnn may work in slices, which it joins in DRAM."""
         return super().writable_l1(operand_shards) if operand_shards else []
+
+    def time(self, run: Run, target: Target) -> float:
+        return pooling_time(run.operands[0], run.results[0], self.kernel_size, target)
 
 
 class MaxPool2dOp(PoolOp):

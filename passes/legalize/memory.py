@@ -13,9 +13,13 @@ from ttc.passes.rewrite.builder import Builder
 _ROW_SHARE = 0.4  # The fraction of a core's L1 that one row may take. The kernels hold two, and a little more.
 
 
+def _reading_place(op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> tt.Place:
+    return op.reading_place(needs, value, tt.spec_of(value).place, op.arguments)
+
+
 @dataclass(frozen=True)
 class LegalizeMemory(Legalizer):
-    """Move each operand to a memory that its op can read."""
+    """Move each operand to a memory that its op can read, or into the shards that its config needs."""
 
     name = "tt-legalize-memory"
 
@@ -27,9 +31,11 @@ class LegalizeMemory(Legalizer):
         return f"ttnn.{op.ttnn} takes rows of at most {limit} bytes, to fit L1, not {row}" if row > limit else None
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
-        if tt.spec_of(value).memory in needs.memories:
+        place, needed = tt.spec_of(value).place, _reading_place(op, needs, value)
+        if place == needed:
             return None
-        return f"must be in {' or '.join(needs.memories)} memory"
+        return f"must be in {needed if needed.shards or place.shards else ' or '.join(needs.memories)} memory"
 
     def convert(self, b: Builder, op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> SSAValue:
-        return value if tt.spec_of(value).memory in needs.memories else b.to_memory(value, needs.memories[0])
+        needed = _reading_place(op, needs, value)
+        return value if tt.spec_of(value).place == needed else b(tt.ToMemoryOp, value, str(needed))

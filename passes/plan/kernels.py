@@ -21,6 +21,6 @@ class ConfigureKernels(ModulePass):
         target, rejections = tt.target_of(op), tt.Rejections(op)
         for call in op.walk():
             if isinstance(call, tt.TtOp):
-                call.configure(rejections.config_for(call))
-                if call.takes_compute_config:
+                if call.takes_compute_config:  # First, since which config is fastest depends on it.
                     call.set_literals(fidelity=call.needed_fidelity(target))
+                call.configure(rejections.config_for(call))

@@ -1,4 +1,7 @@
-"""tt-plan-memory: keep each activation in L1, in shards where its users take them, unless it would not fit.
+"""tt-plan-memory: choose each op's config and the place of its results, for the least time within L1.
+
+It goes through the ops in order, and keeps the few best plans so far. Two plans that leave the same tensors in the same
+places have the same future, so only the faster is kept, and the work is linear in the graph.
 
 Whatever crosses the edge of a region or a function stays in DRAM. So a program leaves L1 empty, and any number of
 them can share a device.
@@ -6,126 +9,111 @@ them can share a device.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
-from ttc.dialects.call import producer
-from ttc.dialects.control import block_of
 from ttc.dialects.module import FORWARD, functions
 from ttc.passes.analysis.liveness import Liveness
+from ttc.passes.analysis.placement import Group, groups_of
+from ttc.passes.plan.choices import Choice, Choices
 
-_SHARDED = frozenset(tt.SHARDED.values())
-
-_TENSOR_SHARE = 0.5  # The fraction of L1 for tensors. The rest is for the kernels' own buffers, and for fragmentation.
-
-Group = list[SSAValue]  # Tensors that have to lie in one memory. The op that makes the first one chooses it.
-Placement = dict[SSAValue, tt.Memory]  # It lists only the tensors that go to L1.
+_FASTEST = 8  # How many plans are kept for their time alone.
+_LEANER = 0.7  # A slower one is kept too if it takes less than this share of the L1 that the leanest of those does.
+_MOST_IN_L1 = 64  # Tensors. Each step copies the list of them.
 
 
-class _LiveRange(NamedTuple):
+class _Held(NamedTuple):
+    place: tt.Place
     size: int  # Bytes in each core.
-    end: int  # The position of the last op that needs it.
 
 
-def _groups(ops: list[Operation]) -> list[Group]:
-    """Group each DRAM result with the views that share its buffer. An argument's views are left out: they stay put."""
-    groups: dict[SSAValue, Group] = {}
-    for op in (op for op in ops if isinstance(op, tt.TtOp)):
-        for value in (x for x in op.results if tt.is_ttnn(x) and tt.spec_of(x).memory == tt.Memory.DRAM):
-            source = op.memory_source
-            group = [] if source is None else groups.get(source, [source])
-            group.append(value)
-            groups[value] = group
-    return [group for value, group in groups.items() if group[0] is value]
+class _Plan(NamedTuple):
+    time: float
+    in_l1: dict[Group, _Held]  # The tensors that later ops need.
+    choice: Choice | None = None  # For the latest op.
+    earlier: _Plan | None = None
+
+    @property
+    def l1_bytes(self) -> int:
+        return sum(held.size for held in self.in_l1.values())
+
+    def place_of(self, value: SSAValue, groups: dict[SSAValue, Group]) -> tt.Place:
+        held = self.in_l1.get(groups[value]) if value in groups else None
+        return held.place if held else tt.spec_of(value).place
 
 
-def _readable(value: SSAValue) -> set[tt.Memory]:
-    """The memories from which all its users can read a tensor."""
-    memories = set[tt.Memory](tt.ON_DEVICE)
-    for user in (use.operation for use in value.uses):
-        if not isinstance(user, tt.TtOp) or user.parent is not block_of(value):
-            return {tt.Memory.DRAM}
-        memories &= user.readable_memories(value)
-    return memories
+def _most_promising(plans: Iterable[_Plan]) -> list[_Plan]:
+    """The fastest, and some that leave more room. The last leaves L1 empty, so that some plan can always go on."""
+    distinct: dict[object, _Plan] = {}
+    for plan in sorted(plans, key=attrgetter("time")):
+        distinct.setdefault(tuple(plan.in_l1.items()), plan)
+    ranked = list(distinct.values())
+    kept = ranked[:_FASTEST]
+    least = min(plan.l1_bytes for plan in kept)
+    for plan in ranked[_FASTEST:]:
+        if plan.l1_bytes < _LEANER * least:
+            kept.append(plan)
+            least = plan.l1_bytes
+    return kept
 
 
-def _place(groups: list[Group], spilled: set[SSAValue]) -> Placement:
-    """Give each group that is not spilled the best form of L1 that its op can write and its users can read."""
-    placement: Placement = {}
-    for group in groups:
-        maker = producer(group[0], tt.TtOp)
-        if maker is None or group[0] in spilled:
-            continue
-        operand_shards = _SHARDED.intersection(map(placement.get, maker.operands))
-        writable = maker.writable_l1(operand_shards)
-        if not writable:
-            continue
-        readable = set.intersection(*map(_readable, group))
-        usable = [memory for memory in writable if memory in readable]
-        if usable:
-            placement.update(dict.fromkeys(group, usable[0]))
-    return placement
+class _Planner:
+    def __init__(self, module: ModuleOp, liveness: Liveness) -> None:
+        self._target, self._liveness = tt.target_of(module), liveness
+        self._choices = Choices(self._target, tt.Rejections(module))
+        self.groups = groups_of(liveness)
+
+    def _extended(self, op: tt.TtOp, plans: list[_Plan]) -> Iterator[_Plan]:
+        position, operands = self._liveness.position[op], [value for _, value in op.tensors()]
+        made = [self.groups[x] for x in op.results if x in self.groups and self.groups[x].values[0] is x]
+        added: dict[tt.Place, dict[Group, _Held]] = {tt.IN_DRAM: {}}
+        for plan in plans:
+            taken, staying = plan.l1_bytes, {x: held for x, held in plan.in_l1.items() if x.end > position}
+            for choice in self._choices.of(op, tuple(plan.place_of(value, self.groups) for value in operands)):
+                place = choice.place
+                if not all(group.can_lie_in(place) for group in made):
+                    continue
+                if place not in added:
+                    added[place] = {group: _Held(place, group.l1_bytes(place, self._target)) for group in made}
+                if taken + sum(held.size for held in added[place].values()) > choice.room:
+                    continue
+                in_l1 = staying | {group: held for group, held in added[place].items() if group.end > position}
+                if len(in_l1) <= _MOST_IN_L1:
+                    yield _Plan(plan.time + choice.time, in_l1, choice, plan)
+
+    def choose(self, ops: list[tt.TtOp]) -> list[Choice]:
+        plans = [_Plan(0, {})]
+        for op in ops:
+            plans = _most_promising(self._extended(op, plans))
+        plan, choices = plans[0], []
+        while plan.choice and plan.earlier:
+            choices.append(plan.choice)
+            plan = plan.earlier
+        return choices[::-1]
 
 
-def _live_range(group: Group, memory: tt.Memory, liveness: Liveness, target: tt.Target) -> _LiveRange:
-    first, *others = group
-    copies = [x for x in others if not (isinstance(x.owner, tt.TtOp) and x.owner.is_view)]
-    size = sum(tt.bytes_per_core(tt.spec_of(x)._replace(memory=memory), target) for x in (first, *copies))
-    return _LiveRange(size, liveness.end(group))
-
-
-def _l1_budget(op: Operation, target: tt.Target, rejections: tt.Rejections) -> float:
-    """How much of each core's L1 the tensors that are alive during the op may take."""
-    if not isinstance(op, tt.TtOp):
-        return _TENSOR_SHARE * target.l1
-    if rejections and not rejections.config_for(op).shares_l1:
-        return 0
-    return min(_TENSOR_SHARE * target.l1, target.l1 - op.own_l1_bytes(target))
-
-
-def _spill(groups: list[Group], liveness: Liveness, target: tt.Target, rejections: tt.Rejections) -> set[SSAValue]:
-    """The first value of each group that must stay in DRAM.
-
-    Wherever the live tensors exceed the budget, spill the one with the largest size times remaining lifetime.
-    """
-    placement = _place(groups, set())
-    made_by: dict[object, dict[SSAValue, _LiveRange]] = defaultdict(dict)
-    for group in groups:
-        if memory := placement.get(group[0]):
-            made_by[group[0].owner][group[0]] = _live_range(group, memory, liveness, target)
-
-    alive: dict[SSAValue, _LiveRange] = {}
-    spilled: set[SSAValue] = set()
-    for position, op in enumerate(liveness.ops):
-        alive = {value: live_range for value, live_range in alive.items() if live_range.end >= position}
-        alive |= made_by.get(op, {})
-        budget = _l1_budget(op, target, rejections)
-        while alive and sum(live_range.size for live_range in alive.values()) > budget:
-            worst = max(alive, key=lambda value: alive[value].size * (alive[value].end - position + 1))
-            spilled.add(worst)
-            del alive[worst]
-    return spilled
-
-
-def _move(op: tt.TtOp, memory: tt.Memory) -> None:
-    op.place_results(memory)
+def _apply(op: tt.TtOp, choice: Choice, groups: dict[SSAValue, Group]) -> None:
+    op.configure(choice.config)
+    if not op.results or op.results[0] not in groups:
+        return
+    op.place_results(choice.place)
     for result in op.results:
-        spec = tt.spec_of(result)
-        if spec.memory != memory:
-            Rewriter.replace_value_with_new_type(result, tt.TensorType(spec._replace(memory=memory)))
+        if (spec := tt.spec_of(result)).place != choice.place:
+            Rewriter.replace_value_with_new_type(result, tt.TensorType(spec.at(choice.place)))
 
 
 @dataclass(frozen=True)
 class PlanMemory(ModulePass):
-    """Put activations in L1, and spill those that would not fit."""
+    """Choose each op's kernel config, and where its results lie, for the least estimated time within L1."""
 
     name = "tt-plan-memory"
 
@@ -133,14 +121,7 @@ class PlanMemory(ModulePass):
         if (function := functions(op).get(FORWARD)) is None:
             return
         liveness = Liveness(function)
-        groups = _groups(liveness.ops)
-        spilled = _spill(groups, liveness, tt.target_of(op), tt.Rejections(op))
-        placement = _place(groups, spilled)
-        for call in liveness.ops:  # An op has one `memory_config` for all its results.
-            if len(set(map(placement.get, call.results))) > 1:
-                spilled.update(call.results)
-        in_dram = dict.fromkeys((value for group in groups for value in group), tt.Memory.DRAM)
-        memories = in_dram | _place(groups, spilled)
-        for call in liveness.ops:
-            if isinstance(call, tt.TtOp) and call.results and call.results[0] in memories:
-                _move(call, memories[call.results[0]])
+        planner = _Planner(op, liveness)
+        calls = [call for call in liveness.ops if isinstance(call, tt.TtOp)]
+        for call, choice in zip(calls, planner.choose(calls), strict=True):
+            _apply(call, choice, planner.groups)

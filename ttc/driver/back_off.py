@@ -28,7 +28,7 @@ log = logging.getLogger("ttc")
 def _back_off(module: ModuleOp, failures: dict[tt.TtOp, str]) -> None:
     """Note in the aten module the config with which each op failed. With none left, its aten op falls back."""
     rejections = tt.Rejections(module)
-    tried = {op: rejections.config_for(op) for op in failures}
+    tried = {op: rejections.config_of(op) for op in failures}
     for op, config in tried.items():
         log.info("ttc: %s: %s; trying another plan", Origin.of(op), failures[op])
         rejections.add(op, config)

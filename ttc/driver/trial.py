@@ -19,7 +19,7 @@ from ttc.dialects.structure import structure
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 from ttc.driver.faults import passing_fault
 from ttc.driver.hush import hushed_if_it_fails
-from ttc.emit.calls import TTNN_CONSTANTS, Constant, call
+from ttc.emit.calls import TTNN_CONSTANTS, Constant, call, memory_config
 from ttc.emit.prelude import HELPERS
 from ttc.errors import TtcError
 from ttc.runtime.devices import Device
@@ -32,6 +32,20 @@ def _memory_of(tensor: Any) -> str:
     config = tensor.memory_config()
     layout = config.memory_layout.name.lower()
     return f"{config.buffer_type.name.lower()}_{layout}".removesuffix("_interleaved")
+
+
+def _shards_of(tensor: Any) -> tt.Shards:
+    shards = tensor.memory_config().shard_spec
+    grid = shards.grid.bounding_box().grid_size()
+    return tt.Shards(grid.x, grid.y, *(size // tt.TILE_SIZE for size in shards.shape))
+
+
+def _served(op: tt.TtOp) -> tt.TtOp:
+    """The op to blame. A move into shards or out of them is there for the sake of its user's config."""
+    if not isinstance(op, tt.ToMemoryOp) or not any(tt.spec_of(x).shards for x in (op.input, op.result)):
+        return op
+    users = (use.operation for use in op.result.uses)
+    return next(user for user in users if isinstance(user, tt.TtOp) and not isinstance(user, tt.DeallocateOp))
 
 
 def _form(tensor: Any) -> Hashable:
@@ -65,7 +79,7 @@ class _Trial:
         dtype, layout = (eval(TTNN_CONSTANTS[name], self._globals) for name in (spec.dtype, spec.layout))
         if spec.memory == tt.Memory.HOST:
             return self._ttnn.from_torch(torch.zeros(spec.shape, dtype=torch.bfloat16), dtype=dtype, layout=layout)
-        place = {"device": self._handle, "memory_config": eval(TTNN_CONSTANTS[spec.memory], self._globals)}
+        place = {"device": self._handle, "memory_config": eval(memory_config(spec.place), self._globals)}
         if is_float(spec.dtype):
             if may_borrow and (form := (spec.shape, dtype, layout, spec.memory)) in self._resident:
                 return self._resident[form]  # A weight of another program: DRAM may have no room for a second one.
@@ -85,8 +99,10 @@ class _Trial:
         if not tt.is_ttnn(value):
             return torch.zeros(shape_of(value), dtype=getattr(torch, TORCH_DTYPES[dtype_of(value)]))
         spec = tt.spec_of(value)
+        if spec.shards:  # Its op has failed. In DRAM, it would make each later op fail too.
+            return self._make(spec)
         if spec.memory != tt.Memory.HOST:
-            spec = spec._replace(memory=tt.Memory.DRAM)
+            spec = spec.at(tt.IN_DRAM)
         if spec not in self._scratch:
             self._scratch[spec] = self._make(spec, may_borrow=True)
         return self._scratch[spec]
@@ -113,6 +129,8 @@ class _Trial:
             planned = tt.spec_of(value).memory if tt.is_ttnn(value) else tt.Memory.HOST
             if planned != tt.Memory.HOST and _memory_of(tensor) != planned:
                 raise RuntimeError(f"its result is in {_memory_of(tensor)}, and not in {planned}")
+            if tt.is_ttnn(value) and (shards := tt.spec_of(value).shards) and _shards_of(tensor) != shards:
+                raise RuntimeError(f"its result is in {_shards_of(tensor)}, and not in {shards}")
             self._values[value] = tensor
 
     def _run_block(self, block: Block) -> None:
@@ -128,7 +146,7 @@ class _Trial:
                 except RuntimeError as error:
                     if fault := passing_fault(error, self._dram_of_others):
                         raise TtcError(f"{Origin.of(op)}: {fault}") from None
-                    self.failures[op] = f"ttnn.{op.ttnn} fails: {gist(error)}"
+                    self.failures[_served(op)] = f"ttnn.{op.ttnn} fails: {gist(error)}"
                 except (AttributeError, TypeError) as error:  # No other config would mend these.
                     problem = f"the declaration of {op.name} does not match ttnn: {gist(error)}"
                     raise TtcError(f"{Origin.of(op)}: {problem}. Mend its name or its parameters") from error

@@ -70,17 +70,27 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
     return Code(f"{function}({', '.join(spell(*argument) for argument in arguments)})")
 
 
-def compute_config(op: tt.TtOp) -> Constant:
+def compute_config(op: tt.TtOp, *, sums_in_l1: bool = False) -> Constant:
     """The op's fidelity, with exact math and float32 sums. At ttnn's default settings, long sums drift."""
-    fidelity, wide = op.argument("fidelity"), _target_of(op).accumulates_in_float32
+    fidelity, wide = op.argument("fidelity"), target_of(op).accumulates_in_float32
     settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
+    if sums_in_l1:  # The packer adds each step's sums to those in L1, which are then never read back.
+        settings += ", packer_l1_acc=True"
     return Constant(fidelity.upper(), f"ttnn.WormholeComputeKernelConfig(\n    {settings}\n)")
 
 
-def _target_of(op: Operation) -> tt.Target:
+def target_of(op: Operation) -> tt.Target:
     module = op.get_toplevel_object()
     assert isinstance(module, ModuleOp)
     return tt.target_of(module)
+
+
+def memory_config(place: tt.Place) -> Code:
+    if (shards := place.shards) is None:
+        return Code(TTNN_CONSTANTS[place.memory])
+    shape, grid = [shards.height * tt.TILE_SIZE, shards.width * tt.TILE_SIZE], f"x={shards.columns}, y={shards.rows}"
+    settings = f"{shape}, ttnn.CoreGrid({grid}), ttnn.ShardStrategy.BLOCK, use_height_and_width_as_shard_shape=True"
+    return Constant("SHARDS", f"ttnn.create_sharded_memory_config(\n    {settings}\n)")
 
 
 def _memory_config(op: tt.TtOp) -> Code | None:
@@ -88,9 +98,9 @@ def _memory_config(op: tt.TtOp) -> Code | None:
 
     By default some of ttnn's ops follow their operands and others use DRAM, so it is given unless all is in DRAM.
     """
-    *given, wanted = (tt.spec_of(x).memory for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
-    is_plain = {*given, wanted} == {tt.Memory.DRAM} and not isinstance(op, tt.WindowOp)
-    return None if is_plain or wanted not in tt.INTERLEAVED else Code(TTNN_CONSTANTS[wanted])
+    *given, wanted = (tt.spec_of(x).place for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
+    is_plain = {*given, wanted} == {tt.IN_DRAM} and not isinstance(op, tt.WindowOp)
+    return memory_config(wanted) if not is_plain and (wanted.shards or wanted.memory in tt.INTERLEAVED) else None
 
 
 def _ttnn_value(parameter: Parameter, value: Any) -> Any:
@@ -174,7 +184,7 @@ def _tensor_to_upload(op: tt.FromTorchOp, name: Namer) -> str:
     shape = list(op.shape)
     if op.parts:
         outer, units = op.parts
-        chips = _target_of(op).chips
+        chips = target_of(op).chips
         shape[0] *= chips
         if (outer, units) != (1, chips):
             return f"to_shares({source}, {outer}, {units}, {chips}).reshape({shape})"
@@ -199,7 +209,7 @@ def _from_torch(op: tt.FromTorchOp, name: Namer) -> str:
 
 @call.register
 def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
-    source, chips = name(op.input), _target_of(op).chips
+    source, chips = name(op.input), target_of(op).chips
     if op.parts:
         outer, units = op.parts
         text = f"ttnn.to_torch({source}, mesh_composer=ttnn.ConcatMeshToTensor(device, 0))"
@@ -268,7 +278,7 @@ def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
         return f"ttnn.from_device({name(op.input)})"
     if tt.spec_of(op.input).memory == tt.Memory.HOST:
         return f"ttnn.to_device({name(op.input)}, device, memory_config={TTNN_CONSTANTS[op.memory]})"
-    return ttnn_call(op, name, {"memory": Code(TTNN_CONSTANTS[op.memory])})
+    return ttnn_call(op, name, {"memory": memory_config(tt.spec_of(op.result).place)})
 
 
 @call.register
@@ -294,10 +304,3 @@ def _softmax_gradient(op: tt.SoftmaxGradientOp, name: Namer) -> str:
 @call.register
 def _pad(op: tt.PadOp, name: Namer) -> str:
     return f"ttnn.pad({name(op.input)}, {list(op.full_padding)}, 0)"
-
-
-@call.register
-def _attention(op: tt.AttentionOp, name: Namer) -> str:
-    sizes = f"compute_with_storage_grid_size={_target_of(op).grid}, q_chunk_size={op.chunk}, k_chunk_size={op.chunk}"
-    config = Constant("ATTENTION", f"ttnn.SDPAProgramConfig(\n    {sizes}, exp_approx_mode=False\n)")
-    return ttnn_call(op, name, {"chunk": None, "program_config": config})

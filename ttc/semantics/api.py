@@ -17,7 +17,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}  # By their paths under `ttnn`.
 _CONSTANTS = {constant.path: constant for constant in CONSTANTS}
 _CONFIGS = (
     *("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
-    *("ShardTensorToMesh", "ConcatMeshToTensor"),
+    *("MatmulMultiCoreReuseProgramConfig", "MatmulMultiCoreReuseMultiCastProgramConfig"),
+    *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
+    *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor"),
 )
 _PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value.
 

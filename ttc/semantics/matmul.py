@@ -32,6 +32,7 @@ def linear(
     *,
     bias: Tensor | None = None,
     activation: Config | None = None,
+    program_config: Config | None = None,
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
     """Only the bias's first row is used."""
@@ -40,7 +41,8 @@ def linear(
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
     first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else 0
     product = first_factor(x, compute_kernel_config) @ matrix_input(y)
-    return computed(activated(product + first_row, [activation]), x.dtype)
+    fused = program_config.fields.get("fused_activation") if program_config else None
+    return computed(activated(product + first_row, [fused, activation]), x.dtype)
 
 
 @models("transformer.scaled_dot_product_attention")

@@ -117,6 +117,7 @@ def normalize(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     residual_input_tensor: Tensor | None = None,
+    program_config: Config | None = None,
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
     for operand in filter(None, (x, weight, bias, residual_input_tensor)):

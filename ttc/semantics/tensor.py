@@ -44,7 +44,7 @@ SHARDINGS = [Constant(f"TensorMemoryLayout.{scheme}_SHARDED") for scheme in ("HE
 GELU_ACCURATE, GELU_TANH = Constant("GeluVariant.Accurate"), Constant("GeluVariant.Tanh")
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
 CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, UNSLICED, GELU_ACCURATE, GELU_TANH]
-CONSTANTS += (*FIDELITIES, *SHARDINGS)
+CONSTANTS += (*FIDELITIES, *SHARDINGS, Constant("ShardStrategy.BLOCK"))
 
 FLOATS, NUMBERS = (BF16, F32), (BF16, F32, I32)
 TORCH_DTYPES = {BF8: torch.bfloat16, BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}

@@ -18,6 +18,12 @@ class Config:
 
     settings: Mapping[str, Any] = field(default_factory=dict)  # Values for some of the op's arguments.
     shares_l1: bool = True  # Whether tensors may lie in L1 while the op runs.
+    l1_bytes: int = 0  # An estimate of the buffers that the kernel makes in each core, or zero if they are small.
+
+    @property
+    def needs_plan(self) -> bool:
+        """Whether it reads or writes shards, so that only the planner can choose it."""
+        return any(self.settings.get(name) for name in ("memory_config", "input_shards"))
 
 
 class KernelInterface(TtnnCall):
@@ -29,6 +35,12 @@ class KernelInterface(TtnnCall):
 
     def configure(self, config: Config) -> None:
         self.set_literals(**config.settings)
+
+    def has(self, config: Config) -> bool:
+        """Whether the op's arguments are those of this config."""
+        writes_shards = bool(self.chosen_place and self.chosen_place.shards)
+        same_settings = all(self.argument(name) == value for name, value in config.settings.items())
+        return same_settings and writes_shards == ("memory_config" in config.settings)
 
     def factor_dtypes(self) -> set[str]:
         """The dtypes in which the matrix unit gets the op's tensors."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from ttc.dialects.tt.declaration import TtnnCall
+from ttc.dialects.tt.parameters import Operand
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.types import ON_DEVICE, SHARDED, Memory, spec_of
+from ttc.dialects.tt.types import IN_L1, ON_DEVICE, SHARDED, Memory, Place, spec_of
 
 
 class MemoryInterface(TtnnCall):
@@ -40,11 +42,23 @@ class MemoryInterface(TtnnCall):
         """An estimate of the buffers that the kernel makes in each core's L1, or zero if they are small."""
         return 0
 
-    def place_results(self, memory: Memory) -> None:
-        """Set the arguments so that the results lie in `memory`. The caller changes their types."""
+    def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
+        """The shards in which an operand must lie, if the op has these arguments."""
+        return None
+
+    def reading_place(self, needs: Operand, value: SSAValue, place: Place, arguments: Mapping[str, Any]) -> Place:
+        """Where the op reads an operand that lies in `place`. `tt-legalize-memory` moves it there."""
+        if needed := self.needed_shards(needs, arguments):
+            return needed
+        if place.shards:
+            return IN_L1 if Memory.L1 in self.readable_memories(value) else Place(needs.memories[0])
+        return place if place.memory in needs.memories else Place(needs.memories[0])
+
+    def place_results(self, place: Place) -> None:
+        """Set the arguments so that the results lie in `place`. The caller changes their types."""
         if not self.takes_memory_config:
             return
-        # `memory_config` cannot name a sharded memory, so ttnn's default has to give that. Name no other default.
+        # Shards that are left to ttnn have no name, so its default has to give those. Name no other default.
         operands = {spec_of(value).memory for _, value in self.tensors()} - {Memory.HOST}
-        is_default = memory in SHARDED.values() or operands == {memory}
-        self.set_literals(memory_config=None if is_default else memory)
+        is_default = not place.shards and (place.memory in SHARDED.values() or operands == {place.memory})
+        self.set_literals(memory_config=None if is_default else str(place))

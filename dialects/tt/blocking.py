@@ -1,0 +1,70 @@
+"""The ways in which the cores can share a matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product as combinations
+
+from ttc.dialects.tt.l1 import ceil_div, divisors
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
+
+MULTICASTS = ("both", "lhs", "rhs", "none")
+REGISTERS = 4  # How many tiles of float32 sums the matrix unit holds.
+
+_DEEPEST_STEP = 12  # The most that Tenstorrent's tuned programs take.
+_BLOCK_SIDES = (4, 8, 12, 16, 24, 32)
+_L1_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a modest choice too.
+
+
+@lru_cache(1024)
+def _subblock(height: int, width: int, *, is_sharded: bool) -> tuple[int, int]:
+    """The largest. A sharded result is packed in place, so only whole rows of the block can be stacked."""
+    fitting = ((h, w) for h in divisors(height) for w in divisors(width) if h * w <= REGISTERS)
+    legal = ((h, w) for h, w in fitting if h == 1 or w == width or not is_sharded)
+    return max(legal, key=lambda size: (size[0] * size[1], -sum(size), size[1]))
+
+
+def _sides(size: int, cores: int) -> set[tuple[int, int]]:
+    """Pairs of a core's share and a block's. A share is rounded up to whole blocks, unless one core has it all."""
+    share = ceil_div(size, cores)
+    if cores == 1:
+        return {(share, max(side for side in divisors(share) if side <= most)) for most in _BLOCK_SIDES}
+    return {(ceil_div(share, side) * side, side) for side in (share, *_BLOCK_SIDES) if side <= share}
+
+
+def _depths(inner: int) -> list[int]:
+    return [depth for depth in divisors(inner) if depth <= _DEEPEST_STEP]
+
+
+def _interleaved(product: Product, target: Target) -> Iterator[Blocking]:
+    rows, inner, columns = product.sizes
+    grids = {"both": target.grid[::-1], "lhs": (1, target.cores), "rhs": (target.cores, 1)}
+    for multicast, (down, across) in grids.items():
+        for (tall, height), (wide, width) in combinations(sorted(_sides(rows, down)), sorted(_sides(columns, across))):
+            subblock = _subblock(height, width, is_sharded=False)
+            yield from (Blocking(multicast, (tall, wide), (height, width, depth), subblock) for depth in _depths(inner))
+    if product.matrices > 1:  # Each core takes whole matrices.
+        subblock = _subblock(rows, columns, is_sharded=False)
+        yield from (Blocking("none", (rows, columns), (rows, columns, depth), subblock) for depth in _depths(inner))
+
+
+def _sharded(product: Product, target: Target) -> Iterator[Blocking]:
+    """Each core makes one block, in line with the shards of the left operand or of the result."""
+    (rows, inner, columns), lhs, result = product.sizes, product.lhs.shards, product.result.shards
+    height, width = ceil_div(rows, target.grid[1]), result.width if result else ceil_div(columns, target.grid[0])
+    subblock = _subblock(height, width, is_sharded=bool(result))
+    for depth in _depths(lhs.width if lhs else inner):
+        yield Blocking("both", (height, width), (height, width, depth), subblock)
+
+
+@lru_cache(4096)
+def best_blockings(product: Product, target: Target) -> list[Blocking]:
+    """The fastest whose buffers fit each share of L1."""
+    candidates = _sharded if product.lhs.shards or product.result.shards else _interleaved
+    sizes = {blocking: buffer_bytes(product, blocking) for blocking in candidates(product, target)}
+    fitting = (blocking for blocking, size in sizes.items() if size <= max(_L1_SHARES) * target.l1)
+    by_time = sorted(fitting, key=lambda blocking: product_time(product, blocking, target))
+    best = (next((x for x in by_time if sizes[x] <= share * target.l1), None) for share in _L1_SHARES)
+    return list(dict.fromkeys(filter(None, best)))

@@ -18,14 +18,14 @@ from typing import Any
 import torch
 
 import ttc
-from benchmarks import by_hand, roofline, workloads
+from benchmarks import by_hand, workloads
 from benchmarks.cost import count
 from ttc.runtime.devices import Device, open_device
 
 Run = Callable[[], object]
 
 _ROUNDS, _CALLS = 30, 5
-_COLUMNS = "{:11}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>11}"
+_COLUMNS = "{:11}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>13}"
 _HEADINGS = (
     "workload",
     "batch",
@@ -37,7 +37,7 @@ _HEADINGS = (
     "host ms",
     "first call s",
     "estimate ms",
-    "samples/s",
+    "measured ms",
 )
 _FIRST_CALL = """
 import sys, time, torch
@@ -114,16 +114,15 @@ def _compare(name: str, batch: int, device: Device) -> None:
         runs[label] = run
         first_calls[label] = _seconds(run, time.perf_counter)
         if options:
-            ir = ttc.compile(*workloads.load(name, batch), **options).ir("tt")
-            estimates[label] = f"{roofline.seconds(ir) * 1e3:.2f}"
+            estimates[label] = f"{ttc.compile(*workloads.load(name, batch), **options).report.estimate_ms:.2f}"
     host = _warm_seconds(runs, time.process_time)
     wall = _warm_seconds(runs, time.perf_counter) if device.kind == "hardware" else {}
     for label, run in runs.items():
         cost = count(device.real, run)
         counts = cost.operations, cost.movement, cost.dram_mb, cost.l1_kb
         times = f"{host[label] * 1e3:.2f}", f"{first_calls[label]:.1f}", estimates.get(label, "")
-        rate = f"{batch / wall[label]:.0f}" if wall else ""
-        print(_COLUMNS.format(name, batch, label, *counts, *times, rate), flush=True)
+        measured = f"{wall[label] * 1e3:.2f}" if wall else ""
+        print(_COLUMNS.format(name, batch, label, *counts, *times, measured), flush=True)
 
 
 @torch.no_grad()
@@ -140,7 +139,7 @@ def main() -> None:
     if device.real is None:
         parser.exit(1, "ttnn's mock device cannot open.\n")
     kind = "a card" if device.kind == "hardware" else "the mock"
-    print(f"\n{device.target.name}, {kind}. The estimate is a roofline bound for an n150.")
+    print(f"\n{device.target.name}, {kind}. The estimate is of the kernels' time, by ttc's model.")
     print(_COLUMNS.format(*_HEADINGS))
     for name in args.workloads:
         for batch in args.batches:

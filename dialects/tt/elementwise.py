@@ -87,7 +87,7 @@ class ElementwiseOp(TtOp):
         return (self.ttnn,)
 
     def time(self, run: Run, target: Target) -> float:
-        return stream_time("elementwise", run.tensors, target, function_time(*self.functions))
+        return stream_time("elementwise", run.tensors, target, function_time(self.functions, target))
 
 
 class UnaryOp(ElementwiseOp):

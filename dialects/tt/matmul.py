@@ -69,10 +69,10 @@ class ProductOp(TtOp):
         nested = all(share % block == block % sub == 0 for share, block, sub in zip(*sizes, strict=False))
         require(nested and math.prod(self.subblock) <= REGISTERS, "each block must divide the one around it")
 
-    def _product(self, run: Run) -> Product:
+    def _product(self, run: Run, target: Target) -> Product:
         lhs, rhs, *biases = run.operands
-        activation = run.arguments.get("activation")
-        function = function_time(activation) if activation not in (None, "relu") else 0  # The packer does a relu.
+        activation = run.arguments.get("activation") or "relu"  # The packer does that one, at no cost.
+        function = 0 if activation == "relu" else function_time([activation], target)
         return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function)
 
     def _configs(self, product: Product, target: Target) -> Iterator[Config]:
@@ -84,7 +84,7 @@ class ProductOp(TtOp):
 
     def configs(self, target: Target) -> list[Config]:
         """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
-        product = self._product(self.as_planned)
+        product = self._product(self.as_planned, target)
         lhs, result = (
             [x.at(place) for place in (_likely_place(x, target), not self.is_batched and in_blocks(x, target)) if place]
             for x in (product.lhs, product.result)
@@ -99,7 +99,7 @@ class ProductOp(TtOp):
 
     def time(self, run: Run, target: Target) -> float:
         """ttnn's own choice is taken to be as good as the last of ours."""
-        product = self._product(run)
+        product = self._product(run, target)
         given = Blocking(*(run.arguments[name] for name in Blocking._fields))
         return product_time(product, given if given.multicast else best_blockings(product, target)[-1], target)
 

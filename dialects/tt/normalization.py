@@ -13,7 +13,7 @@ from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, in_blocks
+from ttc.dialects.tt.l1 import bytes_per_core, in_blocks
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     FLOATS,
@@ -23,10 +23,8 @@ from ttc.dialects.tt.parameters import (
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
 from ttc.dialects.tt.timing.rates import rates_of
-from ttc.dialects.tt.timing.streams import busiest_core, stream_time
+from ttc.dialects.tt.timing.streams import busiest_core, norm_time
 from ttc.dialects.tt.types import DType, Place, spec_of
-
-_SHARDED_NORM = 35_200  # The one time that was measured of such a kernel. No estimate goes below it.
 
 
 class SoftmaxOp(TtOp):
@@ -113,11 +111,8 @@ class NormOp(TtOp):
         return None if needs.name in ("weight", "bias") else stated_shards(arguments["memory_config"])
 
     def time(self, run: Run, target: Target) -> float:
-        x, rates = run.operands[0], rates_of(target).streams
-        rows = x.shards.height if x.shards else ceil_div(x.tiles[0], target.cores)
-        time = stream_time("norm", run.tensors, target) + rows * rates.norm_row
-        adding = busiest_core("norm", run.tensors, target)[0] * rates.elementwise if self.residual_input_tensor else 0
-        return max(time, _SHARDED_NORM if x.shards else 0) + adding
+        added_tiles = busiest_core("norm", run.tensors, target)[0] if self.residual_input_tensor else 0
+        return norm_time(run.tensors, target) + added_tiles * rates_of(target).streams.elementwise
 
 
 class LayerNormOp(NormOp):

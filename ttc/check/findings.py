@@ -90,6 +90,8 @@ class Findings:
             "precision": self.precision,
             "ops": report.ops,
             "device_operations": measured.device_operations if measured else None,
+            "estimate_ms": report.estimate_ms,
+            "slowest": list(map(asdict, report.slowest)),
             "fallbacks": list(map(asdict, report.fallbacks)),
             "rounded": report.rounded,
             "error": self.error,

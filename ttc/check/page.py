@@ -19,6 +19,7 @@ from ttc.dialects.text import parse
 from ttc.driver.report import in_units
 from ttc.errors import printable
 from ttc.passes.analysis.memory_use import memory_use
+from ttc.passes.analysis.time import kernel_times
 
 _FREES = re.compile(r"del |tt\.deallocate")
 
@@ -31,6 +32,7 @@ class _Row:
     origin: Origin
     forms: dict[str, list[tuple[str, bool]]] = field(default_factory=dict)  # Each line, and whether it runs only once.
     notes: list[str] = field(default_factory=list)
+    estimate_us: float = 0
 
     @property
     def source(self) -> str:
@@ -76,6 +78,10 @@ def to_page(findings: Findings) -> str:
         row(culprit.origin).notes.append(f"The error jumps here, to {culprit.error_after:.1e}")
 
     usage = memory_use(modules["tt"])[:-1]  # Without the return.
+
+    for op, time in kernel_times(modules["tt"]).items():
+        if time:
+            row(Origin.of(op)).estimate_us += time / 1e3
 
     def plot(title: str, sizes: list[int], capacity: str) -> dict[str, Any]:
         bars = [(size, Origin.of(x.op), row(Origin.of(x.op)).number) for x, size in zip(usage, sizes, strict=True)]

@@ -68,6 +68,13 @@ def _share(used: int, capacity: int) -> str:
     return f"{in_units(used)} of {in_units(capacity)} ({used / capacity:.1%})"
 
 
+def _estimate(findings: Findings) -> Iterator[str]:
+    report = findings.program.report
+    yield f"{report.estimate_ms:.3f} ms on the chip, by a model and not measured"
+    for x in report.slowest[:3]:
+        yield f"{x.estimate_ms / report.estimate_ms:4.0%}  {x.op} at {short_path(x.file)}:{x.line}"
+
+
 def _errors(findings: Findings) -> Iterator[str]:
     yield f"{findings.error:.1e} against eager, with a tolerance of {findings.tolerance:g}"
     if len(findings.errors) > 1:
@@ -97,6 +104,7 @@ def rows(findings: Findings) -> dict[str, list[str]]:
         "device": [f"{report.device} {report.target}, precision {findings.precision}{_DEVICE_NOTES[report.device]}"],
         "ttnn calls": [f"{sum(report.ops.values())}: {calls}"],
         "device ops": [f"{measured.device_operations} in one call" if measured else "not counted, for want of ttnn"],
+        "estimate": list(_estimate(findings)),
         "fallbacks": list(_fallbacks(findings)),
         "to bfloat16": [f"{len(report.rounded)} float32 ops: {', '.join(rounded)}"] if rounded else [],
         "error": list(_errors(findings)),

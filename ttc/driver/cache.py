@@ -20,7 +20,7 @@ from pathlib import Path
 
 from ttc import installed
 from ttc.dialects.origin import Origin
-from ttc.driver.report import Fallback, Report
+from ttc.driver.report import Fallback, Report, SlowOp
 from ttc.emit import Recipe, Source
 from ttc.errors import OptionError
 from ttc.runtime.home import home
@@ -48,6 +48,7 @@ class Compiled:
         recipes = (Recipe(x["steps"], tuple(x["weights"]), tuple(x["lines"]), x["result"]) for x in source["recipes"])
         report |= {name: tuple(report[name]) for name in ("rounded", "split")}
         report["fallbacks"] = tuple(Fallback(**x) for x in report["fallbacks"])
+        report["slowest"] = tuple(SlowOp(**x) for x in report["slowest"])
         return cls(**fields | {"source": Source(source["text"], origins, tuple(recipes)), "report": Report(**report)})
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,6 +15,9 @@ from ttc.dialects.origin import Origin
 from ttc.dialects.tensors import shape_of
 from ttc.errors import printable
 from ttc.passes.analysis.memory_use import memory_use
+from ttc.passes.analysis.time import kernel_times
+
+_SLOWEST = 5  # How many ops the report names.
 
 
 def in_units(size: float) -> str:
@@ -41,6 +44,19 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class SlowOp:
+    """The user's op on one source line, over all the modules that run that line."""
+
+    op: str
+    file: str
+    line: int
+    estimate_ms: float
+
+    def __str__(self) -> str:
+        return f"{self.estimate_ms:.3f} ms  {Origin(self.op, '', self.file, self.line)}"
+
+
+@dataclass(frozen=True)
 class Report:
     device: str
     target: str
@@ -53,6 +69,8 @@ class Report:
     l1_bytes: int  # The peak in each core.
     chips: int  # On a mesh, the sizes above are for one chip.
     split: tuple[str, ...]  # The inputs and weights of which each chip has a share.
+    estimate_ms: float  # Of the kernels' time on one chip. It is no measurement.
+    slowest: tuple[SlowOp, ...]
 
     def __str__(self) -> str:
         calls = ", ".join(f"{name} {count}" for name, count in self.ops.items())
@@ -61,6 +79,8 @@ class Report:
             f"device       {self.device} {self.target}{mesh}",
             f"ttnn calls   {sum(self.ops.values())}: {calls}",
             f"memory       {in_units(self.weight_bytes)} of weights, {in_units(self.activation_bytes)} of activations",
+            f"estimate     {self.estimate_ms:.3f} ms on the chip, not measured",
+            *(f"  {entry}" for entry in self.slowest),
         ]
         lists: dict[str, Sequence[object]] = {"fallbacks": self.fallbacks, "to bfloat16": self.rounded}
         if self.chips > 1:
@@ -82,6 +102,15 @@ def _describe_split(upload: tt.FromTorchOp) -> str:
     return f"{list(shape_of(upload.input))} into {list(upload.shape)}, for {Origin.of(upload)}"
 
 
+def _by_line(times: Mapping[tt.TtOp, float]) -> list[SlowOp]:
+    """The slowest first."""
+    totals: dict[tuple[str, str, int], float] = defaultdict(float)
+    for op, time in times.items():
+        origin = Origin.of(op)
+        totals[origin.op, origin.file, origin.line] += time / 1e6
+    return sorted((SlowOp(*key, time) for key, time in totals.items() if time), key=lambda x: -x.estimate_ms)
+
+
 def make_report(module: ModuleOp, device: str) -> Report:
     found = functions(module)
     forward = list(found[FORWARD].walk())
@@ -94,7 +123,7 @@ def make_report(module: ModuleOp, device: str) -> Report:
     rounded = (str(Origin.of(op)) for op in module.walk() if tt.ROUNDED in op.attributes)
     returned = found[PREPARE].body.block.last_op
     weight_bytes = sum(map(_resident_bytes, returned.operands)) if returned else 0
-    usage = memory_use(module)
+    usage, by_line = memory_use(module), _by_line(kernel_times(module))
     split = (_describe_split(op) for op in module.walk() if isinstance(op, tt.FromTorchOp) and op.parts)
     return Report(
         device=device,
@@ -108,4 +137,6 @@ def make_report(module: ModuleOp, device: str) -> Report:
         l1_bytes=max(x.l1 for x in usage),
         chips=tt.target_of(module).chips,
         split=tuple(dict.fromkeys(split)),
+        estimate_ms=sum(x.estimate_ms for x in by_line),
+        slowest=tuple(by_line[:_SLOWEST]),
     )

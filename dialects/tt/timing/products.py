@@ -9,7 +9,6 @@ from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.types import DType, Memory, Spec, tile_bytes
 
-_PASS = 16  # Of the matrix unit, over two tiles.
 _BIAS = 40  # For each tile. It is a guess.
 
 
@@ -29,6 +28,7 @@ class Product(NamedTuple):
     passes: int
     has_bias: bool
     activation: float  # Its time for one tile.
+    sums: DType = DType.F32
 
     @property
     def matrices(self) -> int:
@@ -45,7 +45,7 @@ def tile_product_time(lhs: DType, rhs: DType, subblock: tuple[int, int], passes:
     """A larger subblock unpacks fewer operands for each product."""
     rates = rates_of(target).products
     unpacked_kb = (tile_bytes(lhs) / subblock[1] + tile_bytes(rhs) / subblock[0]) / 1024
-    return overlapped(_PASS * passes + rates.multiply, rates.unpack_kb * unpacked_kb)
+    return overlapped(rates.each_pass * passes + rates.multiply, rates.unpack_kb * unpacked_kb)
 
 
 def product_time(product: Product, blocking: Blocking, target: Target) -> float:
@@ -71,7 +71,7 @@ def product_time(product: Product, blocking: Blocking, target: Target) -> float:
     rhs_fetch, rhs_memory = fetch(rhs, depth * width, rhs_readers)
     load = overlapped(lhs_fetch, rhs_fetch, lhs_memory + rhs_memory)
     each = tile_product_time(lhs.dtype, rhs.dtype, blocking.subblock, product.passes, target)
-    compute = height * width * (depth * each + 2 * rates.pack)
+    compute = height * width * (depth * each + rates.pack * tile_bytes(product.sums) / tile_bytes(DType.BF16))
     steps, tiles = blocks * (inner // depth), blocks * height * width
     write = result.nbytes / 1024 * {Memory.DRAM: rates.write_kb, Memory.L1: l1_kb}.get(result.memory, 0)
     if product.has_bias:  # It is added after the last step, and nothing is written before that.
@@ -86,5 +86,5 @@ def buffer_bytes(product: Product, blocking: Blocking) -> int:
     """What the kernel takes of each core's L1: two steps of each operand, the sums, and a block of the result."""
     height, width, depth = blocking.block
     lhs, rhs, result = (tile_bytes(x.dtype) for x in (product.lhs, product.rhs, product.result))
-    results = height * width * (tile_bytes(DType.F32) + (0 if product.result.is_sharded else result))
+    results = height * width * (tile_bytes(product.sums) + (0 if product.result.is_sharded else result))
     return 2 * depth * (height * lhs + width * rhs) + results + blocking.per_core[1] * result * product.has_bias

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.target import DEFAULT_TARGET, Target
 
 DISPATCH = 40_000  # What a call costs the host, which works beside the chip.
 
@@ -12,7 +16,8 @@ DISPATCH = 40_000  # What a call costs the host, which works beside the chip.
 @dataclass(frozen=True)
 class ProductRates:
     launch: float
-    multiply: float  # For each product of two tiles, besides 16 for each pass of the matrix unit.
+    each_pass: float  # Of the matrix unit over two tiles: 16 cycles.
+    multiply: float  # For each product of two tiles, besides the passes.
     unpack_kb: float
     pack: float  # For each tile of 16-bit sums, after each step.
     latency: float  # Of fetching one step's operand.
@@ -43,32 +48,38 @@ class StreamRates:
 
 
 @dataclass(frozen=True)
+class WindowRates:
+    launch: float
+    weight_kb: float  # That one core sends to the others.
+    own_tile: float  # For each tile of windows, if a core has all their channels.
+    shared_tile: float  # If it passes them to the cores that have the others.
+    halo_tile: float
+
+
+@dataclass(frozen=True)
 class Rates:
     products: ProductRates
     streams: StreamRates
+    windows: WindowRates
+    functions: dict[str, float]  # The vector unit's time for one tile. "other" is the median.
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Rates:
+        products, streams, windows = (fields[name] for name in ("products", "streams", "windows"))
+        return cls(ProductRates(**products), StreamRates(**streams), WindowRates(**windows), fields["functions"])
 
 
-WORMHOLE = Rates(
-    ProductRates(3454, 7.38, 18.75, 9.37, 521, 40.8, 35.9, 10.4, 12.0),
-    StreamRates(551, 2912, 4.8, 2.95, 41.6, 131, 238, 352, 1061, 76.2, 1339, 1724, 4.93),
-)
-
-# What the vector unit takes for one tile: the function's measured time, less that of the plainest op.
-_FUNCTIONS = {
-    **{"add": 0, "subtract": 0, "rsub": 0, "multiply": 870, "divide": 1590, "pow": 3580, "where": 1140},
-    **{"gelu": 2740, "gelu_tanh": 2740, "silu": 1400, "sigmoid": 1320, "tanh": 410, "erf": 1640, "mish": 1790},
-    **{"exp": 480, "log": 790, "sqrt": 740, "rsqrt": 850, "reciprocal": 430, "sin": 750, "cos": 1010},
-    **{"relu": 140, "relu6": 270, "abs": 140, "neg": 140, "hardsigmoid": 320, "hardswish": 570, "typecast": 0},
-}
-_OTHER_FUNCTION = 700  # About the median of those that were measured.
+FILE = Path(__file__).with_name("rates.json")  # tools/fit_times writes it.
+RATES = {chip: Rates.from_json(fields) for chip, fields in json.loads(FILE.read_bytes()).items()}
 
 
 def rates_of(target: Target) -> Rates:
-    return WORMHOLE
+    return RATES.get(target.name, RATES[DEFAULT_TARGET])
 
 
-def function_time(*names: str) -> float:
-    return sum(_FUNCTIONS.get(name, _OTHER_FUNCTION) for name in names)
+def function_time(names: Iterable[str], target: Target) -> float:
+    functions = rates_of(target).functions
+    return sum(functions.get(name.removesuffix("_tanh"), functions["other"]) for name in names)
 
 
 def overlapped(*times: float) -> float:

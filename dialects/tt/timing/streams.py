@@ -14,6 +14,7 @@ from ttc.dialects.tt.types import INTERLEAVED, TILE_SIZE, Layout, Memory, Spec
 Work = Literal["elementwise", "heads", "layout", "norm", "shard", "shuffle"]
 
 _BY_ROWS = ("heads", "layout", "norm")  # These give each core whole rows of tiles.
+_SHARDED_NORM = 35_200  # The one time that was published for such a kernel. No estimate goes below it.
 
 
 def traffic_time(tensors: Iterable[Spec], target: Target) -> float:
@@ -41,6 +42,14 @@ def stream_time(work: Work, tensors: Sequence[Spec], target: Target, function: f
     per_tile: float = getattr(rates, work)
     moving = tiles * per_tile + rows / cores * rates.row
     return waiting + moving + overlapped(traffic_time(tensors, target), tiles * function)
+
+
+def norm_time(tensors: Sequence[Spec], target: Target) -> float:
+    x = tensors[0]
+    rows = x.shards.height if x.shards else ceil_div(x.tiles[0], target.cores)
+    return max(
+        stream_time("norm", tensors, target) + rows * rates_of(target).streams.norm_row, _SHARDED_NORM * x.is_sharded
+    )
 
 
 def move_time(before: Spec, after: Spec, target: Target) -> float:

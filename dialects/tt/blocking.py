@@ -27,11 +27,12 @@ def _subblock(height: int, width: int, *, is_sharded: bool) -> tuple[int, int]:
 
 
 def _sides(size: int, cores: int) -> set[tuple[int, int]]:
-    """Pairs of a core's share and a block's. A share is rounded up to whole blocks, unless one core has it all."""
+    """Pairs of a core's share and a block's. A share is rounded up a little to whole blocks, unless it is all."""
     share = ceil_div(size, cores)
     if cores == 1:
         return {(share, max(side for side in divisors(share) if side <= most)) for most in _BLOCK_SIDES}
-    return {(ceil_div(share, side) * side, side) for side in (share, *_BLOCK_SIDES) if side <= share}
+    pairs = ((ceil_div(share, side) * side, side) for side in (share, *_BLOCK_SIDES) if side <= share)
+    return {(rounded, side) for rounded, side in pairs if rounded <= share + max(share // 8, min(_BLOCK_SIDES) - 1)}
 
 
 def _depths(inner: int) -> list[int]:

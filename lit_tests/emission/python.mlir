@@ -1,7 +1,7 @@
 // RUN: ttc-opt %s -p aten-to-ttnn -t python | filecheck %s
 
 // CHECK: HIFI3 = ttnn.WormholeComputeKernelConfig(
-// CHECK-NEXT: math_fidelity=ttnn.MathFidelity.HiFi3, math_approx_mode=False, fp32_dest_acc_en=True
+// CHECK-NEXT: math_fidelity=ttnn.MathFidelity.HiFi3, math_approx_mode=False, fp32_dest_acc_en=True, packer_l1_acc=True
 
 // CHECK: def prepare(device, weights):
 // CHECK: permute_0 = torch.ops.aten.permute.default(weights["fc.weight"], [1, 0])
@@ -11,7 +11,7 @@
 // CHECK: def forward(device, resident, input_0):
 // CHECK-NEXT: # fc model.py:7
 // CHECK-NEXT: from_torch_0 = ttnn.from_torch(input_0,
-// CHECK-NEXT: linear_0 = ttnn.linear(from_torch_0, resident[0], memory_config=ttnn.L1_MEMORY_CONFIG, compute_kernel_config=HIFI3)
+// CHECK-NEXT: linear_0 = ttnn.linear(from_torch_0, resident[0], memory_config=ttnn.L1_MEMORY_CONFIG, compute_kernel_config=HIFI3, program_config=PRODUCT)
 // CHECK-NEXT: del from_torch_0
 // CHECK: maximum_0 = ttnn.maximum(linear_0, -math.inf,
 // CHECK: lgamma_0 = torch.ops.aten.lgamma.default(to_torch_0)

@@ -101,7 +101,7 @@ func.func @forward(
 // CHECK: [[VAR2:\w+]] = ttnn.add({{\w+}}, [[NEW2]]
 
 // The first linear layer takes in its relu. The scores and the new statistics become the next carries.
-// CHECK: [[HIDDEN:\w+]] = ttnn.linear({{.*}} activation=RELU
+// CHECK: [[HIDDEN:\w+]] = ttnn.linear({{.*}} bias={{.*}} program_config=PRODUCT
 // CHECK: ttnn.linear([[HIDDEN]], resident[
 // CHECK: [[LOG_TOTAL:\w+]] = ttnn.log(
 // CHECK: [[SCORES:\w+]] = ttnn.subtract({{\w+}}, [[LOG_TOTAL]]

@@ -113,9 +113,7 @@ def _tensors(row: Fields, side: str) -> Iterator[tt.Spec]:
             spec = tt.Spec(shape, _DTYPES.get(dtype, tt.DType.F32), tt.Layout(layout.lower()))
             if "DRAM" not in memory:
                 scheme, cores = re.search("HEIGHT|WIDTH|BLOCK", memory), int(row["CORE COUNT"])
-                shards = tt.Shards(
-                    1, cores, ceil_div(spec.tiles[0], cores), spec.tiles[1]
-                )  # Only the count is known.
+                shards = tt.Shards(1, cores, ceil_div(spec.tiles[0], cores), spec.tiles[1])  # Only the count is known.
                 spec = spec.at(tt.Place(tt.SHARDED[scheme[0].lower()], shards) if scheme else tt.IN_L1)
             yield spec
 

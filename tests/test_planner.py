@@ -1,0 +1,129 @@
+"""Each kind of config that the planner can choose, at sizes that fill neither their tiles nor their shards."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, program
+from ttc.dialects.tt.timing import streams
+from ttc.passes.plan import choices
+
+PRECISIONS = pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(torch.float32, MATRIX_UNIT), (torch.bfloat16, BFLOAT16)], ids=["f32", "bf16"]
+)
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Shards pay only at sizes that are slow to test. This makes them pay at any."""
+    monkeypatch.setattr(choices, "DISPATCH", 0)
+    monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
+
+
+PRODUCTS = {
+    "both": ((300, 200), (200, 330)),
+    "lhs": ((20, 100), (100, 2200)),
+    "rhs": ((2200, 100), (100, 20)),
+    "none": ((70, 40, 50), (70, 50, 45)),
+}
+
+
+@PRECISIONS
+@pytest.mark.parametrize("multicast", PRODUCTS)
+def test_each_way_of_sharing_a_product(multicast, dtype, tolerance):
+    x, y = (torch.randn(shape, dtype=dtype) for shape in PRODUCTS[multicast])
+    run = program(torch.matmul, x, y)
+    assert_close(run(x, y), x @ y, tolerance)
+    assert f'multicast="{multicast}"' in run.ir("tt")
+
+
+class Layer(nn.Module):
+    def __init__(self, width, norm=nn.LayerNorm, *, is_norm_first=True):
+        super().__init__()
+        self.joint, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+        self.norms, self.is_norm_first = nn.ModuleList([norm(width), norm(width)]), is_norm_first
+
+    def attend(self, x):
+        heads = (part.unflatten(-1, (-1, 32)).transpose(1, 2) for part in self.joint(x).chunk(3, -1))
+        return self.out(F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
+
+    def forward(self, x):
+        for step, norm in zip((self.attend, self.feed), self.norms, strict=True):
+            x = x + step(norm(x)) if self.is_norm_first else norm(x + step(x))
+        return x
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("norm", "is_norm_first"), [(nn.LayerNorm, True), (nn.LayerNorm, False), (nn.RMSNorm, True)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
+def test_an_encoder_layer_in_shards(dtype, norm, is_norm_first, small_shards):
+    model = nn.Sequential(Layer(192, norm, is_norm_first=is_norm_first), nn.Linear(192, 10)).to(dtype)
+    x = torch.randn(3, 70, 192, dtype=dtype)
+    run = program(model, x)
+    assert_close(run(x), model(x), BFLOAT16)
+    lines = run.ir("tt").splitlines()
+    assert all(any(op in line and "l1_block_sharded<" in line for line in lines) for op in ("_norm(", "tt.linear("))
+
+
+@torch.no_grad()
+def test_the_report_names_the_slowest_line():
+    small, large = nn.Linear(64, 2048), nn.Linear(2048, 2048)
+
+    def f(x):
+        y = small(x)
+        return large(y)
+
+    report = program(f, torch.ones(64, 64)).report
+    first, second = report.slowest
+    assert (first.line - second.line, first.estimate_ms > 5 * second.estimate_ms) == (1, True)
+    assert report.estimate_ms == pytest.approx(first.estimate_ms + second.estimate_ms)
+    assert "not measured" in str(report)
+
+
+STEPS = {
+    "linear": lambda width, n: nn.Linear(width, (40, 64, 96, 256, 768)[n % 5], bias=n % 2),
+    "layer_norm": lambda width, n: nn.LayerNorm(width),
+    "rms_norm": lambda width, n: nn.RMSNorm(width),
+    "activation": lambda width, n: (nn.GELU, nn.SiLU, nn.Tanh, nn.Hardswish)[n % 4](),
+    "softmax": lambda width, n: nn.Softmax(-1),
+    "layer": lambda width, n: Layer(width, is_norm_first=n % 2) if width % 32 == 0 and width < 500 else nn.Identity(),
+}
+CHAINS = given(
+    st.lists(st.tuples(st.sampled_from([*STEPS, "linear"]), st.integers(0, 19)), min_size=3, max_size=8),
+    st.tuples(st.integers(1, 5), st.integers(1, 300), st.sampled_from([40, 64, 192, 256])),
+)
+
+
+@torch.no_grad()
+def check_chain(steps, shape):
+    layers, width = nn.ModuleList(), shape[-1]
+    for name, number in steps:
+        layers.append(STEPS[name](width, number))
+        width = getattr(layers[-1], "out_features", width)
+
+    def f(x):
+        for layer in layers:
+            y = layer(x)
+            x = y + x if y.shape == x.shape else y
+        return x
+
+    x = torch.randn(shape)
+    planned, plain = (program(f, x, opt_level=level)(x) for level in (2, 0))
+    assert_close((planned, planned), (plain, f(x)), BFLOAT16)
+
+
+@settings(max_examples=3)
+@CHAINS
+def test_random_chains_agree_with_and_without_a_plan(steps, shape):
+    check_chain(steps, shape)
+
+
+@pytest.mark.slow
+@settings(max_examples=60)
+@CHAINS
+def test_more_random_chains(steps, shape):
+    check_chain(steps, shape)

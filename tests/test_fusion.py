@@ -146,6 +146,24 @@ def test_an_attention_layer_with_rotary_embedding():
     }
 
 
+UNBINDINGS = {
+    "timm": lambda x: x.reshape(-1, 9, 3, 2, 32).permute(2, 0, 3, 1, 4).unbind(0),
+    "then_transposed": lambda x: [part.transpose(1, 2) for part in x.unflatten(-1, (3, 2, 32)).unbind(2)],
+    "heads_first": lambda x: x.unflatten(-1, (6, 32)).transpose(1, 2).chunk(3, 1),
+    "interleaved": lambda x: x.reshape(-1, 9, 2, 3, 32).permute(3, 0, 2, 1, 4).unbind(0),
+    "reversed": lambda x: x.reshape(-1, 9, 3, 2, 32).permute(2, 0, 3, 1, 4).unbind(0)[::-1],
+}
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("name", UNBINDINGS)
+def test_a_joint_linear_that_is_unbound(name, batch):
+    joint = nn.Linear(40, 192).bfloat16()
+    made = calls(lambda x: F.scaled_dot_product_attention(*UNBINDINGS[name](joint(x))), bf16(batch, 9, 40))
+    is_in_order = name not in ("interleaved", "reversed")
+    assert ("split_query_key_value_and_split_heads" in made, "slice" in made) == (is_in_order, not is_in_order)
+
+
 def test_keys_and_values_share_a_fill_of_their_padding():
     def f(x):
         return F.scaled_dot_product_attention(*(t.unflatten(-1, (2, 32)).transpose(1, 2) for t in x.exp().chunk(3, -1)))

@@ -33,3 +33,17 @@ func.func @linears(%x: !tt.tensor<2x3xf32, tile, dram>, %w: tensor<3x4xf32> {tt.
   %2 = tt.concat([%0, %1], -1) : !tt.tensor<2x8xf32, tile, dram>
   func.return %2 : !tt.tensor<2x8xf32, tile, dram>
 }
+
+// One joint tensor, reshaped, permuted and unbound.
+// CHECK-LABEL: @unbound
+func.func @unbound(%x: !tt.tensor<2x9x192xbf16, tile, dram>) -> !tt.tensor<2x2x9x32xbf16, tile, dram> {
+  // CHECK-NEXT: %[[Q:.*]], %[[K:.*]], %[[V:.*]] = tt.split_heads(%x, num_heads=2, num_kv_heads=2)
+  // CHECK-NEXT: tt.attention(%[[Q]], %[[K]], %[[V]],
+  %0 = tt.reshape(%x, [2, 9, 6, 32]) : !tt.tensor<2x9x6x32xbf16, tile, dram>
+  %1 = tt.permute(%0, [0, 2, 1, 3]) : !tt.tensor<2x6x9x32xbf16, tile, dram>
+  %q = tt.slice(%1, [0, 0, 0, 0], [2, 2, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %k = tt.slice(%1, [0, 2, 0, 0], [2, 4, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %v = tt.slice(%1, [0, 4, 0, 0], [2, 6, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %y = tt.attention(%q, %k, %v, is_causal=false, scale=1.0) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  func.return %y : !tt.tensor<2x2x9x32xbf16, tile, dram>
+}

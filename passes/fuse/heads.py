@@ -13,6 +13,7 @@ from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.analysis.constants import is_constant
+from ttc.passes.analysis.views import View, view_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
 from ttc.passes.simplify import fold_constants
@@ -65,6 +66,24 @@ def _rebuild_attention(b: Builder, op: tt.AttentionOp, inputs: Sequence[SSAValue
         for old, new in zip((op.query, op.key, op.value), inputs, strict=True)
     )
     return b.copy(op, query=query, key=key, value=value, **changes).result
+
+
+@rules.on(tt.AttentionOp)
+def split_joint_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
+    """Split with one op a tensor whose rows hold query, key and value in turn, however a model unbinds it."""
+    if rank_of(op.query) != 4:
+        return None
+    parts = _before_rotary(op)
+    (batch, heads, length, size), joint = shape_of(op.query), view_of(parts[0]).source
+    *offsets, width = accumulate(map(_joined_width, parts), initial=0)
+    if size % tt.TILE_SIZE or math.prod(shape_of(joint)) != batch * length * width or shape_of(op.key)[2] != length:
+        return None
+    for part, offset in zip(parts, offsets, strict=True):
+        if view_of(part) != View.of(joint, offset, (length * width, size, width, 1), shape_of(part)):
+            return None
+    rows = b.reshape(joint, (batch, length, width))
+    split = b.op(tt.SplitHeadsOp, rows, num_heads=heads, num_kv_heads=shape_of(op.key)[1])
+    return _rebuild_attention(b, op, split.results)
 
 
 @rules.on(tt.AttentionOp)

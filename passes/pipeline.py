@@ -20,15 +20,19 @@ from ttc.passes.aten.recognize import Recognize
 from ttc.passes.aten_to_tt import ConvertAtenToTt
 from ttc.passes.finalize.deallocate import InsertDeallocations
 from ttc.passes.finalize.hoist_weights import HoistWeights
+from ttc.passes.finalize.reuse import ReuseShards
 from ttc.passes.finalize.traces import OutlineTraces
 from ttc.passes.fuse.batch_norm import FoldBatchNorm
 from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.neighbors import FuseNeighbors
 from ttc.passes.fuse.patches import EmbedPatches
 from ttc.passes.fuse.rotary import FuseRotary
+from ttc.passes.fuse.strides import FoldStrides
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.mesh import Distribute
+from ttc.passes.plan.attention import SplitAttention
 from ttc.passes.plan.convolutions import PrepareConvolutions
+from ttc.passes.plan.fast_math import CompressActivations, UseFastMath
 from ttc.passes.plan.kernels import ConfigureKernels
 from ttc.passes.plan.layouts import ChooseLayouts
 from ttc.passes.plan.memory import PlanMemory
@@ -64,6 +68,7 @@ def _convert(settings: Settings) -> Iterator[Step]:
 def _simplify(settings: Settings) -> Iterator[Step]:
     if settings.opt_level > 0:
         yield EmbedPatches()  # While the permutes that it cancels still stand next to the convolution.
+        yield FoldStrides()  # Likewise.
         yield FoldConstants()  # So that no permute of a weight is taken for that of an image.
         yield Fixpoint(KeepChannelsLast(), SimplifyCarries())  # A permute can go round a loop to meet its inverse.
         yield Canonicalize()  # Not before, since it makes reshapes of some permutes by which images are known.
@@ -94,8 +99,16 @@ def _legalize(settings: Settings) -> Iterator[Step]:
 
 
 def _plan(settings: Settings) -> Iterator[Step]:
+    if settings.opt_level > 1:
+        yield SplitAttention()  # After all that could move its parts apart, and while their weights can be reordered.
+        yield FoldConstants()
+        yield CSE  # The layers have each made their own form of one mask.
     if settings.precision == "bfloat8":
         yield CompressWeights()  # Now each weight goes straight from its upload to its op.
+    if settings.fast_math:
+        yield UseFastMath()
+    if settings.fast_math and settings.precision == "bfloat8":
+        yield CompressActivations()  # No later pass adds an op that cannot read them.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
     yield PrepareConvolutions()  # The arrangement of the weights depends on the config.
 
@@ -107,6 +120,7 @@ def _finalize(settings: Settings) -> Iterator[Step]:
     if settings.opt_level > 1:
         yield PlanMemory()  # What crosses the edge of a function or a trace stays in DRAM, so those must be final.
         yield LegalizeMemory()  # For the shards that the chosen configs need.
+        yield ReuseShards()  # Now each operand is the tensor that the kernel reads.
     yield InsertDeallocations()  # After the last change to the order of the ops.
     yield VerifyLegal()  # Whether or not the stages are checked, no illegal call may reach a chip.
 
@@ -154,8 +168,6 @@ class AtenToTtnn(Settings, ModulePass):
 
     name = "aten-to-ttnn"
 
-    check_stages: bool = False
-
     def apply(self, ctx: Context, op: ModuleOp, after: Callable[[str, ModuleOp], object] = lambda *_: None) -> None:
         """`after` is called with the name of each pass that has run."""
         if self.opt_level not in OPT_LEVELS:
@@ -181,7 +193,7 @@ class AtenToTtnn(Settings, ModulePass):
 
 
 def _every_pass() -> Iterator[ModulePass]:
-    everything = AtenToTtnn(precision="bfloat8", trace=True)
+    everything = AtenToTtnn(precision="bfloat8", trace=True, fast_math=True)
     yield everything
     for stage in STAGES:
         for step in stage.steps(everything):

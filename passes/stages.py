@@ -19,12 +19,14 @@ MOST_ROUNDS = 100  # More than this means that two passes undo each other.
 
 @dataclass(frozen=True)
 class Settings:
-    """The options that decide which passes run."""
+    """The options that decide which passes and checks run."""
 
     target: str | None = None
     precision: str = "keep"
     opt_level: int = 2
     trace: bool = False
+    check_stages: bool = False
+    fast_math: bool = False
 
 
 class Fixpoint:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ttc.check.models import Case
 
 PASSED, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
-_OPTIONS = ("device", "target", "precision", "opt_level", "fallback", "chips", "keep_on_host", "dump_ir")
+_OPTIONS = ("device", "target", "precision", "fast_math", "opt_level", "fallback", "chips", "keep_on_host", "dump_ir")
 
 
 def _at_least(kind: Callable[[str], float], least: float) -> Callable[[str], float]:
@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=("auto", "hardware", "emulated", "reference"))
     add("--target", choices=list(filter(None, CHOICES["target"])))
     add("--precision", choices=CHOICES["precision"])
+    add("--fast-math", action="store_true", default=None, help="trade accuracy for speed")
     add("--opt-level", type=int, choices=CHOICES["opt_level"])
     add("--fallback", choices=CHOICES["fallback"], help="with error, a fallback fails the check")
     add("--chips", type=_at_least(int, 1), help="how many to split it over")

@@ -5,6 +5,7 @@ from xdsl.ir import Dialect
 from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tt.activation import *
 from ttc.dialects.tt.attention import *
+from ttc.dialects.tt.attention_parts import *
 from ttc.dialects.tt.base import *
 from ttc.dialects.tt.canonicalization import Fold as Fold
 from ttc.dialects.tt.control import *

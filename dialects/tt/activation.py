@@ -13,5 +13,6 @@ def _spellings(*names: str) -> dict[str, str]:
 
 # For matrix products and convolutions.
 PRODUCT_ACTIVATIONS = _spellings("gelu", "gelu_tanh", "relu", "relu6", "silu", "sigmoid", "hardsigmoid", "tanh")
+PRODUCT_ACTIVATIONS["gelu_fast"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.GELU, 1.0)"
 # For binary ops. HARDSWISH is left out, since they accept it and then ignore it.
 ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt")

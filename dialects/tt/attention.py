@@ -17,6 +17,7 @@ from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import divisors
 from ttc.dialects.tt.parameters import (
+    ALL_FLOATS,
     BF16_ONLY,
     FLOATS,
     operand,
@@ -26,14 +27,22 @@ from ttc.dialects.tt.timing.attention import attention_bytes, attention_time
 from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
     TILE_SIZE,
+    DType,
     Memory,
     TensorType,
     whole_tiles,
 )
 
+# PyTorch gives zeros for a query that sees no key, as in a left-padded batch. ttnn does too if it has an attention sink
+# (an extra score, whose value is zero) that lies below every visible key's score and above every hidden key's.
+# ttnn divides the mask by the scale (tt-metal#42891). These numbers stay finite for any scale between the `SCALES`.
+LOWEST_MASK, SINK, HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
+SCALES = 2.0**-12, 2.0**12
+
 _LONGEST_CHUNK = 16  # In tiles.
 _L1_SHARES = (0.6, 0.25)
-_HEADS: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4}
+_HEADS: dict[str, Any] = {"dtypes": (DType.BF16, DType.BF8), "min_rank": 4, "max_rank": 4, "whole_tiles": True}
+_ADDED: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4, "memories": (Memory.DRAM,)}
 
 
 class AttentionOp(TtOp):
@@ -41,7 +50,7 @@ class AttentionOp(TtOp):
 
         %y = tt.attention(%q, %k, %v, is_causal=true, scale=0.125) : !tt.tensor<1x12x128x64xbf16, tile, dram>
 
-    Only a bfloat16 kernel exists, and the head size must fill whole tiles (tt-metal#33434).
+    No float32 kernel exists, and the head size must fill whole tiles (tt-metal#33434).
 
     The kernel reads whole tiles of keys. It hides those past the end by adding -inf to their scores, which works only
     if they are finite. Given a mask, it leaves the hiding to that mask's padding (tt-metal#54833). A row that the mask
@@ -52,11 +61,11 @@ class AttentionOp(TtOp):
     ttnn = "transformer.scaled_dot_product_attention"
     takes_compute_config = True
 
-    query = operand(**_HEADS, whole_tiles=True)
-    key = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
-    value = operand(**_HEADS, whole_tiles=True, padding=0.0, padded_dim=-2)
-    attn_mask = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,), padding=-math.inf)
-    attention_sink = operand("Tensor?", keyword=True, **_HEADS, memories=(Memory.DRAM,))
+    query = operand(**_HEADS)
+    key = operand(**_HEADS, padding=0.0, padded_dim=-2)
+    value = operand(**_HEADS, padding=0.0, padded_dim=-2)
+    attn_mask = operand("Tensor?", keyword=True, **_ADDED, padding=-math.inf)
+    attention_sink = operand("Tensor?", keyword=True, **_ADDED)
     is_causal = Parameter("bool", keyword=True)
     scale = Parameter("float", keyword=True)
     chunk = Parameter("int", TILE_SIZE, keyword=True)  # How many keys a core takes at a time.
@@ -149,7 +158,7 @@ class SplitHeadsOp(TtOp):
     copies_tiles = True
     fixed_arguments = {"transpose_key": "False"}
 
-    input = operand(dtypes=FLOATS)
+    input = operand(dtypes=ALL_FLOATS)
     num_heads = Parameter("int", keyword=True)
     num_kv_heads = Parameter("int", keyword=True)
 
@@ -171,7 +180,7 @@ class ConcatHeadsOp(TtOp):
     name = "tt.concat_heads"
     ttnn = "transformer.concatenate_heads"
 
-    input = operand(dtypes=FLOATS)
+    input = operand(dtypes=ALL_FLOATS)
 
     def result_shape(self) -> Shape:
         require(rank_of(self.input) == 4, "needs an input of rank 4")

@@ -9,9 +9,10 @@ from itertools import product as combinations
 from ttc.dialects.tt.l1 import ceil_div, divisors
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
+from ttc.dialects.tt.types import DType
 
 MULTICASTS = ("both", "lhs", "rhs", "none")
-REGISTERS = 4  # How many tiles of float32 sums the matrix unit holds.
+REGISTERS = {DType.F32: 4, DType.BF16: 8}  # How many tiles of sums the matrix unit holds.
 
 _DEEPEST_STEP = 12  # The most that Tenstorrent's tuned programs take.
 _BLOCK_SIDES = (4, 8, 12, 16, 24, 32)
@@ -19,9 +20,9 @@ _L1_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, s
 
 
 @lru_cache(1024)
-def _subblock(height: int, width: int, *, is_sharded: bool) -> tuple[int, int]:
+def best_subblock(height: int, width: int, sums: DType, *, is_sharded: bool) -> tuple[int, int]:
     """The largest. A sharded result is packed in place, so only whole rows of the block can be stacked."""
-    fitting = ((h, w) for h in divisors(height) for w in divisors(width) if h * w <= REGISTERS)
+    fitting = ((h, w) for h in divisors(height) for w in divisors(width) if h * w <= REGISTERS[sums])
     legal = ((h, w) for h, w in fitting if h == 1 or w == width or not is_sharded)
     return max(legal, key=lambda size: (size[0] * size[1], -sum(size), size[1]))
 
@@ -44,10 +45,10 @@ def _interleaved(product: Product, target: Target) -> Iterator[Blocking]:
     grids = {"both": target.grid[::-1], "lhs": (1, target.cores), "rhs": (target.cores, 1)}
     for multicast, (down, across) in grids.items():
         for (tall, height), (wide, width) in combinations(sorted(_sides(rows, down)), sorted(_sides(columns, across))):
-            subblock = _subblock(height, width, is_sharded=False)
+            subblock = best_subblock(height, width, product.sums, is_sharded=False)
             yield from (Blocking(multicast, (tall, wide), (height, width, depth), subblock) for depth in _depths(inner))
     if product.matrices > 1:  # Each core takes whole matrices.
-        subblock = _subblock(rows, columns, is_sharded=False)
+        subblock = best_subblock(rows, columns, product.sums, is_sharded=False)
         yield from (Blocking("none", (rows, columns), (rows, columns, depth), subblock) for depth in _depths(inner))
 
 
@@ -55,7 +56,7 @@ def _sharded(product: Product, target: Target) -> Iterator[Blocking]:
     """Each core makes one block, in line with the shards of the left operand or of the result."""
     (rows, inner, columns), lhs, result = product.sizes, product.lhs.shards, product.result.shards
     height, width = ceil_div(rows, target.grid[1]), result.width if result else ceil_div(columns, target.grid[0])
-    subblock = _subblock(height, width, is_sharded=bool(result))
+    subblock = best_subblock(height, width, product.sums, is_sharded=bool(result))
     for depth in _depths(lhs.width if lhs else inner):
         yield Blocking("both", (height, width), (height, width, depth), subblock)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
@@ -13,10 +15,10 @@ from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, cores_used, row_bytes
+from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, cores_used, row_bytes
 from ttc.dialects.tt.parameters import (
+    ALL_FLOATS,
     FLOATS,
-    WEIGHTS,
     Activation,
     Choice,
     Operand,
@@ -24,11 +26,12 @@ from ttc.dialects.tt.parameters import (
     require_choice,
 )
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.timing.windows import convolution_time
+from ttc.dialects.tt.timing.windows import convolution_time, pointwise_bytes, unpacked_dtype, window_bytes
 from ttc.dialects.tt.types import (
     ON_DEVICE,
     SHARDED,
     TILE_SIZE,
+    TTNN_DTYPES,
     TTNN_LAYOUTS,
     DType,
     Layout,
@@ -38,18 +41,19 @@ from ttc.dialects.tt.types import (
     Spec,
     is_prepared,
     spec_of,
-    whole_tiles,
 )
 from ttc.dialects.tt.window import WindowOp, padding_sides
 
 _L1_SHARE = 0.8  # The fraction of L1 that a convolution's buffers may take, since their estimate is rough.
+_DOUBLE_SHARE = 0.55  # With double buffers, which are not worth sending other tensors to DRAM.
+_POINTWISE_WEIGHTS = 1 / 8  # Weights of one tap count as large from this share of L1.
 _BLOCK_ROWS = (0, 256, 128, 64, 32)  # The candidates for `block_rows`, largest first. Zero means no limit.
 
 
 class ConvGeometry(WindowOp):
     """The arguments that a convolution and the preparation of its weights must agree on."""
 
-    takes_compute_config = True
+    takes_compute_config = takes_fast_math = takes_result_dtype = True
 
     in_channels = Parameter("int", keyword=True)
     out_channels = Parameter("int", keyword=True)
@@ -64,7 +68,8 @@ class ConvGeometry(WindowOp):
     # "height", "block" or "width": ttnn shards the whole image over L1 in this way. With None, it works in slices.
     shard_layout = Parameter("str?", None, keyword=True)
     block_rows = Parameter("int", 0, keyword=True)  # How many pixels a core unrolls at a time, if not all of its own.
-    weights_dtype = Parameter("str?", None, keyword=True)  # None means the image's dtype.
+    double_buffered = Parameter("bool", False, keyword=True)  # It fetches windows and weights while it multiplies.
+    weights_dtype = Parameter("str?", None, keyword=True)  # None means that of the tensor on the host.
 
     @property
     def is_pointwise(self) -> bool:
@@ -72,11 +77,12 @@ class ConvGeometry(WindowOp):
 
     def verify_(self) -> None:
         require_choice(self.shard_layout or "height", list(SHARDED))
-        require_choice(self.weights_dtype or DType.BF16, WEIGHTS)
+        require_choice(self.weights_dtype or DType.BF16, ALL_FLOATS)
         super().verify_()
 
     def factor_dtypes(self) -> set[str]:
-        return super().factor_dtypes() | ({self.weights_dtype} if self.weights_dtype else set())
+        others = (self.weights_dtype, self.arguments.get("input_dtype"))
+        return super().factor_dtypes() | set(filter(None, others))
 
 
 _RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
@@ -94,7 +100,7 @@ class Conv2dOp(ConvGeometry):
 
     name = "tt.conv2d"
 
-    input_tensor = operand(keyword=True, dtypes=FLOATS, layout=None, memories=(Memory.DRAM,))
+    input_tensor = operand(keyword=True, dtypes=ALL_FLOATS, layout=None, memories=(Memory.DRAM,))
     weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
     bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
@@ -135,57 +141,58 @@ class Conv2dOp(ConvGeometry):
         return any(map(is_prepared, self.operands))
 
     def configs(self, target: Target) -> list[Config]:
-        """Each way of sharding that seems to fit L1, and then slices from DRAM. Only the first shares L1."""
+        """Each way of sharding that seems to fit L1, and then slices from DRAM. Only the first ones share L1."""
 
-        def fits(scheme: str, block_rows: int) -> bool:
-            return self._sharded_l1_bytes(scheme, block_rows, target) <= _L1_SHARE * target.l1
+        def fits(scheme: str, block_rows: int, *, is_double: bool = False, share: float = _L1_SHARE) -> bool:
+            shards = sum(bytes_per_core(x.at(Place(SHARDED[scheme])), target) for x in self._image_and_result)
+            return shards + self._buffer_bytes(scheme, block_rows, is_double, target) <= share * target.l1
+
+        def settings(scheme: str | None, block_rows: int, *, is_double: bool = False) -> dict[str, Any]:
+            return {"shard_layout": scheme, "block_rows": block_rows, "double_buffered": is_double}
 
         schemes = [scheme for scheme in self._preferred_schemes(target) if fits(scheme, TILE_SIZE)]
-        plans: list[tuple[str | None, int]] = []
-        if schemes:
-            plans.append((schemes[0], next(rows for rows in _BLOCK_ROWS if fits(schemes[0], rows))))
-        plans += [(scheme, TILE_SIZE) for scheme in schemes]
-        plans += [(None, 0), (None, TILE_SIZE)]
-        settings = [{"shard_layout": scheme, "block_rows": rows} for scheme, rows in plans]
-        return [Config(settings[0]), *(Config(each, shares_l1=False) for each in settings)]
+        plain = [settings(schemes[0], next(x for x in _BLOCK_ROWS if fits(schemes[0], x)))] if schemes else []
+        plain += [*(settings(scheme, TILE_SIZE) for scheme in schemes), settings(None, 0), settings(None, TILE_SIZE)]
+        sharing = plain[:1]
+        if schemes and schemes[0] != "width" and not self.is_pointwise:
+            roomy = (x for x in _BLOCK_ROWS if fits(schemes[0], x, is_double=True, share=_DOUBLE_SHARE))
+            sharing[:0] = (settings(schemes[0], rows, is_double=True) for rows in islice(roomy, 1))
+        return [*map(Config, sharing), *(Config(each, shares_l1=False) for each in plain)]
 
     def _preferred_schemes(self, target: Target) -> list[str]:
         """The ways of sharding, best first.
 
-        Given enough channels, the number of pixels alone decides, so that neighbouring layers need no resharding.
+        In height shards each core gets all the weights, and in blocks only its columns of them. But blocks must pass
+        their pixels along the rows, which costs far more for windows than for single pixels.
         """
         if self.in_channels < 2 * TILE_SIZE:
             return ["height"]
-        # Cores that have all the channels of their pixels need not pass them to each other, which is worth leaving
-        # half of them idle.
         is_tall = shape_of(self.result)[2] >= TILE_SIZE * target.cores / 2
-        return ["height", "block", "width"] if is_tall else ["block", "height", "width"]
+        taps = math.prod(self.kernel_size)
+        weights = Spec((taps * self.in_channels // self.groups, self.out_channels), self._weights).nbytes
+        is_light = weights <= target.l1 * (1 if taps > 1 else _POINTWISE_WEIGHTS)
+        return ["height", "block", "width"] if is_tall and is_light else ["block", "height", "width"]
 
-    def _sharded_l1_bytes(self, scheme: str, block_rows: int, target: Target) -> int:
-        """An estimate of what the convolution takes of one core's L1, with its image and its result."""
-        image, result = spec_of(self.input_tensor), spec_of(self.result)
-        pixel_cores, channel_cores = cores_used(result, scheme, target)
-        # The bytes of one pixel, and the number of pixels, that one core has.
-        pixel_in, pixel_out = ceil_div(row_bytes(image), channel_cores), ceil_div(row_bytes(result), channel_cores)
-        rows_in = ceil_div(image.shape[2], pixel_cores)
-        rows_out = whole_tiles(ceil_div(result.shape[2], pixel_cores))
-        element = Spec((1,), result.dtype, Layout.ROW_MAJOR).nbytes
-        image_and_result = rows_in * pixel_in + rows_out * pixel_out
-        if self.is_pointwise:  # It is a matrix product, which keeps float32 sums for all its rows.
-            sums = rows_out * pixel_out * (4 // element)
-            weights = 2 * pixel_in * pixel_out // element
-            return image_and_result + weights + sums
+    @property
+    def _image_and_result(self) -> tuple[Spec, Spec]:
+        return spec_of(self.input_tensor), spec_of(self.result)
 
-        kernel_height, kernel_width = self.kernel_size
-        _, left_and_right = padding_sides(self.padding)
-        padded_width = self.input_width + sum(left_and_right)
+    @property
+    def _weights(self) -> DType:
+        return DType(self.weights_dtype or unpacked_dtype(spec_of(self.input_tensor)))
+
+    def _buffer_bytes(self, scheme: str, block_rows: int, is_double: bool, target: Target) -> int:
+        """An estimate of what the convolution takes of one core's L1, besides its image and its result."""
+        image, result = self._image_and_result
+        sizes = (image, result, self._weights, self.sums_dtype, scheme)
+        if self.is_pointwise:
+            return pointwise_bytes(*sizes, target)
         # ttnn copies a core's pixels together with their halo: the padding, and the neighbours that windows reach.
-        halo_rows = rows_in * padded_width // self.input_width + kernel_height * self.dilation[0] * padded_width
-        block = min(block_rows or rows_out, rows_out)
-        windows = 3 * block * kernel_width * pixel_in
-        weights = kernel_width * pixel_in * pixel_out // element
-        sums = block * pixel_out * 4 // element
-        return int(image_and_result + halo_rows * pixel_in + windows + weights + sums)
+        pixel_cores, channel_cores = cores_used(result, scheme, target)
+        padded_width = self.input_width + sum(padding_sides(self.padding)[1])
+        lines = ceil_div(image.shape[2], pixel_cores) / self.input_width + self.kernel_size[0] * self.dilation[0]
+        halo = lines * padded_width * ceil_div(row_bytes(image._replace(dtype=unpacked_dtype(image))), channel_cores)
+        return int(halo) + window_bytes(*sizes, self.kernel_size, block_rows, target, is_double=is_double)
 
     def configure(self, config: Config) -> None:
         """Apply the config, unless the op is already sharded or its weights were prepared for other settings."""
@@ -204,14 +211,16 @@ class Conv2dOp(ConvGeometry):
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
         return [SHARDED[self.shard_layout], Memory.L1] if self.shard_layout else []
 
-    def own_l1_bytes(self, target: Target) -> int:
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
         if not self.shard_layout:  # ttnn sizes its slices for all of L1.
             return target.l1
-        return self._sharded_l1_bytes(self.shard_layout, self.block_rows, target)
+        place = Place(SHARDED[self.shard_layout])
+        copies = sum(bytes_per_core(x.at(place), target) for x in (run.operands[0], *run.results) if x.place != place)
+        return copies + self._buffer_bytes(self.shard_layout, self.block_rows, self.double_buffered, target)
 
     def time(self, run: Run, target: Target) -> float:
-        tensors, weights = (run.operands[0], run.results[0]), DType(self.weights_dtype or run.results[0].dtype)
-        return convolution_time(*tensors, weights, self.kernel_size, self.shard_layout, run.passes, target)
+        tensors = run.operands[0], run.results[0]
+        return convolution_time(*tensors, self._weights, self.kernel_size, self.shard_layout, run.passes, target)
 
     def place_results(self, place: Place) -> None:
         """Without a `memory_config`, ttnn leaves the result in shards, wherever the image was."""
@@ -230,6 +239,7 @@ class PrepareConvOp(ConvGeometry):
     work = None
 
     input_layout = Choice("str", keyword=True, spellings=TTNN_LAYOUTS)
+    input_dtype = Choice("str?", None, keyword=True, spellings=TTNN_DTYPES)  # The image's, if not the weight's.
 
     def inferred_types(self) -> Sequence[Attribute]:
         return [PreparedType()]

@@ -15,12 +15,14 @@ from ttc.dialects.effects import NO_EFFECTS, Effects
 from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
 from ttc.dialects.tt.parameters import Choice, Operand, Role, require_choice
-from ttc.dialects.tt.types import INTERLEAVED, DType, Memory, Place, Spec, TensorType, is_ttnn, spec_of
+from ttc.dialects.tt.types import INTERLEAVED, TTNN_DTYPES, DType, Memory, Place, Spec, TensorType, is_ttnn, spec_of
 
 ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
-FIDELITIES = ("HiFi2", "HiFi3", "HiFi4")  # The digit is the number of passes in which the matrix unit multiplies.
+FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")  # The matrix unit multiplies in one to four passes.
 
 _FIDELITY = Parameter("str", "HiFi4", keyword=True, name="fidelity")
+_FAST_MATH = Parameter("bool", False, keyword=True, name="fast_math")
+_RESULT_DTYPE = Choice("str?", None, keyword=True, name="result_dtype", spellings=TTNN_DTYPES)
 _MEMORY_CONFIG = Parameter("str?", None, keyword=True, name="memory_config")
 
 
@@ -63,13 +65,20 @@ class TtnnCall(CallOp):
     only_moves: ClassVar[bool] = False  # Each element of the result is one of an operand's, or zero.
     copies_tiles: ClassVar[bool] = False  # The results' rows keep the tile padding that the operand's have.
     takes_compute_config: ClassVar[bool] = False  # If so, the op has the argument `fidelity`.
+    takes_fast_math: ClassVar[bool] = False  # If so, `fast_math` lets it multiply in fewer passes, and sum in 16 bits.
+    takes_result_dtype: ClassVar[bool] = False  # If so, `result_dtype` can give the result another than its data's.
     takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
     attribute_types = {ROUNDED: UnitAttr}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        for parameter, is_taken in ((_FIDELITY, cls.takes_compute_config), (_MEMORY_CONFIG, cls.takes_memory_config)):
+        for parameter, is_taken in (
+            (_FIDELITY, cls.takes_compute_config),
+            (_FAST_MATH, cls.takes_fast_math),
+            (_RESULT_DTYPE, cls.takes_result_dtype),
+            (_MEMORY_CONFIG, cls.takes_memory_config),
+        ):
             cls.parameters.pop(parameter.name, None)
             if is_taken:
                 cls.parameters[parameter.name] = parameter
@@ -126,6 +135,8 @@ class TtnnCall(CallOp):
         data = [(needs, spec) for needs, spec in tensors if needs.role == Role.DATA]
         needs, first = (data or tensors)[0]
         dtype = DType.F32 if any(spec.dtype == DType.F32 for _, spec in data) else first.dtype
+        if self.takes_result_dtype and (chosen := self.argument("result_dtype")):
+            dtype = DType(chosen)
         place = self.chosen_place or Place(self.default_memory(needs, first))
         return Spec(self.result_shape(), dtype, needs.layout or first.layout, split=self.has_split_operand).at(place)
 

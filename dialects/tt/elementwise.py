@@ -17,6 +17,7 @@ from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import in_blocks
 from ttc.dialects.tt.parameters import (
+    ALL_FLOATS,
     FLOATS,
     NUMBERS,
     Activation,
@@ -24,11 +25,13 @@ from ttc.dialects.tt.parameters import (
     Operand,
     Role,
     operand,
+    require_choice,
 )
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import function_time
 from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
+    IN_L1,
     INTERLEAVED,
     ON_DEVICE,
     SHARDED,
@@ -36,14 +39,17 @@ from ttc.dialects.tt.types import (
     Memory,
     Place,
     Spec,
+    is_ttnn,
     spec_of,
+    tile_bytes,
 )
 
 Op = TypeVar("Op", bound=TtOp)
 
 INT32_ONLY = (DType.I32,)
 NOT_GRAYSKULL = ("grayskull",)
-_GELU_VARIANTS = {name: f"ttnn.GeluVariant.{name}" for name in ("Accurate", "Tanh")}
+_GELUS = {"Accurate": "gelu", "Tanh": "gelu_tanh", "FastLut": "gelu_fast"}  # ttnn's variants, as activations.
+_GELU_VARIANTS = {name: f"ttnn.GeluVariant.{name}" for name in _GELUS}
 MAX_BROADCAST_RANK = 6  # The kernels broadcast over no dimension further out.
 
 
@@ -72,14 +78,19 @@ class ElementwiseOp(TtOp):
         return self.splits_except()
 
     def configs(self, target: Target) -> list[Config]:
-        """Floats can also be in shards, if all the tensors are sharded alike."""
+        """Floats can also be in shards, with each operand that is not broadcast sharded alike."""
         result = spec_of(self.result)
-        reads_shards = all(Memory.L1_BLOCK_SHARDED in self.readable_memories(value) for _, value in self.tensors())
-        place = in_blocks(result, target) if reads_shards and result.dtype in FLOATS else None
+        reads_shards = all(Memory.L1_BLOCK_SHARDED in needs.memories for needs, _ in self.tensors())
+        first_is_whole = shape_of(self.operands[0]) == result.shape
+        place = in_blocks(result, target) if reads_shards and first_is_whole and result.dtype in ALL_FLOATS else None
         return [*([Config({"memory_config": str(place)})] if place else []), *super().configs(target)]
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
-        return stated_shards(arguments.get("memory_config"))
+        place = stated_shards(arguments.get("memory_config"))
+        return place if place and shape_of(arguments[needs.name]) == shape_of(self.result) else None
+
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
+        return sum(2 * tile_bytes(x.dtype) for x in run.tensors)
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -87,7 +98,11 @@ class ElementwiseOp(TtOp):
         return (self.ttnn,)
 
     def time(self, run: Run, target: Target) -> float:
-        return stream_time("elementwise", run.tensors, target, function_time(self.functions, target))
+        """Unless all the tensors are sharded alike, the kernel fetches each tile as if it were on another core."""
+        tensors = run.tensors
+        if len({x.place for x in tensors}) > 1:
+            tensors = tuple(x.at(IN_L1) if x.is_sharded else x for x in tensors)
+        return stream_time("elementwise", tensors, target, function_time(self.functions, target))
 
 
 class UnaryOp(ElementwiseOp):
@@ -125,6 +140,7 @@ class ArithmeticOp(BinaryOp):
     input_tensor_a_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
     input_tensor_b_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
     activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    overwrites = Parameter("str?", None, keyword=True)  # The operand whose buffer the result takes.
 
     @property
     def all_activations(self) -> tuple[str, ...]:
@@ -132,7 +148,16 @@ class ArithmeticOp(BinaryOp):
 
     @property
     def functions(self) -> tuple[str, ...]:
-        return self.ttnn, *self.all_activations
+        """In bfloat8, the matrix unit does the arithmetic, as fast as a sum."""
+        is_narrow = any(spec_of(value).dtype == DType.BF8 for value in self.operands)
+        return "add" if is_narrow else self.ttnn, *self.all_activations
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.overwrites is not None:
+            require_choice(self.overwrites, ("lhs", "rhs"))
+            taken = self.argument(self.overwrites)
+            require(is_ttnn(taken) and taken.type == self.result.type, "can only overwrite a tensor like its result")
 
 
 def _declare(base: type[Op], name: str, members: dict[str, Any]) -> type[Op]:
@@ -154,9 +179,9 @@ def binary(name: str, dtypes: tuple[DType, ...] = NUMBERS, **members: Any) -> ty
     return _declare(BinaryOp, name, _operands(dtypes, INTERLEAVED) | members)
 
 
-def arithmetic(name: str, dtypes: tuple[DType, ...] = NUMBERS) -> type[ArithmeticOp]:
-    """Declare the `ArithmeticOp` `tt.<name>`."""
-    return _declare(ArithmeticOp, name, _operands(dtypes, ON_DEVICE))
+def arithmetic(name: str, dtypes: tuple[DType, ...] = NUMBERS, **members: Any) -> type[ArithmeticOp]:
+    """Declare the `ArithmeticOp` `tt.<name>`. `members` are further attributes of its class."""
+    return _declare(ArithmeticOp, name, _operands(dtypes, ON_DEVICE) | members)
 
 
 def _number(keyword: bool = False) -> Parameter:
@@ -209,10 +234,10 @@ SignbitOp = unary("signbit")
 LogicalNotOp = unary("logical_not")
 BitwiseNotOp = unary("bitwise_not", INT32_ONLY)
 
-AddOp = arithmetic("add")
+AddOp = arithmetic("add", (*NUMBERS, DType.BF8), takes_result_dtype=True)
 SubtractOp = arithmetic("subtract")
 RsubOp = binary("rsub")
-MultiplyOp = arithmetic("multiply")
+MultiplyOp = arithmetic("multiply", (*NUMBERS, DType.BF8), takes_result_dtype=True)
 DivideOp = arithmetic("divide", FLOATS)
 DivOp = binary("div", INT32_ONLY, rounding_mode=Parameter("str", keyword=True))
 Atan2Op = binary("atan2", FLOATS)
@@ -237,7 +262,7 @@ BitwiseRightShiftOp = binary("bitwise_right_shift", INT32_ONLY)
 
 
 class GeluOp(UnaryOp):
-    """GELU, exact or with PyTorch's tanh approximation.
+    """GELU: exact, with PyTorch's tanh approximation, or in twelve straight pieces.
 
     %y = tt.gelu(%x, variant="Tanh") : !tt.tensor<2x3xf32, tile, dram>
     """
@@ -248,7 +273,11 @@ class GeluOp(UnaryOp):
 
     @property
     def as_activation(self) -> str:
-        return "gelu_tanh" if self.variant == "Tanh" else "gelu"
+        return _GELUS[self.variant]
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return (self.as_activation,)
 
 
 class ActivationGradientOp(ElementwiseOp):

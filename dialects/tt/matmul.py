@@ -17,8 +17,8 @@ from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_e
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import bytes_per_core, in_blocks
 from ttc.dialects.tt.parameters import (
+    ALL_FLOATS,
     FLOATS,
-    WEIGHTS,
     Activation,
     Grid,
     Operand,
@@ -44,7 +44,7 @@ class ProductOp(TtOp):
     `multicast`, `per_core`, `block` and `subblock` are those of a `Blocking`. Without them, ttnn chooses.
     """
 
-    takes_compute_config = True
+    takes_compute_config = takes_fast_math = takes_result_dtype = True
     splittable_weight = 1
 
     multicast = Parameter("str?", None, keyword=True)
@@ -67,13 +67,14 @@ class ProductOp(TtOp):
         sizes = [self.per_core or (), self.block or (), self.subblock or ()]
         require(list(map(len, sizes)) == [2, 3, 2] and min(map(min, sizes)) > 0, "needs per_core, block and subblock")
         nested = all(share % block == block % sub == 0 for share, block, sub in zip(*sizes, strict=False))
-        require(nested and math.prod(self.subblock) <= REGISTERS, "each block must divide the one around it")
+        require(nested, "each block must divide the one around it")
+        require(math.prod(self.subblock) <= REGISTERS[self.sums_dtype], "the subblock must fit the registers")
 
     def _product(self, run: Run, target: Target) -> Product:
         lhs, rhs, *biases = run.operands
         activation = run.arguments.get("activation") or "relu"  # The packer does that one, at no cost.
         function = 0 if activation == "relu" else function_time([activation], target)
-        return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function)
+        return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function, self.sums_dtype)
 
     def _configs(self, product: Product, target: Target) -> Iterator[Config]:
         shards: dict[str, Any] = {"input_shards": str(product.lhs.place) if product.lhs.shards else None}
@@ -118,8 +119,8 @@ class MatmulOp(ProductOp):
 
     name = "tt.matmul"
 
-    lhs = operand(dtypes=FLOATS)
-    rhs = operand(dtypes=WEIGHTS)
+    lhs = operand(dtypes=ALL_FLOATS)
+    rhs = operand(dtypes=ALL_FLOATS)
 
     def result_shape(self) -> Shape:
         lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
@@ -144,8 +145,8 @@ class LinearOp(ProductOp):
     name = "tt.linear"
     addend = "bias"
 
-    input = operand(dtypes=FLOATS, min_rank=2)
-    weight = operand(dtypes=WEIGHTS)
+    input = operand(dtypes=ALL_FLOATS, min_rank=2)
+    weight = operand(dtypes=ALL_FLOATS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
     core_grid = Grid("int[]?", None, keyword=True)

@@ -7,6 +7,7 @@ from typing import ClassVar
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import shape_of, with_size
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     NUMBERS,
@@ -40,7 +41,7 @@ class MeshOp(TtOp):
 class FabricOp(MeshOp):
     """A collective that sends data. It leaves semaphores in L1 for good, below whatever was there when it ran."""
 
-    def own_l1_bytes(self, target: Target) -> int:
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
         return target.l1  # With L1 empty, they go to its top, and stand in no later op's way.
 
 

@@ -19,8 +19,10 @@ from ttc.dialects.tt.parameters import (
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import (
     TILE_SIZE,
+    DType,
     Layout,
     spec_of,
+    whole_tiles,
 )
 
 
@@ -45,7 +47,7 @@ class ReshapeOp(MovementOp):
     takes_memory_config = False
     may_view = True
 
-    input = operand(layout=None)
+    input = operand(layout=None, dtypes=tuple(DType))
     shape = Parameter("int[]")
 
     @property
@@ -176,6 +178,25 @@ class NarrowOp(MovementOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(self.dim)
+
+
+class ExtendRowsOp(MovementOp):
+    """A view in which the zeros that fill up each matrix's last row of tiles count as rows.
+
+    %y = tt.extend_rows(%x) : !tt.tensor<2x64x8xf32, tile, dram>
+    """
+
+    name = "tt.extend_rows"
+    ttnn = "reshape"
+    work = None
+    takes_memory_config = False
+    may_view = True
+
+    input = operand(dtypes=NUMBERS, min_rank=2, padding=0.0, padded_dim=-2)
+
+    def result_shape(self) -> Shape:
+        require(rank_of(self.input) >= 2, "needs at least two dimensions")
+        return with_size(shape_of(self.input), -2, whole_tiles(shape_of(self.input)[-2]))
 
 
 class ConcatOp(MovementOp):

@@ -12,7 +12,7 @@ from ttc.dialects.tt.types import INTERLEAVED, DType, Layout, Memory
 
 BF16_ONLY = (DType.BF16,)
 FLOATS = (DType.BF16, DType.F32)
-WEIGHTS = (*FLOATS, DType.BF8)
+ALL_FLOATS = (*FLOATS, DType.BF8)
 NUMBERS = (DType.BF16, DType.F32, DType.I32)
 INDICES = (DType.U32,)
 

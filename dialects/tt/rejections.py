@@ -77,6 +77,10 @@ class Rejections:
     def __bool__(self) -> bool:
         return bool(self._rejected or self._by_location)
 
+    def kinds_for(self, op: TtOp) -> set[str]:
+        """The names of the ops that were rejected, of those made from the same aten op."""
+        return {entry.kind for entry in self._rejected if entry.identity == identity_of(op)}
+
     def remaining(self, op: TtOp) -> list[Config]:
         """The op's configs that have not been rejected, best first."""
         configs = op.configs(self._target)

@@ -97,7 +97,7 @@ class ToMemoryOp(TtOp):
     only_moves = True
     may_pass_through = True
 
-    input = operand(layout=None, memories=tuple(Memory))
+    input = operand(dtypes=tuple(DType), layout=None, memories=tuple(Memory))
     memory = Parameter("str")
 
     def result_spec(self) -> Spec:

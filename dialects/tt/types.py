@@ -19,7 +19,7 @@ INT32_RANGE = range(-(2**31), 2**31)
 
 
 class DType(StrEnum):
-    BF8 = "bf8"  # bfloat8_b: 7 bits and a sign, with one exponent for each 16 elements of a row. Only for weights.
+    BF8 = "bf8"  # bfloat8_b: 7 bits and a sign, with one exponent for each 16 elements of a row.
     BF16 = "bf16"
     F32 = "f32"
     I32 = "i32"
@@ -40,6 +40,7 @@ class Memory(StrEnum):
     L1_HEIGHT_SHARDED = "l1_height_sharded"
     L1_WIDTH_SHARDED = "l1_width_sharded"
     L1_BLOCK_SHARDED = "l1_block_sharded"
+    DRAM_WIDTH_SHARDED = "dram_width_sharded"  # Over the banks, which its shards count as a row of cores.
 
 
 SHARDED = {
@@ -48,7 +49,7 @@ SHARDED = {
     "width": Memory.L1_WIDTH_SHARDED,
 }
 INTERLEAVED = (Memory.DRAM, Memory.L1)
-ON_DEVICE = tuple(memory for memory in Memory if memory != Memory.HOST)
+ON_DEVICE = (*INTERLEAVED, *SHARDED.values())
 
 TTNN_DTYPES: dict[str, str] = {
     DType.BF8: "ttnn.bfloat8_b",
@@ -81,8 +82,9 @@ class Place(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Place | None:
-        if sizes := re.fullmatch(rf"{Memory.L1_BLOCK_SHARDED}<(\d+)x(\d+), (\d+)x(\d+)>", text):
-            return cls(Memory.L1_BLOCK_SHARDED, Shards(*map(int, sizes.groups())))
+        stated = re.fullmatch(r"(\w+_sharded)<(\d+)x(\d+), (\d+)x(\d+)>", text)
+        if stated and stated[1] in list(Memory):
+            return cls(Memory(stated[1]), Shards(*map(int, stated.groups()[1:])))
         return cls(Memory(text)) if text in list(Memory) else None
 
 
@@ -122,7 +124,9 @@ class Spec(NamedTuple):
         if self.shards is None:
             return True
         (rows, columns), (across, down, height, width) = self.tiles, self.shards
-        covered = (down - 1) * height < rows <= down * height and across * width == columns
+        if self.memory != Memory.L1_BLOCK_SHARDED:  # All the cores stand in one line.
+            across, down = (1, across * down) if self.memory == Memory.L1_HEIGHT_SHARDED else (across * down, 1)
+        covered = (down - 1) * height < rows <= down * height and (across - 1) * width < columns <= across * width
         return covered and self.layout == Layout.TILE
 
     @property
@@ -199,7 +203,7 @@ class TensorType(Data[Spec], TypeAttribute):
                 parser.raise_error("a ttnn tensor has a static shape and at least one element", position)
             dtype = _choose(parser, DType, parser.parse_identifier(), position)
             layout, memory = parse_choice(Layout), parse_choice(Memory)
-            shards = _parse_shards(parser) if memory == Memory.L1_BLOCK_SHARDED else None
+            shards = _parse_shards(parser) if memory.endswith("_sharded") else None
             split = parser.parse_optional_punctuation(",") is not None
             if split:
                 parser.parse_keyword("split")
@@ -234,3 +238,9 @@ def is_prepared(value: SSAValue) -> bool:
 def spec_of(value: SSAValue) -> Spec:
     assert isinstance(value.type, TensorType), value.type
     return value.type.data
+
+
+def shards_of(value: SSAValue) -> Shards:
+    shards = spec_of(value).shards
+    assert shards is not None, value.type
+    return shards

@@ -4,24 +4,44 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.control import block_of
 from ttc.passes.analysis.liveness import Liveness
 
 
+def _users(value: SSAValue) -> list[Operation]:
+    return [use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
+
+
+def takes_stated_shards(value: SSAValue) -> bool:
+    """Whether each user can have the value moved out of such shards, and its result's place does not follow from it."""
+    return all(
+        isinstance(user, tt.TtOp)
+        and user.parent is block_of(value)
+        and (user.has_fixed_shards or (user.takes_memory_config and user.memory_source is not value))
+        for user in _users(value)
+    )
+
+
 @dataclass(eq=False)
 class Group:
-    """A result in DRAM, with the views that share its buffer. The op that makes the first one chooses their place."""
+    """A result, with the views that share its buffer. The op that makes the first one chooses their place."""
 
     values: list[SSAValue] = field(default_factory=list)
     memories: set[tt.Memory] = field(default_factory=lambda: set(tt.ON_DEVICE))  # Those that all its users can read.
-    takes_stated_shards: bool = True  # Whether each user can have it moved out of those, and still choose its result.
+    takes_stated_shards: bool = True
     end: int = 0  # The position of the last op that needs it.
+    is_fixed: bool = False  # Its op writes only the shards that its type states.
 
     def can_lie_in(self, place: tt.Place) -> bool:
+        if self.is_fixed:
+            return True
         return self.takes_stated_shards if place.shards else place == tt.IN_DRAM or place.memory in self.memories
+
+    def place_for(self, chosen: tt.Place) -> tt.Place:
+        return tt.spec_of(self.values[0]).place if self.is_fixed else chosen
 
     def l1_bytes(self, place: tt.Place, target: tt.Target) -> int:
         if place == tt.IN_DRAM:
@@ -32,12 +52,12 @@ class Group:
 
     def add(self, value: SSAValue) -> None:
         self.values.append(value)
-        for user in (use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)):
+        for user in _users(value):
             if isinstance(user, tt.TtOp) and user.parent is block_of(value):
                 self.memories &= user.readable_memories(value)
-                self.takes_stated_shards &= user.takes_memory_config and user.memory_source is not value
             else:  # Whatever crosses the edge of a region or a function stays in DRAM.
-                self.memories, self.takes_stated_shards = {tt.Memory.DRAM}, False
+                self.memories = {tt.Memory.DRAM}
+        self.takes_stated_shards &= takes_stated_shards(value)
 
 
 def groups_of(liveness: Liveness) -> dict[SSAValue, Group]:
@@ -48,8 +68,9 @@ def groups_of(liveness: Liveness) -> dict[SSAValue, Group]:
         if source is not None and source not in groups:
             continue
         # An op has one `memory_config` for all its results, but each has a lifetime of its own.
-        for value in (x for x in op.results if tt.is_ttnn(x) and tt.spec_of(x).memory == tt.Memory.DRAM):
-            groups[value] = Group() if source is None else groups[source]
+        is_fixed = op.has_fixed_shards
+        for value in (x for x in op.results if tt.is_ttnn(x) and (is_fixed or tt.spec_of(x).place == tt.IN_DRAM)):
+            groups[value] = Group(is_fixed=is_fixed) if source is None else groups[source]
             groups[value].add(value)
     for group in set(groups.values()):
         group.end = liveness.end(group.values)

@@ -10,8 +10,8 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import aten
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.dialects.tt import SCALES
 from ttc.passes.aten.formulas import arguments_of, factors
-from ttc.passes.aten_to_tt.attention import SCALES
 from ttc.passes.rewrite.builder import Builder, torch_dtype
 from ttc.passes.rewrite.rules import Rules
 

@@ -10,12 +10,6 @@ from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.rewrite.builder import torch_dtype
 
-# PyTorch gives zeros for a query that sees no key, as in a left-padded batch. ttnn does too if it has an attention sink
-# (an extra score, whose value is zero) that lies below every visible key's score and above every hidden key's.
-# ttnn divides the mask by the scale (tt-metal#42891). These numbers stay finite for any scale between the `SCALES`.
-_LOWEST_MASK, _SINK, _HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
-SCALES = 2.0**-12, 2.0**12
-
 
 def _causal_mask(b: Lowering, shape: Shape) -> Value:
     hidden = b.once("full", shape, "bf16", shape, -math.inf, dtype=torch_dtype("bf16"))
@@ -29,8 +23,8 @@ def _scale(query: Value, given: float | None) -> float:
 def _additive(b: Lowering, mask: Value) -> Value:
     """The mask as finite numbers to add to the scores."""
     if dtype_of(b.source.argument("attn_mask")) == "i1":
-        return b(tt.WhereOp, mask, 0.0, _HIDDEN)
-    return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), _HIDDEN, b(tt.MaximumOp, mask, _LOWEST_MASK))
+        return b(tt.WhereOp, mask, 0.0, tt.HIDDEN)
+    return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), tt.HIDDEN, b(tt.MaximumOp, mask, tt.LOWEST_MASK))
 
 
 @lowers("scaled_dot_product_attention")
@@ -50,7 +44,7 @@ def attention(
     if is_causal and mask is not None:
         raise Unsupported("ttnn's attention is either causal or masked")
     scale = _scale(query, scale)
-    if not SCALES[0] <= scale <= SCALES[1]:
+    if not tt.SCALES[0] <= scale <= tt.SCALES[1]:
         raise Unsupported("ttnn's attention needs a scale between 2**-12 and 2**12")
     query, key, value = (b.with_rank(x, 3) for x in (query, key, value))
     *batch, heads, queries, value_size = (1,) * (3 - len(b.shape)) + b.shape
@@ -68,9 +62,9 @@ def attention(
     sees_a_key = sink = None
     if mask is not None:
         mask = _additive(b, b.with_rank(mask, 2))
-        sink = b.full((1, heads, 1, 1), _SINK, tt.DType.BF16)
+        sink = b.full((1, heads, 1, 1), tt.SINK, tt.DType.BF16)
         if aten.SPELLED_OUT in b.source.attributes:  # The model's own softmax gives NaN where no key is visible.
-            sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), _SINK)
+            sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), tt.SINK)
         mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
     elif is_causal and queries != keys:  # ttnn's own causal mask is square.
         mask, is_causal = _causal_mask(b, (queries, keys)), False

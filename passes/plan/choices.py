@@ -10,8 +10,9 @@ from ttc.dialects.structure import structure
 from ttc.dialects.tt.timing.rates import DISPATCH
 from ttc.dialects.tt.timing.streams import move_time
 
-_TENSOR_SHARE = 0.5  # The most of L1 that tensors take. The rest is for the buffers of kernels that give no estimate.
-_SLACK = 0.15  # Of L1, beside the buffers of those that do, for the gaps between tensors.
+_UNKNOWN_BUFFERS = 0.35  # The share of L1 that is left to a kernel that gives no estimate of its buffers.
+_SLACK = 0.15  # And that which is left for the gaps between tensors.
+_TENSOR_SHARE = 0.6  # The most that tensors take, since the last of them may outlive those before it.
 
 Places = tuple[tt.Place, ...]  # Of an op's tensors, in the order of `tensors()`.
 
@@ -24,6 +25,8 @@ class Choice(NamedTuple):
 
 
 def _result_places(op: tt.TtOp, config: tt.Config, places: Places) -> list[tt.Place]:
+    if op.has_fixed_shards:
+        return [tt.spec_of(op.results[0]).place]
     if op.memory_source is not None:
         return [places[0]]
     if shards := tt.stated_shards(config.settings.get("memory_config")):
@@ -33,27 +36,27 @@ def _result_places(op: tt.TtOp, config: tt.Config, places: Places) -> list[tt.Pl
     return [*(tt.Place(memory) for memory in writable if not is_moved or memory == tt.Memory.L1), tt.IN_DRAM]
 
 
-def _room(op: tt.TtOp, config: tt.Config, target: tt.Target) -> float:
+def _room(op: tt.TtOp, config: tt.Config, run: tt.Run, target: tt.Target) -> float:
     if not config.shares_l1:
         return 0
-    own = config.l1_bytes + _SLACK * target.l1 if config.l1_bytes else op.own_l1_bytes(target)
-    return min(_TENSOR_SHARE * target.l1, target.l1 - own)
+    own = config.l1_bytes or op.own_l1_bytes(run, target) or _UNKNOWN_BUFFERS * target.l1
+    return min(_TENSOR_SHARE * target.l1, (1 - _SLACK) * target.l1 - own)
 
 
 def _choices(op: tt.TtOp, config: tt.Config, places: Places, target: tt.Target) -> Iterator[Choice]:
     arguments = op.arguments | {"memory_config": None} | dict(config.settings)
-    operands, moving, room = [], 0.0, _room(op, config, target)
+    operands, moving, copies = [], 0.0, 0
     for (needs, value), place in zip(op.tensors(), places, strict=True):
         before = tt.spec_of(value).at(place)
         operands.append(after := before.at(op.reading_place(needs, value, place, arguments)))
         if after != before:
             moving += max(move_time(before, after, target), DISPATCH)  # It is one more call, which the host must make.
-            room -= 0 if after.place == tt.IN_DRAM else tt.bytes_per_core(after, target)
-    if room < 0 and moving:
-        return
+            copies += 0 if after.place == tt.IN_DRAM else tt.bytes_per_core(after, target)
     for place in _result_places(op, config, places):
         run = tt.Run(arguments, tuple(operands), tuple(tt.spec_of(x).at(place) for x in op.results if tt.is_ttnn(x)))
-        yield Choice(config, place, moving + op.time(run, target), max(room, 0))
+        room = _room(op, config, run, target) - copies
+        if room >= 0 or not config.needs_plan:
+            yield Choice(config, place, moving + op.time(run, target), max(room, 0))
 
 
 class Choices:

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
+from ttc.dialects.tensors import dtype_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Rules, rewrite
 
@@ -30,6 +31,7 @@ class PrepareConvolutions(ModulePass):
             conv.configure(rejections.config_for(conv))  # It has no config yet if this pass is run alone.
             shared = {name: conv.argument(name) for name in tt.PrepareConvOp.parameters.keys() & conv.parameters.keys()}
             shared["input_layout"] = tt.spec_of(conv.input_tensor).layout
+            shared["input_dtype"] = tt.DType.BF8 if dtype_of(conv.input_tensor) == tt.DType.BF8 else None
             has_bias = conv.bias_tensor is not None
             weight = b(tt.PrepareConvWeightsOp, weight_tensor=conv.weight_tensor, has_bias=has_bias, **shared)
             bias = b(tt.PrepareConvBiasOp, bias_tensor=conv.bias_tensor, **shared) if has_bias else None

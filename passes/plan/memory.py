@@ -9,13 +9,16 @@ them can share a device.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -23,10 +26,11 @@ from xdsl.rewriter import Rewriter
 from ttc.dialects import tt
 from ttc.dialects.module import FORWARD, functions
 from ttc.passes.analysis.liveness import Liveness
-from ttc.passes.analysis.placement import Group, groups_of
+from ttc.passes.analysis.placement import Group, groups_of, takes_stated_shards
 from ttc.passes.plan.choices import Choice, Choices
 
-_FASTEST = 8  # How many plans are kept for their time alone.
+_KINDS = 4  # Shards cost a move now and pay later. So plans are kept for this many sets of tensors in shards,
+_FASTEST = 3  # and for each this many, for their time alone.
 _LEANER = 0.7  # A slower one is kept too if it takes less than this share of the L1 that the leanest of those does.
 _MOST_IN_L1 = 64  # Tensors. Each step copies the list of them.
 
@@ -46,23 +50,31 @@ class _Plan(NamedTuple):
     def l1_bytes(self) -> int:
         return sum(held.size for held in self.in_l1.values())
 
+    @property
+    def chosen_l1_bytes(self) -> int:
+        """Without the shards that every plan has."""
+        return sum(held.size for group, held in self.in_l1.items() if not group.is_fixed)
+
     def place_of(self, value: SSAValue, groups: dict[SSAValue, Group]) -> tt.Place:
         held = self.in_l1.get(groups[value]) if value in groups else None
         return held.place if held else tt.spec_of(value).place
 
 
 def _most_promising(plans: Iterable[_Plan]) -> list[_Plan]:
-    """The fastest, and some that leave more room. The last leaves L1 empty, so that some plan can always go on."""
+    """The fastest, and some that leave more room. The last puts nothing in L1, so that some plan can always go on."""
     distinct: dict[object, _Plan] = {}
     for plan in sorted(plans, key=attrgetter("time")):
         distinct.setdefault(tuple(plan.in_l1.items()), plan)
     ranked = list(distinct.values())
-    kept = ranked[:_FASTEST]
-    least = min(plan.l1_bytes for plan in kept)
-    for plan in ranked[_FASTEST:]:
-        if plan.l1_bytes < _LEANER * least:
+    by_shards: dict[object, list[_Plan]] = defaultdict(list)
+    for plan in ranked:
+        by_shards[tuple(x for x, held in plan.in_l1.items() if held.place.memory != tt.Memory.L1)].append(plan)
+    kept = [plan for alike in islice(by_shards.values(), _KINDS) for plan in alike[:_FASTEST]]
+    least = min(plan.chosen_l1_bytes for plan in kept)
+    for plan in ranked:
+        if (size := plan.chosen_l1_bytes) < _LEANER * least:
             kept.append(plan)
-            least = plan.l1_bytes
+            least = size
     return kept
 
 
@@ -71,6 +83,10 @@ class _Planner:
         self._target, self._liveness = tt.target_of(module), liveness
         self._choices = Choices(self._target, tt.Rejections(module))
         self.groups = groups_of(liveness)
+
+    def _held(self, group: Group, chosen: tt.Place) -> _Held:
+        place = group.place_for(chosen)
+        return _Held(place, group.l1_bytes(place, self._target))
 
     def _extended(self, op: tt.TtOp, plans: list[_Plan]) -> Iterator[_Plan]:
         position, operands = self._liveness.position[op], [value for _, value in op.tensors()]
@@ -83,8 +99,9 @@ class _Planner:
                 if not all(group.can_lie_in(place) for group in made):
                     continue
                 if place not in added:
-                    added[place] = {group: _Held(place, group.l1_bytes(place, self._target)) for group in made}
-                if taken + sum(held.size for held in added[place].values()) > choice.room:
+                    added[place] = {group: self._held(group, place) for group in made}
+                is_full = taken + sum(held.size for held in added[place].values()) > choice.room
+                if is_full and not all(group.is_fixed for group in (*plan.in_l1, *added[place])):
                     continue
                 in_l1 = staying | {group: held for group, held in added[place].items() if group.end > position}
                 if len(in_l1) <= _MOST_IN_L1:
@@ -103,12 +120,22 @@ class _Planner:
 
 def _apply(op: tt.TtOp, choice: Choice, groups: dict[SSAValue, Group]) -> None:
     op.configure(choice.config)
-    if not op.results or op.results[0] not in groups:
+    if not op.results or op.results[0] not in groups or op.has_fixed_shards:
         return
     op.place_results(choice.place)
     for result in op.results:
         if (spec := tt.spec_of(result)).place != choice.place:
             Rewriter.replace_value_with_new_type(result, tt.TensorType(spec.at(choice.place)))
+
+
+def _forget_moves(function: FuncOp) -> None:
+    """Drop the moves around the ops with fixed shards. `tt-legalize-memory` adds those that the plan needs."""
+    for move in [op for op in function.walk() if isinstance(op, tt.ToMemoryOp)]:
+        neighbors = (move.input.owner, *(use.operation for use in move.result.uses))
+        if any(isinstance(op, tt.TtOp) and op.has_fixed_shards for op in neighbors) and takes_stated_shards(
+            move.result
+        ):
+            Rewriter.replace_op(move, (), [move.input])
 
 
 @dataclass(frozen=True)
@@ -120,6 +147,7 @@ class PlanMemory(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (function := functions(op).get(FORWARD)) is None:
             return
+        _forget_moves(function)
         liveness = Liveness(function)
         planner = _Planner(op, liveness)
         calls = [call for call in liveness.ops if isinstance(call, tt.TtOp)]

@@ -43,6 +43,7 @@ class Findings:
     program: Program
     target: Target
     precision: str
+    fast_math: bool
     tolerance: float
     errors: dict[str, float]  # Against eager: of each output, and of whatever the model updates.
     measured: Measured | None  # The reference device has no ttnn to ask.
@@ -88,6 +89,7 @@ class Findings:
             "device": report.device,
             "target": report.target,
             "precision": self.precision,
+            "fast_math": self.fast_math,
             "ops": report.ops,
             "device_operations": measured.device_operations if measured else None,
             "estimate_ms": report.estimate_ms,
@@ -184,6 +186,7 @@ def check(
         program=program,
         target=device.target,
         precision=program._options.precision,
+        fast_math=program._options.fast_math,
         tolerance=tolerance,
         errors=errors,
         measured=measured,

@@ -99,9 +99,10 @@ def rows(findings: Findings) -> dict[str, list[str]]:
     l1 = f"{_share(report.l1_bytes, target.l1)} in each core"
     if measured:
         l1 += f"; ttnn measures {in_units(measured.l1_bytes)}, with its scratch tensors"
+    precision = findings.precision + " with fast math" * findings.fast_math
     found = {
         "model": [findings.model],
-        "device": [f"{report.device} {report.target}, precision {findings.precision}{_DEVICE_NOTES[report.device]}"],
+        "device": [f"{report.device} {report.target}, precision {precision}{_DEVICE_NOTES[report.device]}"],
         "ttnn calls": [f"{sum(report.ops.values())}: {calls}"],
         "device ops": [f"{measured.device_operations} in one call" if measured else "not counted, for want of ttnn"],
         "estimate": list(_estimate(findings)),

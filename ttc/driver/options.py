@@ -17,6 +17,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "precision": PRECISIONS,
     "fallback": ("warn", "error"),
     "opt_level": OPT_LEVELS,
+    "fast_math": (False, True),
     "trace": (False, True),
     "check_stages": (False, True),
 }
@@ -35,10 +36,11 @@ class Options:
     keep_on_host: tuple[str, ...] = ()
     dump_ir: str | os.PathLike[str] | None = None
     check_stages: bool = False
+    fast_math: bool = False
 
     @property
     def pipeline(self) -> AtenToTtnn:
-        return AtenToTtnn(None, self.precision, self.opt_level, self.trace, self.check_stages)
+        return AtenToTtnn(None, self.precision, self.opt_level, self.trace, self.check_stages, self.fast_math)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:

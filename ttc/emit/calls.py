@@ -71,10 +71,12 @@ def _call(function: str, arguments: Iterable[tuple[str | None, Any]], name: Name
 
 
 def compute_config(op: tt.TtOp, *, sums_in_l1: bool = False) -> Constant:
-    """The op's fidelity, with exact math and float32 sums. At ttnn's default settings, long sums drift."""
-    fidelity, wide = op.argument("fidelity"), target_of(op).accumulates_in_float32
+    """The op's fidelity, with exact functions and its own sums. At ttnn's default settings, long sums drift."""
+    fidelity, wide = op.argument("fidelity"), target_of(op).accumulates_in_float32 and op.sums_dtype == tt.DType.F32
     settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
-    if sums_in_l1:  # The packer adds each step's sums to those in L1, which are then never read back.
+    if (
+        sums_in_l1 or op.has_fast_math
+    ):  # The packer adds each step's sums to those in L1, which are then never read back.
         settings += ", packer_l1_acc=True"
     return Constant(fidelity.upper(), f"ttnn.WormholeComputeKernelConfig(\n    {settings}\n)")
 
@@ -89,7 +91,10 @@ def memory_config(place: tt.Place) -> Code:
     if (shards := place.shards) is None:
         return Code(TTNN_CONSTANTS[place.memory])
     shape, grid = [shards.height * tt.TILE_SIZE, shards.width * tt.TILE_SIZE], f"x={shards.columns}, y={shards.rows}"
-    settings = f"{shape}, ttnn.CoreGrid({grid}), ttnn.ShardStrategy.BLOCK, use_height_and_width_as_shard_shape=True"
+    strategy = place.memory.split("_")[1].upper()
+    settings = (
+        f"{shape}, ttnn.CoreGrid({grid}), ttnn.ShardStrategy.{strategy}, use_height_and_width_as_shard_shape=True"
+    )
     return Constant("SHARDS", f"ttnn.create_sharded_memory_config(\n    {settings}\n)")
 
 
@@ -124,7 +129,9 @@ def ttnn_call(op: tt.TtOp, name: Namer, changes: Mapping[str, Any] = {}) -> Code
     if op.takes_memory_config:
         arguments["memory_config"] = _memory_config(op)
     if op.takes_compute_config:
-        arguments |= {"fidelity": None, "compute_kernel_config": compute_config(op)}
+        arguments |= {"fidelity": None, "fast_math": None, "compute_kernel_config": compute_config(op)}
+    if op.takes_result_dtype:
+        arguments["dtype"] = arguments.pop("result_dtype")
     arguments |= changes
     positional = {key for key, parameter in op.parameters.items() if not parameter.keyword}
     spelled = [(None if key in positional else key, value) for key, value in arguments.items() if value is not None]
@@ -289,6 +296,18 @@ def _between_chips(op: tt.MeshOp, name: Namer) -> str:
 @call.register
 def _reshape(op: tt.ReshapeOp, name: Namer) -> str:
     return ttnn_call(op, name, {"memory_config": None if op.is_view else _memory_config(op)})
+
+
+@call.register
+def _arithmetic(op: tt.ArithmeticOp, name: Namer) -> str:
+    in_place = {"output_tensor": op.argument(op.overwrites), "dtype": None} if op.overwrites else {}
+    return ttnn_call(op, name, {"overwrites": None} | in_place)
+
+
+@call.register
+def _extend_rows(op: tt.ExtendRowsOp, name: Namer) -> str:
+    result = tt.spec_of(op.result)
+    return f"ttnn.reshape({name(op.input)}, ttnn.Shape({list(result.shape)}), ttnn.Shape({list(result.padded_shape)}))"
 
 
 @call.register

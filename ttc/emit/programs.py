@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ttc.dialects import tt
-from ttc.dialects.tt.blocking import REGISTERS
-from ttc.dialects.tt.l1 import divisors
-from ttc.emit.calls import Constant, Namer, call, compute_config, target_of, ttnn_call
+from ttc.dialects.tensors import shape_of
+from ttc.dialects.tt.blocking import best_subblock
+from ttc.emit.calls import Code, Constant, Namer, call, compute_config, memory_config, target_of, ttnn_call
 
 _PRODUCTS = {"both": "ReuseMultiCast", "lhs": "ReuseMultiCast1D", "rhs": "ReuseMultiCast1D", "none": "Reuse"}
 
@@ -18,13 +18,23 @@ def _config(stem: str, kind: str, grid: tuple[int, ...], *lines: dict[str, Any])
     return Constant(stem, f"ttnn.{kind}(\n{text})")
 
 
-def _product_config(op: tt.ProductOp) -> Constant:
-    (height, width, depth), multicast = op.block, op.multicast
-    activation = tt.PRODUCT_ACTIVATIONS.get(op.arguments.get("activation", ""))
-    lines = [
-        {"per_core_M": op.per_core[0], "per_core_N": op.per_core[1], "in0_block_w": depth},
-        {"out_subblock_h": op.subblock[0], "out_subblock_w": op.subblock[1]},
+def _sizes(blocking: tt.Blocking) -> list[dict[str, Any]]:
+    return [
+        {"per_core_M": blocking.per_core[0], "per_core_N": blocking.per_core[1], "in0_block_w": blocking.block[2]},
+        {"out_subblock_h": blocking.subblock[0], "out_subblock_w": blocking.subblock[1]},
     ]
+
+
+def _rows(shards: tt.Shards) -> dict[str, Any]:
+    """For a kernel that works along the rows of its shard."""
+    _, subblock = best_subblock(1, shards.width, tt.DType.F32, is_sharded=True)
+    return {"block_h": shards.height, "block_w": shards.width, "subblock_w": subblock}
+
+
+def _product_config(op: tt.ProductOp) -> Constant:
+    (height, width, _), multicast = op.block, op.multicast
+    activation = tt.PRODUCT_ACTIVATIONS.get(op.arguments.get("activation", ""))
+    lines = _sizes(tt.Blocking(multicast, op.per_core, op.block, op.subblock))
     if multicast != "none":
         direction = {"transpose_mcast": False} if multicast == "both" else {"mcast_in0": multicast == "lhs"}
         lines[1] |= {"out_block_h": height, "out_block_w": width}
@@ -45,10 +55,33 @@ def _product(op: tt.ProductOp, name: Namer) -> str:
 def _norm(op: tt.NormOp, name: Namer) -> str:
     if (shards := tt.spec_of(op.result).shards) is None:
         return ttnn_call(op, name)
-    subblock = max(size for size in divisors(shards.width) if size <= REGISTERS)
-    sizes = {"block_h": shards.height, "block_w": shards.width, "subblock_w": subblock, "inplace": False}
-    config = _config("NORM", "LayerNormShardedMultiCoreProgramConfig", shards[:2], sizes)
+    config = _config("NORM", "LayerNormShardedMultiCoreProgramConfig", shards[:2], _rows(shards) | {"inplace": False})
     return ttnn_call(op, name, {"program_config": config})
+
+
+@call.register
+def _split_groups(op: tt.SplitGroupsOp, name: Namer) -> str:
+    return ttnn_call(op, name, {"cores": None, "memory_config": Code("ttnn.L1_HEIGHT_SHARDED_MEMORY_CONFIG")})
+
+
+@call.register
+def _heads_product(op: tt.HeadsMatmulOp, name: Namer) -> str:
+    blocking, place = op.blocking, tt.spec_of(op.result).place
+    config = _config("PRODUCT", "MatmulMultiCoreReuseProgramConfig", tt.shards_of(op.result)[:2], *_sizes(blocking))
+    return ttnn_call(op, name, {"memory_config": memory_config(place), "program_config": config})
+
+
+@call.register
+def _heads_softmax(op: tt.HeadsSoftmaxOp, name: Namer) -> str:
+    shards = tt.shards_of(op.result)
+    config = _config("SOFTMAX", "SoftmaxShardedMultiCoreProgramConfig", shards[:2], _rows(shards))
+    # ttnn's flag says only that the mask has a row for each query.
+    return ttnn_call(op, name, {"is_causal_mask": shape_of(op.mask)[-2] > 1, "program_config": config})
+
+
+@call.register
+def _join_heads(op: tt.JoinHeadsOp, name: Namer) -> str:
+    return ttnn_call(op, name, {"memory_config": memory_config(tt.spec_of(op.result).place)})
 
 
 @call.register

@@ -10,8 +10,8 @@ from ttc.emit.calls import TTNN_CONSTANTS, Code, Constant, Namer, call, compute_
 
 
 def _conv_config(op: tt.ConvGeometry) -> Constant:
-    dtype = op.weights_dtype if isinstance(op, tt.Conv2dOp) else None
-    settings = [f"weights_dtype={TTNN_CONSTANTS[dtype or dtype_of(op.operands[0])]}"]
+    raw = tt.DType.F32 if dtype_of(op.operands[0]) == tt.DType.F32 else tt.DType.BF16
+    settings = [f"weights_dtype={TTNN_CONSTANTS[(isinstance(op, tt.Conv2dOp) and op.weights_dtype) or raw]}"]
     if isinstance(op, tt.Conv2dOp) and op.activation:
         settings.append(f"activation={tt.PRODUCT_ACTIVATIONS[op.activation]}")
     if op.shard_layout:
@@ -21,6 +21,8 @@ def _conv_config(op: tt.ConvGeometry) -> Constant:
             settings.append("reshard_if_not_optimal=True")
     if op.block_rows:
         settings.append(f"act_block_h_override={op.block_rows}")
+    if op.double_buffered:  # With `full_inner_dim`, a core in blocks passes on whole windows at a time.
+        settings += ("enable_act_double_buffer=True", "enable_weights_double_buffer=True", "full_inner_dim=True")
     # The tables of windows would need L1 that is set aside when the device opens, and fill it (tt-metal#26109).
     # Folding the stride into the kernel fails for an image given as rows (tt-metal#30985).
     settings += ("config_tensors_in_dram=True", "reallocate_halo_output=False", "enable_kernel_stride_folding=False")
@@ -30,11 +32,17 @@ def _conv_config(op: tt.ConvGeometry) -> Constant:
 @call.register
 def _convolution(op: tt.ConvGeometry, name: Namer) -> str:
     # These arguments go into `conv_config` instead, and `compute_kernel_config` has another name here.
-    changes: dict[str, Any] = dict.fromkeys(("shard_layout", "block_rows", "weights_dtype", "activation"))
+    changes: dict[str, Any] = dict.fromkeys(
+        ("shard_layout", "block_rows", "double_buffered", "weights_dtype", "activation")
+    )
     changes |= {"device": Code("device"), "conv_config": _conv_config(op)}
-    changes |= {"compute_kernel_config": None, "compute_config": compute_config(op)}
+    changes |= {"compute_kernel_config": None, "compute_config": compute_config(op, sums_in_l1=bool(op.shard_layout))}
     if isinstance(op, tt.PrepareConvOp):
-        changes["input_dtype"] = Code(TTNN_CONSTANTS[dtype_of(op.operands[0])])
+        changes["input_dtype"] = Code(TTNN_CONSTANTS[op.input_dtype or dtype_of(op.operands[0])])
+        changes |= {
+            "dtype": None,
+            "output_dtype": op.argument("result_dtype") and Code(TTNN_CONSTANTS[op.argument("result_dtype")]),
+        }
     if op.shard_layout:
         changes["slice_config"] = Code("ttnn.Conv2dL1FullSliceConfig")
     if isinstance(op, tt.PrepareConvOp) and op.weights_dtype:  # Asked for bfloat8, most preparations fail.

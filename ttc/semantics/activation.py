@@ -35,12 +35,33 @@ def losing_nan(name: str, kernel: Callable[..., torch.Tensor]) -> Callable[..., 
     return apply
 
 
+# ttnn's fast GELU is x / 2 plus a function of |x| in straight pieces: each one's start, slope and offset.
+_GELU_PIECES = torch.tensor(
+    [
+        (0, 0.1928, -0.00010443),
+        (0.5, 0.4939, -0.1604),
+        (1, 0.6188, -0.2796),
+        (1.5, 0.6099, -0.2635),
+        (2, 0.5402, -0.1194),
+        (3, 0.5, 0),
+    ],
+    dtype=torch.float16,
+).float()
+
+
+def fast_gelu(x: torch.Tensor) -> torch.Tensor:
+    starts, slopes, offsets = _GELU_PIECES.T.contiguous()
+    piece = torch.bucketize(x.abs().contiguous(), starts[1:], right=True)
+    return x / 2 + slopes[piece] * x.abs() + offsets[piece]
+
+
 _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **{name: getattr(torch, name) for name in ("abs", "neg", "exp", "log", "sqrt", "rsqrt", "sigmoid", "tanh")},
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "hardsigmoid")},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
 }
 _BY_TYPE = {Constant(f"UnaryOpType.{name.upper()}"): losing_nan(name, kernel) for name, kernel in _KERNELS.items()}
+_GELU = Constant("UnaryOpType.GELU")
 CONSTANTS += _BY_TYPE
 
 
@@ -48,6 +69,7 @@ def activated(values: torch.Tensor, activations: Iterable[Config | None]) -> tor
     """Apply each `ttnn.UnaryWithParam` in turn."""
     for activation in filter(None, activations):
         kind, *approximate = activation.args
-        require(values.is_floating_point() and not any(approximate), "only exact activations of floats are modelled")
-        values = _BY_TYPE[kind](values)
+        is_modelled = values.is_floating_point() and (kind == _GELU or not any(approximate))
+        require(is_modelled, "only activations of floats are modelled, and no approximation but GELU's")
+        values = fast_gelu(values) if any(approximate) else _BY_TYPE[kind](values)
     return values

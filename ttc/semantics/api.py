@@ -19,9 +19,11 @@ _CONFIGS = (
     *("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
     *("MatmulMultiCoreReuseProgramConfig", "MatmulMultiCoreReuseMultiCastProgramConfig"),
     *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
+    *("SoftmaxShardedMultiCoreProgramConfig", "Shape"),
     *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor"),
 )
-_PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value.
+_PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value,
+_SEES_PLACEMENT = ("transformer.split_query_key_value_and_split_heads",)  # but for these functions.
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -89,7 +91,8 @@ def models(path: str, *, sees_mesh: bool = False) -> Callable[[Function], Functi
 
 def compute(path: str, /, *args: Any, **kwargs: Any) -> Any:
     """Run the CPU version of a ttnn function."""
-    return FUNCTIONS[path](*args, **{key: value for key, value in kwargs.items() if key not in _PLACEMENT})
+    unseen = () if path in _SEES_PLACEMENT else _PLACEMENT
+    return FUNCTIONS[path](*args, **{key: value for key, value in kwargs.items() if key not in unseen})
 
 
 def _call(run: Callable[..., Any], path: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -10,13 +10,15 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from ttc.semantics.activation import activated, losing_nan
+from ttc.semantics.activation import activated, fast_gelu, losing_nan
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
+    BF8,
     BF16,
     F32,
     FLOATS,
     GELU_ACCURATE,
+    GELU_FAST,
     GELU_TANH,
     I32,
     NUMBERS,
@@ -55,6 +57,12 @@ def _fmod(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return rest.masked_fill(order(x) == order(y), 0).masked_fill(y == 0, math.nan)
 
 
+_GELUS: dict[Constant, Kernel] = {
+    GELU_ACCURATE: F.gelu,
+    GELU_TANH: partial(F.gelu, approximate="tanh"),
+    GELU_FAST: fast_gelu,
+}
+
 UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
     NUMBERS: {"abs": torch.abs, "neg": torch.neg, "relu": torch.relu},
     FLOATS: {
@@ -66,14 +74,15 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
         **_named(F, "silu", "mish", "softplus", "elu", "leaky_relu"),
         **_named(F, "hardsigmoid", "hardswish", "hardtanh"),
         "sign": torch.sign,
-        "gelu": lambda x, variant=GELU_ACCURATE: F.gelu(x, approximate="tanh" if variant == GELU_TANH else "none"),
+        "gelu": lambda x, variant=GELU_ACCURATE: _GELUS[variant](x),
     },
     (I32,): {"bitwise_not": torch.bitwise_not},
 }
 
 BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
+    (*NUMBERS, BF8): {"add": torch.add},
     NUMBERS: {
-        **_named(torch, "add", "subtract"),
+        "subtract": torch.subtract,
         "maximum": lambda x, y: torch.where(order(x) > order(y), x, y),
         "minimum": lambda x, y: torch.where(order(x) < order(y), x, y),
         "fmod": _fmod,
@@ -118,8 +127,9 @@ def _combined(
     input_tensor_a_activations: Sequence[Config] = (),
     input_tensor_b_activations: Sequence[Config] = (),
     activations: Sequence[Config] = (),
+    dtype: Constant | None = None,
 ) -> Tensor:
-    """The result has the first operand's dtype, even when the second is wider."""
+    """By default the result has the first operand's dtype, even when the second is wider."""
     lhs, rhs = _operand(x, x.dtype, dtypes), _operand(y, x.dtype, dtypes)
     require(lhs.dtype == rhs.dtype, "floats and integers cannot be mixed")
     require(lhs.shape[:-6] == rhs.shape[:-6] or not rhs.shape, "only the last six dimensions broadcast")
@@ -127,7 +137,7 @@ def _combined(
         lhs = computed(activated(lhs, input_tensor_a_activations), x.dtype).values
     if input_tensor_b_activations:
         rhs = computed(activated(rhs, input_tensor_b_activations), y.dtype if isinstance(y, Tensor) else x.dtype).values
-    return computed(activated(kernel(lhs, rhs), activations), x.dtype)
+    return computed(activated(kernel(lhs, rhs), activations), dtype or x.dtype)
 
 
 def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:
@@ -138,9 +148,10 @@ def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tens
 _MASKING = (torch.mul, _product_where_zero_wins, torch.logical_and, torch.logical_or, torch.bitwise_and)
 
 
-def binary(
-    kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float, **fused: Sequence[Config]
-) -> Tensor:
+def binary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float, **fused: Any) -> Tensor:
+    if output := fused.pop("output_tensor", None):
+        output.data = binary(kernel, dtypes, x, y, **fused, dtype=output.dtype).data
+        return output.moved(output.data, view=True)
     if not _holds_undefined(x, y):
         return _combined(kernel, dtypes, x, y, **fused)
 
@@ -160,9 +171,9 @@ for _apply, _tables in ((unary, UNARY), (binary, BINARY)):
 
 
 @models("multiply")
-def multiply(x: Tensor, y: Tensor | float, **fused: Sequence[Config]) -> Tensor:
+def multiply(x: Tensor, y: Tensor | float, **fused: Any) -> Tensor:
     """In bfloat16, zero times anything is zero (tt-metal#52141)."""
-    return binary(_product_where_zero_wins if x.dtype == BF16 else torch.mul, NUMBERS, x, y, **fused)
+    return binary(_product_where_zero_wins if x.dtype in (BF16, BF8) else torch.mul, (*NUMBERS, BF8), x, y, **fused)
 
 
 @models("div")

@@ -8,19 +8,23 @@ import torch
 
 from ttc.semantics.activation import activated
 from ttc.semantics.api import models
+from ttc.semantics.products import has_narrow_sums, left_factor, narrow_product, right_factor
 from ttc.semantics.tensor import (
+    ALL_FLOATS,
     BF8,
     BF16,
+    BY_HEADS,
     FLOATS,
     TILE_SIZE,
     Config,
+    Constant,
     Tensor,
     check,
     check_precise,
     computed,
-    first_factor,
     matrix_input,
     require,
+    rounded_away,
 )
 
 
@@ -32,17 +36,22 @@ def linear(
     *,
     bias: Tensor | None = None,
     activation: Config | None = None,
+    dtype: Constant | None = None,
     program_config: Config | None = None,
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
     """Only the bias's first row is used."""
     for operand in filter(None, (x, y, bias)):
-        check(operand, (*FLOATS, BF8) if operand is y else FLOATS)
+        check(operand, FLOATS if operand is bias else ALL_FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
     first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else 0
-    product = first_factor(x, compute_kernel_config) @ matrix_input(y)
-    fused = program_config.fields.get("fused_activation") if program_config else None
-    return computed(activated(product + first_row, [fused, activation]), x.dtype)
+    left, right = left_factor(x, compute_kernel_config), right_factor(y, compute_kernel_config)
+    program = program_config.fields if program_config else {}
+    if has_narrow_sums(compute_kernel_config):
+        result = rounded_away(narrow_product(left, right, program.get("in0_block_w", 1) * TILE_SIZE) + first_row)
+    else:
+        result = left @ right + first_row
+    return computed(activated(result, [program.get("fused_activation"), activation]), dtype or x.dtype)
 
 
 @models("transformer.scaled_dot_product_attention")
@@ -60,9 +69,8 @@ def attention(
 ) -> Tensor:
     """The kernel works on whole tiles of keys, and adds to their scores the mask divided by the scale."""
     for operand in filter(None, (query, key, value, attn_mask, attention_sink)):
-        check(operand, (BF16,))
+        check(operand, (BF16, BF8))
         require(len(operand.shape) == 4, "the tensors must have four dimensions")
-    check_precise(compute_kernel_config)
     require(program_config and not program_config.fields.get("exp_approx_mode", True), "needs the exact exponential")
     require(query.shape[-1] % TILE_SIZE == 0, "the head size must fill whole tiles")
     require(not is_causal or (attn_mask is None and query.shape[2] == key.shape[2]), "cannot be causal")
@@ -74,25 +82,35 @@ def attention(
         columns, rows = torch.arange(keys.shape[2]), torch.arange(query.shape[2])[:, None]
         visible = columns <= rows if is_causal else columns < key.shape[2]
         mask = torch.where(visible, 0, -math.inf)
-    scores = (query.values @ keys.mT + mask) * scale
+    scores = (left_factor(query, compute_kernel_config) @ keys.mT + mask) * scale
     if attention_sink is not None:
         scores = torch.cat([scores, attention_sink.values.expand(*scores.shape[:-1], 1) * scale], -1)
         values = torch.nn.functional.pad(values, (0, 0, 0, 1))
     hidden = (scores == -math.inf).all(-1, keepdim=True)  # Such a row attends to everything, padding included.
-    weights = scores.masked_fill(hidden, 0).softmax(-1).bfloat16().float()
-    return computed(weights @ values, BF16)
+    weights = Tensor(scores.masked_fill(hidden, 0).softmax(-1).bfloat16(), BF16, query.layout)
+    return computed(left_factor(weights, compute_kernel_config) @ values, query.dtype)
 
 
 @models("transformer.split_query_key_value_and_split_heads")
 def split_heads(
-    x: Tensor, *, num_heads: int, num_kv_heads: int | None = None, transpose_key: bool = True
+    x: Tensor,
+    *,
+    num_heads: int,
+    num_kv_heads: int | None = None,
+    transpose_key: bool = True,
+    memory_config: object = None,
 ) -> tuple[Tensor, ...]:
-    check(x, FLOATS)
+    """The kernel for shards expects each head's query, key and value side by side."""
+    check(x, ALL_FLOATS)
     kv_heads = num_kv_heads or num_heads
     counts = [num_heads, kv_heads, kv_heads]
     require(len(x.shape) == 3 and x.shape[2] % (sum(counts) * TILE_SIZE) == 0, "the head size must fill whole tiles")
     query, key, value = x.data.unflatten(2, (sum(counts), -1)).transpose(1, 2).split(counts, 1)
-    parts = tuple(x.moved(part.contiguous()) for part in (query, key.mT if transpose_key else key, value))
+    if memory_config == BY_HEADS:
+        query, key, value = x.data.unflatten(2, (num_heads, 3, -1)).transpose(1, 2).unbind(3)
+    if transpose_key:  # Other elements then share an exponent.
+        key = computed(key.mT, BF8).data if x.dtype == BF8 else key.mT
+    parts = tuple(x.moved(part.contiguous()) for part in (query, key, value))
     for part in parts:  # It copies whole tiles.
         part.buffer.padding = x.buffer.padding
     return parts
@@ -113,6 +131,6 @@ def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, compute_kernel_config: Config
 
 @models("transformer.concatenate_heads")
 def concatenate_heads(x: Tensor) -> Tensor:
-    check(x, FLOATS)
+    check(x, ALL_FLOATS)
     require(len(x.shape) == 4 and x.shape[3] % TILE_SIZE == 0, "the head size must fill whole tiles")
     return x.moved(x.data.transpose(1, 2).flatten(2))

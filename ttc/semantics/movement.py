@@ -15,6 +15,7 @@ from ttc.semantics.tensor import (
     ROW_MAJOR,
     TILE,
     U32,
+    Config,
     Constant,
     Tensor,
     check,
@@ -25,8 +26,12 @@ from ttc.semantics.tensor import (
 
 
 @models("reshape")
-def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+def reshape(x: Tensor, shape: Sequence[int] | Config, padded_shape: Config | None = None) -> Tensor:
     """ttnn copies for some shapes. This always gives a view, which is the case that can go wrong."""
+    if isinstance(shape, Config):  # Given with the padded shape, it can take in the padding.
+        rows = x.padded(-2).to(x.data.dtype)
+        require(shape == padded_shape and list(rows.shape) == shape.args[0], "only whole rows of tiles are modelled")
+        return x.moved(rows, view=True)
     return x.moved(x.data.reshape(list(shape)), view=True)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -16,6 +17,7 @@ from ttc.semantics.tensor import (
     I32,
     NUMBERS,
     ROW_MAJOR,
+    TILE_SIZE,
     U32,
     Config,
     Constant,
@@ -95,6 +97,19 @@ def softmax(x: Tensor, dim: int, *, numeric_stable: bool = True, compute_kernel_
         scores[..., x.shape[-1] :] -= math.inf
     hidden = (scores == -math.inf).all(dim, keepdim=True)
     return computed(scores.masked_fill(hidden, 0).softmax(dim)[..., : x.shape[-1]], x.dtype)
+
+
+@models("scale_mask_softmax_in_place")
+def masked_softmax(
+    x: Tensor, scale: float, mask: Tensor, *, is_causal_mask: bool, program_config: Config, **settings: Any
+) -> Tensor:
+    """In shards. Unless it `is_causal_mask`, only the mask's first row is read."""
+    check(mask, (BF16,))
+    require(x.shape[-1] % TILE_SIZE == 0, "only whole tiles are modelled")
+    scaled = x.values * torch.tensor(scale).bfloat16() + (mask.values if is_causal_mask else mask.values[..., :1, :])
+    result = softmax(Tensor(scaled, F32, x.layout), -1, **settings).data
+    x.data = computed(result, x.dtype).data
+    return x.moved(x.data, view=True)
 
 
 @models("moreh_softmax_backward")

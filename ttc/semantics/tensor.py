@@ -38,15 +38,15 @@ class Config:
 
 BF8, BF16, F32, I32, U32 = map(Constant, ("bfloat8_b", "bfloat16", "float32", "int32", "uint32"))
 TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
-DRAM, L1 = Constant("DRAM_MEMORY_CONFIG"), Constant("L1_MEMORY_CONFIG")
-HIFI2, HIFI3, HIFI4 = FIDELITIES = [Constant(f"MathFidelity.HiFi{passes}") for passes in (2, 3, 4)]
+DRAM, L1, BY_HEADS = (Constant(f"{memory}_MEMORY_CONFIG") for memory in ("DRAM", "L1", "L1_HEIGHT_SHARDED"))
+LOFI, HIFI2, HIFI3, HIFI4 = FIDELITIES = [Constant(f"MathFidelity.{x}") for x in ("LoFi", "HiFi2", "HiFi3", "HiFi4")]
 SHARDINGS = [Constant(f"TensorMemoryLayout.{scheme}_SHARDED") for scheme in ("HEIGHT", "BLOCK", "WIDTH")]
-GELU_ACCURATE, GELU_TANH = Constant("GeluVariant.Accurate"), Constant("GeluVariant.Tanh")
+GELU_ACCURATE, GELU_TANH, GELU_FAST = GELUS = [Constant(f"GeluVariant.{x}") for x in ("Accurate", "Tanh", "FastLut")]
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
-CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, UNSLICED, GELU_ACCURATE, GELU_TANH]
-CONSTANTS += (*FIDELITIES, *SHARDINGS, Constant("ShardStrategy.BLOCK"))
+CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED, *GELUS, *FIDELITIES, *SHARDINGS]
+CONSTANTS += (Constant(f"ShardStrategy.{scheme}") for scheme in ("HEIGHT", "BLOCK", "WIDTH"))
 
-FLOATS, NUMBERS = (BF16, F32), (BF16, F32, I32)
+FLOATS, ALL_FLOATS, NUMBERS = (BF16, F32), (BF8, BF16, F32), (BF16, F32, I32)
 TORCH_DTYPES = {BF8: torch.bfloat16, BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}
 
 
@@ -123,8 +123,10 @@ def check_precise(config: Config | None, fidelities: Sequence[Constant] = (HIFI3
 
 def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> Tensor:
     """The result of a kernel: rounded to `dtype`, where a bfloat16 NaN becomes an infinity."""
-    if dtype == BF16:
+    if dtype in (BF16, BF8):
         values = values.float().nan_to_num(math.inf, math.inf, -math.inf)
+    if dtype == BF8:  # The packer first rounds each element to seven bits.
+        values = block_float(rounded_away(values, 17), on_device=True).where(values.isfinite(), values)
     elif dtype == I32 and not torch.equal(values.long(), values.int()):
         raise OverflowError("the result does not fit int32, the device's widest integer. Do this step in floats")
     return Tensor(values.to(TORCH_DTYPES[dtype]), dtype, layout)
@@ -161,22 +163,19 @@ def order(values: torch.Tensor) -> torch.Tensor:
     return torch.where(bits < 0, bits ^ 0x7FFF_FFFF, bits)  # Of two negative floats, the larger magnitude is lower.
 
 
-def _without_low_bits(values: torch.Tensor, count: int) -> torch.Tensor:
+def rounded_away(values: torch.Tensor, count: int = 16) -> torch.Tensor:
+    """Round off the last `count` bits of each float32, and a tie away from zero."""
+    return without_low_bits((values.view(torch.int32) + (1 << count - 1)).view(torch.float32), count)
+
+
+def without_low_bits(values: torch.Tensor, count: int) -> torch.Tensor:
     """Clear the last `count` bits of each float32's mantissa."""
     return (values.view(torch.int32) >> count << count).view(torch.float32)
 
 
 def matrix_input(x: Tensor) -> torch.Tensor:
     """The values as the matrix unit reads them: it drops the last 13 bits of a float32."""
-    return _without_low_bits(x.values, 13) if x.dtype == F32 else x.values
-
-
-def first_factor(x: Tensor, config: Config | None) -> torch.Tensor:
-    """The left operand of a matrix product, of which HiFi2 reads seven bits."""
-    check_precise(config, FIDELITIES)
-    if config and config.fields["math_fidelity"] == HIFI2:
-        return _without_low_bits(x.values, 17)
-    return matrix_input(x)
+    return without_low_bits(x.values, 13) if x.dtype == F32 else x.values
 
 
 def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
@@ -186,7 +185,7 @@ def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
     """
     width = data.shape[-1]
     blocks = torch.nn.functional.pad(data.float(), (0, -width % 16)).unflatten(-1, (-1, 16))
-    largest = blocks.abs().amax(-1, keepdim=True)
+    largest = blocks.abs().amax(-1, keepdim=True).nan_to_num()
     step = torch.exp2(torch.frexp(largest).exponent - 7.0)
     steps = (blocks / step + blocks.sign() / 2).trunc() if on_device else (blocks / step).round()
     return torch.mul(steps.clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()

@@ -10,7 +10,9 @@ import torch.nn.functional as F
 
 from ttc.semantics.activation import activated
 from ttc.semantics.api import models
+from ttc.semantics.products import has_narrow_sums, left_factor, narrow_product, right_factor
 from ttc.semantics.tensor import (
+    ALL_FLOATS,
     BF8,
     BF16,
     FLOATS,
@@ -22,9 +24,9 @@ from ttc.semantics.tensor import (
     check,
     check_precise,
     computed,
-    first_factor,
     matrix_input,
     require,
+    rounded_away,
 )
 
 Pair = list[int]
@@ -74,9 +76,23 @@ def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
     return Prepared(bias_tensor.data, bias_tensor.dtype, TILE, call=_settings(call), output_dim=-1)
 
 
+def _with_narrow_sums(
+    image: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, stride: Pair, _: int, gaps: Pair, groups: int
+) -> torch.Tensor:
+    """`F.conv2d`, as a product that takes one row of the window in each step."""
+    windows = image.unflatten(1, (groups, -1))
+    for dim, size, step, gap in zip((3, 4), weight.shape[2:], stride, gaps, strict=True):
+        windows = windows.unfold(dim, (size - 1) * gap + 1, step)[..., ::gap]
+    batch, _, channels, height, width, _, across = windows.shape
+    left = windows.permute(1, 0, 3, 4, 5, 6, 2).reshape(groups, batch * height * width, -1)
+    right = weight.unflatten(0, (groups, -1)).permute(0, 3, 4, 2, 1).flatten(1, 3)
+    result = narrow_product(left, right, across * channels).permute(1, 0, 2).reshape(batch, height, width, -1)
+    return rounded_away(result + (0 if bias is None else bias)).permute(0, 3, 1, 2)
+
+
 @models("conv2d")
 def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
-    check(input_tensor, FLOATS, None)
+    check(input_tensor, ALL_FLOATS, None)
     activation = call["conv_config"].fields.get("activation")
     call = _settings(call)
     call |= {"input_dtype": input_tensor.dtype, "input_layout": input_tensor.layout, "has_bias": bool(bias_tensor)}
@@ -91,7 +107,8 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
     hangs = is_depthwise and is_1d and not bias_tensor and call.get("config_tensors_in_dram")
     require(not hangs, "a depthwise 1-D convolution with no bias hangs the chip (tt-metal#47799); give it zeros")
     sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
-    image = _image(first_factor(input_tensor, call.get("compute_config")), *sizes)
+    config = call.get("compute_config")
+    image, weight = _image(left_factor(input_tensor, config), *sizes), right_factor(weight_tensor, config)
     bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
     padding = call["padding"]
     if len(padding) == 2:
@@ -99,8 +116,9 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
         padding = vertical, vertical, horizontal, horizontal
     top, bottom, left, right = padding
     image = F.pad(image, (left, right, top, bottom))
-    result = F.conv2d(image, matrix_input(weight_tensor), bias, call["stride"], 0, call["dilation"], call["groups"])
-    return computed(activated(_rows(result), [activation]), input_tensor.dtype)
+    convolve = _with_narrow_sums if has_narrow_sums(config) else F.conv2d
+    result = convolve(image, weight, bias, call["stride"], 0, call["dilation"], call["groups"])
+    return computed(activated(_rows(result), [activation]), call.get("dtype", input_tensor.dtype))
 
 
 def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:

@@ -43,7 +43,7 @@ MANIFEST = "program.json"
 IR, WEIGHTS, INPUTS, PYTHON = "model.mlir", "weights.safetensors", "inputs.safetensors", "program.py"
 FILES = IR, WEIGHTS, INPUTS, PYTHON
 # The options that are saved. None of them holds a path.
-_OPTIONS = ("target", "precision", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")
+_OPTIONS = ("target", "precision", "fast_math", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")
 
 
 def _digest(path: Path) -> str:

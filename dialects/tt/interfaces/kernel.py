@@ -46,14 +46,27 @@ class KernelInterface(TtnnCall):
         """The dtypes in which the matrix unit gets the op's tensors."""
         return {dtype_of(value) for _, value in self.tensors()}
 
+    @property
+    def has_fast_math(self) -> bool:
+        return self.takes_fast_math and bool(self.argument("fast_math"))
+
+    @property
+    def sums_dtype(self) -> DType:
+        """That in which the matrix unit keeps its sums."""
+        return DType.BF16 if self.has_fast_math and DType.F32 not in self.factor_dtypes() else DType.F32
+
     def needed_fidelity(self, target: Target) -> str:
         """The fewest passes of the matrix unit that lose nothing of the operands' precision.
 
         The unit multiplies their high and low bits in up to four passes. Two cover all of a bfloat8 weight, and as many
         bits of the other operand. The fourth adds about 2**-12 of the product, which only float32 can show, and on
         Wormhole it has a fault when the sums are kept in float32 (tt-metal#38306).
+
+        Fast math takes one pass less, as Tenstorrent's tuned models do.
         """
         dtypes = self.factor_dtypes()
+        if self.has_fast_math:
+            return "LoFi" if DType.BF8 in dtypes else "HiFi2"
         if DType.BF8 in dtypes:
             return "HiFi2"
         return "HiFi4" if DType.F32 in dtypes and target.name != "wormhole" else "HiFi3"

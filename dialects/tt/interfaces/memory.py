@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.ir import SSAValue
 
 from ttc.dialects.tt.declaration import TtnnCall
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import Operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import IN_L1, ON_DEVICE, SHARDED, Memory, Place, spec_of
@@ -15,6 +16,8 @@ from ttc.dialects.tt.types import IN_L1, ON_DEVICE, SHARDED, Memory, Place, spec
 
 class MemoryInterface(TtnnCall):
     """By default, an op reads the memories that its operands declare, and writes where `memory_config` says."""
+
+    has_fixed_shards: ClassVar[bool] = False  # It reads and writes the shards that the types state, and no others.
 
     @property
     def is_view(self) -> bool:
@@ -38,8 +41,8 @@ class MemoryInterface(TtnnCall):
             return []
         return [*operand_shards, Memory.L1] if len(operand_shards) == 1 else [Memory.L1]
 
-    def own_l1_bytes(self, target: Target) -> int:
-        """An estimate of the buffers that the kernel makes in each core's L1, or zero if they are small."""
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
+        """An estimate of the buffers that the kernel makes in each core's L1, or zero if there is none."""
         return 0
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:

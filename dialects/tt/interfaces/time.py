@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from ttc.dialects.tt.declaration import TtnnCall
+from ttc.dialects.tt.declaration import FIDELITIES, TtnnCall
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.streams import Work, stream_time
 from ttc.dialects.tt.types import Spec, is_ttnn, spec_of
@@ -25,7 +25,7 @@ class Run(NamedTuple):
     @property
     def passes(self) -> int:
         """Those of the matrix unit."""
-        return int(self.arguments["fidelity"][-1])
+        return FIDELITIES.index(self.arguments["fidelity"]) + 1
 
 
 class TimeInterface(TtnnCall):

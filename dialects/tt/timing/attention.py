@@ -6,7 +6,7 @@ import math
 
 from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.timing.rates import overlapped
+from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.timing.streams import traffic_time
 from ttc.dialects.tt.types import TILE_SIZE, DType, Memory, Spec, tile_bytes
 
@@ -17,9 +17,10 @@ _SOFTMAX_TRAFFIC = 1.5  # Times what the same bytes cost other ops.
 _RAGGED = 12_000  # For a softmax whose length fills no whole tile.
 
 
-def softmax_time(x: Spec, result: Spec, target: Target) -> float:
-    rows, columns = x.tiles
-    compute = ceil_div(rows, target.cores) * (_SCORE_ROW + columns * _SCORE_TILE)
+def softmax_time(x: Spec, result: Spec, target: Target, *, is_masked: bool = False) -> float:
+    """Scaling and masking are taken as two more elementwise passes."""
+    rows, columns = x.shards[2:] if x.shards else (ceil_div(x.tiles[0], target.cores), x.tiles[1])
+    compute = rows * (_SCORE_ROW + columns * (_SCORE_TILE + 2 * is_masked * rates_of(target).streams.elementwise))
     traffic = _SOFTMAX_TRAFFIC * traffic_time((x, result), target)
     return _LAUNCH + _RAGGED * bool(x.shape[-1] % TILE_SIZE) + overlapped(compute, traffic)
 

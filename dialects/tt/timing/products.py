@@ -56,13 +56,15 @@ def product_time(product: Product, blocking: Blocking, target: Target) -> float:
     blocks = blocking.per_core[0] // height * (blocking.per_core[1] // width)
     if blocking.multicast == "none":
         lhs_readers = rhs_readers = min(product.matrices, target.cores)
-        blocks *= ceil_div(product.matrices, target.cores)
+        blocks *= 1 if lhs.shards else ceil_div(product.matrices, target.cores)
     else:
         lhs_readers, rhs_readers = ceil_div(rows, blocking.per_core[0]), ceil_div(columns, blocking.per_core[1])
         blocks *= product.matrices
 
     def fetch(x: Spec, tiles: int, readers: int) -> tuple[float, float]:
         """One core's time, and that of the memory for all the readers."""
+        if x.memory == Memory.L1_HEIGHT_SHARDED:  # The core has it.
+            return 0, 0
         kb = tiles * tile_bytes(x.dtype) / 1024
         own = rates.latency + kb * rates.multicast_kb + (0 if x.is_sharded else tiles * rates.read)
         return own, readers * kb * {Memory.DRAM: rates.dram_kb, Memory.L1: l1_kb}.get(x.memory, 0)

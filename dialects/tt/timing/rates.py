@@ -11,6 +11,7 @@ from typing import Any
 from ttc.dialects.tt.target import DEFAULT_TARGET, Target
 
 DISPATCH = 40_000  # What a call costs the host, which works beside the chip.
+_FAST_GELU = 200  # A guess: its table has no measurement. It is as many instructions as the cheapest functions that do.
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def rates_of(target: Target) -> Rates:
 
 
 def function_time(names: Iterable[str], target: Target) -> float:
-    functions = rates_of(target).functions
+    functions = rates_of(target).functions | {"gelu_fast": _FAST_GELU}
     return sum(functions.get(name.removesuffix("_tanh"), functions["other"]) for name in names)
 
 

@@ -1,4 +1,4 @@
-"""The time of convolution and pooling, with the moves that ttnn makes around their kernels. These are rough."""
+"""The time and the buffers of convolution and pooling, with ttnn's moves around their kernels. These are rough."""
 
 from __future__ import annotations
 
@@ -44,6 +44,46 @@ def convolution_time(
     halo = halo_time(image.at(Place(SHARDED[scheme])), target) if math.prod(window) > 1 else 0
     kernel = kernel_time((height, inner, width), each, weights, scheme, target)
     return halo + kernel + _moves(image, result, SHARDED[scheme], target)
+
+
+def unpacked_dtype(image: Spec) -> DType:
+    """That of the image in rows, which bfloat8 cannot be."""
+    return DType.BF16 if image.dtype == DType.BF8 else image.dtype
+
+
+def _shares(image: Spec, result: Spec, scheme: str, target: Target) -> tuple[int, int, int]:
+    """A core's rows of tiles, its channels of the image, and its columns of tiles."""
+    pixel_cores, channel_cores = cores_used(result, scheme, target)
+    height, width = result.tiles
+    return ceil_div(height, pixel_cores), ceil_div(image.shape[-1], channel_cores), ceil_div(width, channel_cores)
+
+
+def pointwise_bytes(image: Spec, result: Spec, weights: DType, sums: DType, scheme: str, target: Target) -> int:
+    """It is a matrix product, which keeps the sums of all its rows. In blocks, it also gets others' shards."""
+    height, channels, width = _shares(image, result, scheme, target)
+    depth = ceil_div(channels, TILE_SIZE)
+    received = 0 if scheme == "height" else height * tile_bytes(image.dtype)
+    return 2 * depth * (width * tile_bytes(weights) + received) + height * width * tile_bytes(sums)
+
+
+def window_bytes(
+    image: Spec,
+    result: Spec,
+    weights: DType,
+    sums: DType,
+    scheme: str,
+    window: Sequence[int],
+    block_rows: int,
+    target: Target,
+    *,
+    is_double: bool,
+) -> int:
+    """A block's windows in rows, in tiles and as received, the weights for one step, and the block's sums."""
+    height, channels, width = _shares(image, result, scheme, target)
+    block = min(block_rows // TILE_SIZE or height, height)
+    depth = ceil_div(window[1] * channels, TILE_SIZE) * (window[0] if is_double and scheme == "block" else 1)
+    windows = (3 + is_double) * block * tile_bytes(unpacked_dtype(image))
+    return depth * (windows + (1 + is_double) * width * tile_bytes(weights)) + block * width * tile_bytes(sums)
 
 
 def pooling_time(image: Spec, result: Spec, window: Sequence[int], target: Target) -> float:

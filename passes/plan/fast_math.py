@@ -1,0 +1,86 @@
+"""tt-use-fast-math and tt-compress-activations: what `fast_math` gives up of the accuracy, for speed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ttc.dialects import tt
+from ttc.dialects.control import block_of
+from ttc.dialects.literal import map_leaves
+from ttc.dialects.tensors import dtype_of, shape_of
+
+_APPROXIMATIONS = {"gelu": "gelu_fast", "gelu_tanh": "gelu_fast"}
+
+
+def _calls(module: ModuleOp) -> list[tt.TtOp]:
+    return [op for op in module.walk() if isinstance(op, tt.TtOp)]
+
+
+@dataclass(frozen=True)
+class UseFastMath(ModulePass):
+    """Approximate GELU, and let products and convolutions multiply in fewer passes and keep 16-bit sums."""
+
+    name = "tt-use-fast-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for call in _calls(op):
+            if call.takes_fast_math:
+                call.set_literals(fast_math=True)
+            if isinstance(call, tt.GeluOp):
+                call.set_literals(variant="FastLut")
+            for name, parameter in call.parameters.items():
+                if isinstance(parameter, tt.Activation):
+                    call.set_literals(**{name: map_leaves(lambda x: _APPROXIMATIONS.get(x, x), call.argument(name))})
+
+
+def _reads_bfloat8(op: Operation, value: SSAValue) -> bool:
+    """Whether the op can read `value` as bfloat8, without forcing that on a user that cannot."""
+    if not isinstance(op, tt.TtOp) or op.parent is not block_of(value):
+        return False
+    if not all(tt.DType.BF8 in needs.dtypes for needs, x in op.tensors() if x is value):
+        return False
+    if isinstance(op, tt.AttentionOp):  # It needs query, key and value alike.
+        return len({x.owner for x in op.operands[:3]}) == 1 and _can_compress(op.result)
+    if isinstance(op, tt.ArithmeticOp):  # A broadcast, or an activation of an operand, takes another kernel.
+        return shape_of(value) == shape_of(op.result) and op.all_activations == op.activations
+    if isinstance(op, tt.ReshapeOp) and not op.is_view:
+        return False
+    return op.takes_result_dtype or all(map(_can_compress, op.results))
+
+
+def _can_compress(value: SSAValue) -> bool:
+    """Its rows must fill their tiles, since padding would share an exponent with the last elements."""
+    spec = tt.spec_of(value)
+    fits = spec.dtype == tt.DType.BF16 and spec.layout == tt.Layout.TILE and spec.shape[-1:] == spec.padded_shape[-1:]
+    return fits and all(_reads_bfloat8(use.operation, value) for use in value.uses)
+
+
+@dataclass(frozen=True)
+class CompressActivations(ModulePass):
+    """Keep as bfloat8 what products and convolutions pass to each other, directly or through sums.
+
+    Whatever a norm or a softmax reads stays as it is, and so does a transformer's residual stream.
+    """
+
+    name = "tt-compress-activations"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        calls = _calls(op)
+        writers = {call for call in calls if call.takes_result_dtype and _can_compress(call.result)}
+        for call in calls:
+            reads = any(dtype_of(x) == tt.DType.BF8 for _, x in call.tensors())
+            if call in writers and (reads or call.takes_fast_math):
+                call.set_literals(result_dtype=tt.DType.BF8)
+            elif not reads:
+                continue
+            elif call.takes_result_dtype and dtype_of(call.result) == tt.DType.BF16:
+                call.set_literals(result_dtype=tt.DType.BF16)
+            for result, inferred in zip(call.results, call.inferred_types(), strict=True):
+                if result.type != inferred:
+                    Rewriter.replace_value_with_new_type(result, inferred)

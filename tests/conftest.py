@@ -1,5 +1,6 @@
 import gc
 import importlib.util
+import math
 import weakref
 
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from tests import harness
 from tests.confirmed import Confirming, Requiring
+from ttc.dialects.tt.timing import streams
 from ttc.driver import compiler
+from ttc.passes.plan import attention, choices
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
 from ttc.runtime.executable import Executable
@@ -51,6 +54,19 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def own_compile_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TTC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Shards pay only at sizes that are slow to test. This makes them pay at any."""
+    monkeypatch.setattr(choices, "DISPATCH", 0)
+    monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
+
+
+@pytest.fixture
+def small_parts(monkeypatch, small_shards):
+    """Likewise for attention in parts."""
+    monkeypatch.setattr(attention, "_time_in_l1", lambda *_: math.inf)
 
 
 @pytest.fixture

@@ -2,25 +2,17 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
 from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, program
-from ttc.dialects.tt.timing import streams
-from ttc.passes.plan import choices
+from tests.layers import Bottleneck, Layer
+from ttc.passes.fuse import strides
 
 PRECISIONS = pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, MATRIX_UNIT), (torch.bfloat16, BFLOAT16)], ids=["f32", "bf16"]
 )
-
-
-@pytest.fixture
-def small_shards(monkeypatch):
-    """Shards pay only at sizes that are slow to test. This makes them pay at any."""
-    monkeypatch.setattr(choices, "DISPATCH", 0)
-    monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
 
 
 PRODUCTS = {
@@ -40,23 +32,6 @@ def test_each_way_of_sharing_a_product(multicast, dtype, tolerance):
     assert f'multicast="{multicast}"' in run.ir("tt")
 
 
-class Layer(nn.Module):
-    def __init__(self, width, norm=nn.LayerNorm, *, is_norm_first=True):
-        super().__init__()
-        self.joint, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.feed = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
-        self.norms, self.is_norm_first = nn.ModuleList([norm(width), norm(width)]), is_norm_first
-
-    def attend(self, x):
-        heads = (part.unflatten(-1, (-1, 32)).transpose(1, 2) for part in self.joint(x).chunk(3, -1))
-        return self.out(F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
-
-    def forward(self, x):
-        for step, norm in zip((self.attend, self.feed), self.norms, strict=True):
-            x = x + step(norm(x)) if self.is_norm_first else norm(x + step(x))
-        return x
-
-
 @torch.no_grad()
 @pytest.mark.parametrize(("norm", "is_norm_first"), [(nn.LayerNorm, True), (nn.LayerNorm, False), (nn.RMSNorm, True)])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
@@ -67,6 +42,29 @@ def test_an_encoder_layer_in_shards(dtype, norm, is_norm_first, small_shards):
     assert_close(run(x), model(x), BFLOAT16)
     lines = run.ir("tt").splitlines()
     assert all(any(op in line and "l1_block_sharded<" in line for line in lines) for op in ("_norm(", "tt.linear("))
+
+
+@torch.no_grad()
+@PRECISIONS
+@pytest.mark.parametrize(("scheme", "shape"), [("height", (3, 64, 21, 19)), ("block", (1, 128, 9, 7))])
+def test_residual_blocks_in_shards(scheme, shape, dtype, tolerance):
+    model = nn.Sequential(Bottleneck(shape[1]), Bottleneck(shape[1]), nn.Conv2d(shape[1], 8, 1)).eval().to(dtype)
+    x = torch.randn(shape, dtype=dtype)
+    run = program(model, x)
+    assert_close(run(x), model(x), tolerance)
+    assert all(word in run.ir("tt") for word in (f'shard_layout="{scheme}"', "double_buffered=true", "overwrites="))
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), ((5, 4), (2, 3), (0, 2))], ids=str)
+@torch.no_grad()
+def test_a_stem_with_its_stride_folded(kernel, stride, padding, monkeypatch):
+    monkeypatch.setattr(strides, "_FEWEST_PIXELS", 0)
+    stem, x = nn.Conv2d(3, 24, kernel, stride, padding).bfloat16(), torch.randn(2, 3, 22, 30).bfloat16()
+    run = program(stem, x)
+    assert "stride=[1, 1]" in run.ir("tt")
+    assert_close(run(x), stem(x), BFLOAT16)
+    x[0, 1, 10, 10] = x[1, 0, 13, 7] = torch.inf  # The larger window must not spread them.
+    assert_close(run(x), stem(x), BFLOAT16)
 
 
 @torch.no_grad()

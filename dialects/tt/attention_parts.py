@@ -124,7 +124,8 @@ class HeadsMatmulOp(HeadsOp):
         return Blocking("none", (shards_of(self.lhs).height, columns), (rows, columns, inner), subblock)
 
     def _product(self, run: Run) -> Product:
-        return Product(*run.tensors, run.passes, has_bias=False, activation=0, sums=self.sums_dtype)
+        lhs, rhs, result = run.tensors
+        return Product(lhs, rhs, result, run.passes, has_bias=False, activation=0, sums=self.sums_dtype)
 
     def own_l1_bytes(self, run: Run, target: Target) -> int:
         return buffer_bytes(self._product(run), self.blocking)

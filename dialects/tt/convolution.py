@@ -147,8 +147,8 @@ class Conv2dOp(ConvGeometry):
             shards = sum(bytes_per_core(x.at(Place(SHARDED[scheme])), target) for x in self._image_and_result)
             return shards + self._buffer_bytes(scheme, block_rows, is_double, target) <= share * target.l1
 
-        def settings(scheme: str | None, block_rows: int, *, is_double: bool = False) -> dict[str, Any]:
-            return {"shard_layout": scheme, "block_rows": block_rows, "double_buffered": is_double}
+        def settings(scheme: str | None, block_rows: int) -> dict[str, Any]:
+            return {"shard_layout": scheme, "block_rows": block_rows}
 
         schemes = [scheme for scheme in self._preferred_schemes(target) if fits(scheme, TILE_SIZE)]
         plain = [settings(schemes[0], next(x for x in _BLOCK_ROWS if fits(schemes[0], x)))] if schemes else []
@@ -156,7 +156,7 @@ class Conv2dOp(ConvGeometry):
         sharing = plain[:1]
         if schemes and schemes[0] != "width" and not self.is_pointwise:
             roomy = (x for x in _BLOCK_ROWS if fits(schemes[0], x, is_double=True, share=_DOUBLE_SHARE))
-            sharing[:0] = (settings(schemes[0], rows, is_double=True) for rows in islice(roomy, 1))
+            sharing[:0] = (settings(schemes[0], rows) | {"double_buffered": True} for rows in islice(roomy, 1))
         return [*map(Config, sharing), *(Config(each, shares_l1=False) for each in plain)]
 
     def _preferred_schemes(self, target: Target) -> list[str]:

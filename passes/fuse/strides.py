@@ -57,7 +57,8 @@ def fold(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
     is_large = op.batch_size * math.prod(size) >= _FEWEST_PIXELS * b.target.cores
     if not is_plain or not is_large or min(op.stride) == 1 or op.in_channels * block > tt.TILE_SIZE:
         return None
-    shifts, window, padding = [], [], []
+    shifts, window = [], []
+    padding: list[int] = []
     for pixels, taps, step, border in zip(size, op.kernel_size, op.stride, op.padding, strict=True):
         shifts.append(-border % step)
         window.append(ceil_div(shifts[-1] + taps, step))

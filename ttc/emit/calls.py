@@ -74,9 +74,7 @@ def compute_config(op: tt.TtOp, *, sums_in_l1: bool = False) -> Constant:
     """The op's fidelity, with exact functions and its own sums. At ttnn's default settings, long sums drift."""
     fidelity, wide = op.argument("fidelity"), target_of(op).accumulates_in_float32 and op.sums_dtype == tt.DType.F32
     settings = f"math_fidelity=ttnn.MathFidelity.{fidelity}, math_approx_mode=False, fp32_dest_acc_en={wide}"
-    if (
-        sums_in_l1 or op.has_fast_math
-    ):  # The packer adds each step's sums to those in L1, which are then never read back.
+    if sums_in_l1 or op.has_fast_math:  # The packer adds each step's sums to those in L1, and never reads them back.
         settings += ", packer_l1_acc=True"
     return Constant(fidelity.upper(), f"ttnn.WormholeComputeKernelConfig(\n    {settings}\n)")
 

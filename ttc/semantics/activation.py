@@ -52,7 +52,7 @@ _GELU_PIECES = torch.tensor(
 def fast_gelu(x: torch.Tensor) -> torch.Tensor:
     starts, slopes, offsets = _GELU_PIECES.T.contiguous()
     piece = torch.bucketize(x.abs().contiguous(), starts[1:], right=True)
-    return x / 2 + slopes[piece] * x.abs() + offsets[piece]
+    return torch.addcmul(x / 2 + offsets[piece], slopes[piece], x.abs())
 
 
 _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {

@@ -80,13 +80,12 @@ UNARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
 }
 
 BINARY: dict[tuple[Constant, ...], dict[str, Kernel]] = {
-    (*NUMBERS, BF8): {"add": torch.add},
+    (*NUMBERS, BF8): _named(torch, "add"),
     NUMBERS: {
-        "subtract": torch.subtract,
         "maximum": lambda x, y: torch.where(order(x) > order(y), x, y),
         "minimum": lambda x, y: torch.where(order(x) < order(y), x, y),
         "fmod": _fmod,
-        **_named(torch, "eq", "ne", "lt", "le", "gt", "ge"),
+        **_named(torch, "subtract", "eq", "ne", "lt", "le", "gt", "ge"),
         "rsub": lambda x, y: y - x,
     },
     FLOATS: _named(torch, "divide", "atan2", "logical_and", "logical_or"),
@@ -149,7 +148,8 @@ _MASKING = (torch.mul, _product_where_zero_wins, torch.logical_and, torch.logica
 
 
 def binary(kernel: Kernel, dtypes: tuple[Constant, ...], x: Tensor, y: Tensor | float, **fused: Any) -> Tensor:
-    if output := fused.pop("output_tensor", None):
+    output: Tensor | None = fused.pop("output_tensor", None)
+    if output:
         output.data = binary(kernel, dtypes, x, y, **fused, dtype=output.dtype).data
         return output.moved(output.data, view=True)
     if not _holds_undefined(x, y):

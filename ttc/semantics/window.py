@@ -117,7 +117,11 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
     top, bottom, left, right = padding
     image = F.pad(image, (left, right, top, bottom))
     convolve = _with_narrow_sums if has_narrow_sums(config) else F.conv2d
-    result = convolve(image, weight, bias, call["stride"], 0, call["dilation"], call["groups"])
+    window = (call["stride"], 0, call["dilation"], call["groups"])
+    result = convolve(image, weight, bias, *window)
+    if not image.isfinite().all():  # A weight of zero hides any pixel.
+        is_reached = F.conv2d((~image.isfinite()).float(), weight.ne(0).float(), None, *window) > 0
+        result = torch.where(is_reached, result, convolve(image.nan_to_num(0, 0, 0), weight, bias, *window))
     return computed(activated(_rows(result), [activation]), call.get("dtype", input_tensor.dtype))
 
 

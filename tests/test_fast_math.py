@@ -1,0 +1,88 @@
+"""The `fast_math` option. With `--hardware`, these also show that the CPU semantics round as the chip does."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import ttc
+from tests.harness import assert_close, program, relative_error
+from tests.layers import Bottleneck, Layer
+
+FAST = {"bfloat16": 3e-2, "bfloat8": 8e-2}  # The tolerance at each precision.
+PRECISIONS = pytest.mark.parametrize("precision", FAST)
+
+
+@torch.no_grad()
+def check_fast(model, x, precision, share=0.5):
+    """The device may differ from the CPU semantics by `share` of what both differ from eager."""
+    run, modelled = (program(model, x, precision=precision, fast_math=True, **on) for on in ({}, REFERENCE))
+    got, predicted, want = run(x), modelled(x), model(x)
+    print("ERRORS", relative_error(got, want), relative_error(predicted, want), relative_error(got, predicted))
+    assert_close(got, want, FAST[precision])
+    assert relative_error(got, predicted) <= share * relative_error(got, want)
+    assert relative_error(predicted, want) == pytest.approx(relative_error(got, want), rel=0.1)
+    return run
+
+
+REFERENCE = {"device": "reference", "target": "wormhole"}
+
+
+@PRECISIONS
+@pytest.mark.parametrize("rows", [20, 300])
+def test_a_product(rows, precision):
+    run = check_fast(nn.Linear(1000, 330), torch.randn(rows, 1000), precision)
+    assert ("LoFi" if precision == "bfloat8" else "HiFi2") in run.source
+    assert "fp32_dest_acc_en=False" in run.source
+
+
+@PRECISIONS
+@pytest.mark.parametrize("window", [1, 3])
+def test_a_convolution(window, precision):
+    check_fast(nn.Conv2d(96, 40, window), torch.randn(2, 96, 9, 11), precision)
+
+
+def test_gelu():
+    x = torch.linspace(-6, 6, 2000).reshape(20, -1)
+    got = check_fast(F.gelu, x, "bfloat16")(x)
+    assert 0.01 < (got - F.gelu(x)).abs().max() < 0.04
+
+
+@PRECISIONS
+@pytest.mark.parametrize("attention", ["small_shards", "small_parts"])
+def test_encoder_layers(attention, precision, request):
+    request.getfixturevalue(attention)
+    run = check_fast(nn.Sequential(Layer(192), Layer(192)), torch.randn(3, 70, 192), precision, share=1)
+    assert ('result_dtype="bf8"' in run.ir("tt")) == (precision == "bfloat8")
+
+
+@PRECISIONS
+@pytest.mark.parametrize("shape", [(3, 64, 21, 19), (1, 128, 9, 7)], ids=["height", "block"])
+def test_residual_blocks(shape, precision):
+    model = nn.Sequential(Bottleneck(shape[1]), Bottleneck(shape[1]), Bottleneck(shape[1]), nn.Conv2d(shape[1], 8, 1))
+    run = check_fast(model, torch.randn(shape), precision, share=1)
+    assert ('result_dtype="bf8"' in run.ir("tt")) == (precision == "bfloat8")
+
+
+@torch.no_grad()
+def test_it_is_off_by_default_and_faster_when_on():
+    model, x = Layer(192), torch.randn(3, 70, 192)
+    plain, fast = (program(model, x, precision="bfloat8", **on) for on in ({}, {"fast_math": True}))
+    assert not any(word in plain.ir("tt") for word in ("fast", "LoFi", "result_dtype"))
+    assert fast.report.estimate_ms < plain.report.estimate_ms
+
+
+@torch.no_grad()
+def test_float32_keeps_its_wide_sums():
+    model, x = nn.Linear(100, 30), torch.randn(20, 100)
+    run = program(model, x, fast_math=True)
+    assert "fp32_dest_acc_en=False" not in run.source
+    assert_close(run(x), model(x), FAST["bfloat16"])
+
+
+@torch.no_grad()
+def test_a_saved_program_keeps_it(tmp_path):
+    model, x = nn.Linear(100, 30), torch.randn(20, 100)
+    run = program(model, x, precision="bfloat8", fast_math=True)
+    run.save(tmp_path / "saved")
+    assert torch.equal(ttc.load(tmp_path / "saved", device=run.report.device)(x), run(x))

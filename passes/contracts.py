@@ -57,6 +57,6 @@ def l1_stays_inside(op: Operation, target: tt.Target) -> str | None:
     """No tensor in L1 enters or leaves a function or a region, so a program leaves L1 empty."""
     if isinstance(op, ControlOp) or (op.parent is not None and op is op.parent.last_op):
         memories = {tt.spec_of(value).memory for value in op.operands if tt.is_ttnn(value)}
-        if not memories <= {tt.Memory.DRAM, tt.Memory.HOST}:
+        if memories & {tt.Memory.L1, *tt.SHARDED.values()}:
             return "passes on a tensor in L1"
     return None

@@ -31,6 +31,7 @@ from ttc.passes.fuse.strides import FoldStrides
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.mesh import Distribute
 from ttc.passes.plan.attention import SplitAttention
+from ttc.passes.plan.banks import ShardWeights
 from ttc.passes.plan.convolutions import PrepareConvolutions
 from ttc.passes.plan.fast_math import CompressActivations, UseFastMath
 from ttc.passes.plan.kernels import ConfigureKernels
@@ -110,6 +111,8 @@ def _plan(settings: Settings) -> Iterator[Step]:
     if settings.fast_math and settings.precision == "bfloat8":
         yield CompressActivations()  # No later pass adds an op that cannot read them.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
+    if settings.opt_level > 1:
+        yield ShardWeights()  # It competes with each product's best config.
     yield PrepareConvolutions()  # The arrangement of the weights depends on the config.
 
 

@@ -1,5 +1,7 @@
 """Each kind of config that the planner can choose, at sizes that fill neither their tiles nor their shards."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from torch import nn
 from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, program
 from tests.layers import Bottleneck, Layer
 from ttc.passes.fuse import strides
+from ttc.passes.plan import banks
 
 PRECISIONS = pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, MATRIX_UNIT), (torch.bfloat16, BFLOAT16)], ids=["f32", "bf16"]
@@ -30,6 +33,18 @@ def test_each_way_of_sharing_a_product(multicast, dtype, tolerance):
     run = program(torch.matmul, x, y)
     assert_close(run(x, y), x @ y, tolerance)
     assert f'multicast="{multicast}"' in run.ir("tt")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("precision", "tolerance"), [("keep", MATRIX_UNIT), ("bfloat16", BFLOAT16), ("bfloat8", 3e-2)])
+def test_weights_over_the_banks_of_dram(precision, tolerance, monkeypatch):
+    """The last bank's shard is not full."""
+    monkeypatch.setattr(banks, "DISPATCH", -math.inf)
+    model = nn.Sequential(nn.Linear(512, 1120), nn.SiLU(), nn.Linear(1120, 736, bias=False))
+    x = torch.randn(1, 5, 512)
+    run = program(model, x, precision=precision)
+    assert run.ir("tt").count("tt.banked_linear(") == 2
+    assert_close(run(x), model(x), tolerance)
 
 
 @torch.no_grad()

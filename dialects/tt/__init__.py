@@ -6,6 +6,7 @@ from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tt.activation import *
 from ttc.dialects.tt.attention import *
 from ttc.dialects.tt.attention_parts import *
+from ttc.dialects.tt.banked import *
 from ttc.dialects.tt.base import *
 from ttc.dialects.tt.canonicalization import Fold as Fold
 from ttc.dialects.tt.control import *

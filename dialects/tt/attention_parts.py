@@ -16,10 +16,11 @@ from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.blocking import best_subblock
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import bytes_per_core
+from ttc.dialects.tt.matmul import product_of
 from ttc.dialects.tt.parameters import BF16_ONLY, Operand, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
-from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
+from ttc.dialects.tt.timing.products import Blocking, buffer_bytes, product_time
 from ttc.dialects.tt.types import TILE_SIZE, DType, Memory, Place, Shards, Spec, TensorType, shards_of, spec_of
 
 _IN_SHARDS: dict[str, Any] = {"dtypes": (DType.BF16, DType.BF8)}
@@ -123,15 +124,11 @@ class HeadsMatmulOp(HeadsOp):
         subblock = best_subblock(rows, columns, self.sums_dtype, is_sharded=True)
         return Blocking("none", (shards_of(self.lhs).height, columns), (rows, columns, inner), subblock)
 
-    def _product(self, run: Run) -> Product:
-        lhs, rhs, result = run.tensors
-        return Product(lhs, rhs, result, run.passes, has_bias=False, activation=0, sums=self.sums_dtype)
-
     def own_l1_bytes(self, run: Run, target: Target) -> int:
-        return buffer_bytes(self._product(run), self.blocking)
+        return buffer_bytes(product_of(self, run, target), self.blocking)
 
     def time(self, run: Run, target: Target) -> float:
-        return product_time(self._product(run), self.blocking, target)
+        return product_time(product_of(self, run, target), self.blocking, target)
 
 
 class HeadsSoftmaxOp(HeadsOp):

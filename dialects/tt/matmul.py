@@ -38,6 +38,13 @@ def _likely_place(spec: Spec, target: Target) -> Place:
     return IN_L1 if bytes_per_core(spec.at(IN_L1), target) < _LIKELY_IN_L1 * target.l1 else IN_DRAM
 
 
+def product_of(op: TtOp, run: Run, target: Target) -> Product:
+    lhs, rhs, *biases = run.operands
+    activation = run.arguments.get("activation") or "relu"  # The packer does that one, at no cost.
+    function = 0 if activation == "relu" else function_time([activation], target)
+    return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function, op.sums_dtype)
+
+
 class ProductOp(TtOp):
     """The first operand times the second, summed over the dimension that they share.
 
@@ -70,12 +77,6 @@ class ProductOp(TtOp):
         require(nested, "each block must divide the one around it")
         require(math.prod(self.subblock) <= REGISTERS[self.sums_dtype], "the subblock must fit the registers")
 
-    def _product(self, run: Run, target: Target) -> Product:
-        lhs, rhs, *biases = run.operands
-        activation = run.arguments.get("activation") or "relu"  # The packer does that one, at no cost.
-        function = 0 if activation == "relu" else function_time([activation], target)
-        return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function, self.sums_dtype)
-
     def _configs(self, product: Product, target: Target) -> Iterator[Config]:
         shards: dict[str, Any] = {"input_shards": str(product.lhs.place) if product.lhs.shards else None}
         if product.result.shards:
@@ -85,7 +86,7 @@ class ProductOp(TtOp):
 
     def configs(self, target: Target) -> list[Config]:
         """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
-        product = self._product(self.as_planned, target)
+        product = product_of(self, self.as_planned, target)
         lhs, result = (
             [x.at(place) for place in (_likely_place(x, target), not self.is_batched and in_blocks(x, target)) if place]
             for x in (product.lhs, product.result)
@@ -100,7 +101,7 @@ class ProductOp(TtOp):
 
     def time(self, run: Run, target: Target) -> float:
         """ttnn's own choice is taken to be as good as the last of ours."""
-        product = self._product(run, target)
+        product = product_of(self, run, target)
         given = Blocking(*(run.arguments[name] for name in Blocking._fields))
         return product_time(product, given if given.multicast else best_blockings(product, target)[-1], target)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data
@@ -24,6 +25,7 @@ class Target:
     l1: int  # Free bytes in each core.
     l1_small: int  # ttnn's `l1_small_size`.
     dram: int
+    banks: int  # Of DRAM.
     chips: int = 1
 
     @property
@@ -35,18 +37,17 @@ class Target:
         return DType.F32 in self.dtypes
 
 
+_NARROW = (DType.BF8, DType.BF16, DType.U32)
 TARGETS = {
     target.name: target
     for target in (
-        Target("wormhole", tuple(DType), grid=(8, 8), l1=1_393_312, l1_small=0, dram=12_872_318_208),
-        Target("blackhole", tuple(DType), grid=(11, 10), l1=1_461_120, l1_small=0, dram=34_217_131_008),
-        Target(
-            "grayskull", (DType.BF8, DType.BF16, DType.U32), grid=(12, 9), l1=1_000_000, l1_small=0, dram=8_000_000_000
-        ),
+        Target("wormhole", tuple(DType), grid=(8, 8), l1=1_393_312, l1_small=0, dram=12_872_318_208, banks=12),
+        Target("blackhole", tuple(DType), grid=(11, 10), l1=1_461_120, l1_small=0, dram=34_217_131_008, banks=8),
+        Target("grayskull", _NARROW, grid=(12, 9), l1=1_000_000, l1_small=0, dram=8_000_000_000, banks=8),
     )
 }
 DEFAULT_TARGET = "wormhole"
-_SIZES = ("columns", "rows", "l1", "l1_small", "dram", "chips")
+_SIZES = ("columns", "rows", "l1", "l1_small", "dram", "banks", "chips")
 
 
 @irdl_attr_definition
@@ -68,18 +69,19 @@ class TargetAttr(Data[Target]):
                     parser.raise_error(f"expected one of {', '.join(_SIZES)}")
                 parser.parse_punctuation("=")
                 sizes[key] = parser.parse_integer(allow_boolean=False, allow_negative=False)
-        columns, rows, l1, l1_small, dram, chips = sizes.values()
-        if not chips:
-            parser.raise_error("a target has at least one chip")
-        return replace(TARGETS[name], grid=(columns, rows), l1=l1, l1_small=l1_small, dram=dram, chips=chips)
+        if not sizes["chips"] or not sizes["banks"]:
+            parser.raise_error("a target has at least one chip, and one bank")
+        grid = sizes.pop("columns"), sizes.pop("rows")
+        return replace(TARGETS[name], grid=grid, **sizes)
 
     def print_parameter(self, printer: Printer) -> None:
-        sizes = "".join(f", {key}={size}" for key, size in _sizes(self.data).items() if (key, size) != ("chips", 1))
+        usual = (("chips", 1), ("banks", TARGETS[self.data.name].banks))
+        sizes = "".join(f", {key}={size}" for key, size in _sizes(self.data).items() if (key, size) not in usual)
         printer.print_string(f"<{self.data.name}{sizes}>")
 
 
-def _sizes(target: Target) -> dict[str, int]:
-    return dict(zip(_SIZES, (*target.grid, target.l1, target.l1_small, target.dram, target.chips), strict=True))
+def _sizes(target: Target) -> dict[str, Any]:
+    return dict(zip(_SIZES, (*target.grid, *(getattr(target, name) for name in _SIZES[2:])), strict=True))
 
 
 def target_of(module: ModuleOp) -> Target:

@@ -28,7 +28,7 @@ def _bytes(value: SSAValue, target: tt.Target) -> Counter[str]:
     spec = tt.spec_of(value)
     if spec.memory == tt.Memory.HOST:
         return Counter()
-    if spec.memory == tt.Memory.DRAM:
+    if spec.memory in (tt.Memory.DRAM, tt.Memory.DRAM_WIDTH_SHARDED):
         return Counter(total=spec.nbytes, dram=spec.nbytes)
     return Counter(total=spec.nbytes, l1=tt.bytes_per_core(spec, target))
 

@@ -89,6 +89,11 @@ def memory_config(place: tt.Place) -> Code:
     if (shards := place.shards) is None:
         return Code(TTNN_CONSTANTS[place.memory])
     shape, grid = [shards.height * tt.TILE_SIZE, shards.width * tt.TILE_SIZE], f"x={shards.columns}, y={shards.rows}"
+    if place.memory == tt.Memory.DRAM_WIDTH_SHARDED:
+        banks = f"ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord({shards.columns - 1}, 0))])"
+        spec = f"ttnn.ShardSpec(\n        {banks},\n        {shape}, ttnn.ShardOrientation.ROW_MAJOR,\n    )"
+        kind = "ttnn.TensorMemoryLayout.WIDTH_SHARDED, ttnn.BufferType.DRAM"
+        return Constant("BANKS", f"ttnn.MemoryConfig(\n    {kind},\n    {spec},\n)")
     strategy = place.memory.split("_")[1].upper()
     settings = (
         f"{shape}, ttnn.CoreGrid({grid}), ttnn.ShardStrategy.{strategy}, use_height_and_width_as_shard_shape=True"

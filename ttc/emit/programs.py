@@ -52,6 +52,16 @@ def _product(op: tt.ProductOp, name: Namer) -> str:
 
 
 @call.register
+def _banked_linear(op: tt.BankedLinearOp, name: Namer) -> str:
+    sizes = f"per_core_M=1, per_core_N={tt.shards_of(op.result).width}, in0_block_w={op.depth}"
+    settings = f"{sizes}, fused_activation={tt.PRODUCT_ACTIVATIONS.get(op.activation)}"
+    config = Constant("PRODUCT", f"ttnn.MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig(\n    {settings}\n)")
+    changes: dict[str, Any] = dict.fromkeys(("activation", "columns", "banks", "depth"))
+    changes |= {"memory_config": memory_config(tt.spec_of(op.result).place), "program_config": config}
+    return ttnn_call(op, name, changes | {"compute_kernel_config": compute_config(op, sums_in_l1=True)})
+
+
+@call.register
 def _norm(op: tt.NormOp, name: Namer) -> str:
     if (shards := tt.spec_of(op.result).shards) is None:
         return ttnn_call(op, name)

@@ -137,9 +137,9 @@ def _describe(ttnn: Any, handle: Any) -> Target:
     if (name := _ARCHITECTURES.get(handle.arch().name)) is None:
         raise TtcError(f"ttc has no target for {handle.arch().name}; it has {', '.join(TARGETS)}")
     grid, types = handle.compute_with_storage_grid_size(), ttnn.BufferType
-    dram = per_bank(types.DRAM) * ttnn.get_memory_view(handle, types.DRAM).num_banks
-    sizes = {"l1": per_bank(types.L1), "l1_small": per_bank(types.L1_SMALL), "dram": dram}
-    return replace(TARGETS[name], grid=(grid.x, grid.y), chips=handle.get_num_devices(), **sizes)
+    banks = ttnn.get_memory_view(handle, types.DRAM).num_banks
+    sizes = {"l1": per_bank(types.L1), "l1_small": per_bank(types.L1_SMALL), "dram": banks * per_bank(types.DRAM)}
+    return replace(TARGETS[name], grid=(grid.x, grid.y), banks=banks, chips=handle.get_num_devices(), **sizes)
 
 
 def _ttnn_package(user: str) -> Path:

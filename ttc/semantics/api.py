@@ -19,7 +19,8 @@ _CONFIGS = (
     *("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
     *("MatmulMultiCoreReuseProgramConfig", "MatmulMultiCoreReuseMultiCastProgramConfig"),
     *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
-    *("SoftmaxShardedMultiCoreProgramConfig", "Shape"),
+    *("MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "SoftmaxShardedMultiCoreProgramConfig", "Shape"),
+    *("MemoryConfig", "ShardSpec", "CoreRangeSet", "CoreRange", "CoreCoord"),
     *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor"),
 )
 _PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value,

@@ -45,6 +45,7 @@ GELU_ACCURATE, GELU_TANH, GELU_FAST = GELUS = [Constant(f"GeluVariant.{x}") for 
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
 CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED, *GELUS, *FIDELITIES, *SHARDINGS]
 CONSTANTS += (Constant(f"ShardStrategy.{scheme}") for scheme in ("HEIGHT", "BLOCK", "WIDTH"))
+CONSTANTS += map(Constant, ("BufferType.DRAM", "ShardOrientation.ROW_MAJOR"))
 
 FLOATS, ALL_FLOATS, NUMBERS = (BF16, F32), (BF8, BF16, F32), (BF16, F32, I32)
 TORCH_DTYPES = {BF8: torch.bfloat16, BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}

@@ -10,6 +10,7 @@ from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.types import DType, Memory, Spec, tile_bytes
 
 _BIAS = 40  # For each tile. It is a guess.
+_BANK_GAIN = 1.24  # In bytes a second, of weights sharded over DRAM, where the arithmetic keeps up: tt-mlir's sweeps.
 
 
 class Blocking(NamedTuple):
@@ -66,6 +67,8 @@ def product_time(product: Product, blocking: Blocking, target: Target) -> float:
         if x.memory == Memory.L1_HEIGHT_SHARDED:  # The core has it.
             return 0, 0
         kb = tiles * tile_bytes(x.dtype) / 1024
+        if x.memory == Memory.DRAM_WIDTH_SHARDED:  # Each core reads the bank beside it.
+            return rates.latency, readers * kb * rates.dram_kb / _BANK_GAIN
         own = rates.latency + kb * rates.multicast_kb + (0 if x.is_sharded else tiles * rates.read)
         return own, readers * kb * {Memory.DRAM: rates.dram_kb, Memory.L1: l1_kb}.get(x.memory, 0)
 

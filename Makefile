@@ -76,6 +76,7 @@ confirm: .venv/installed
 	  -o faulthandler_timeout=$(TIME_LIMIT) -o faulthandler_exit_on_timeout=true $(or $(TESTS),tests/ops)
 
 bench: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.training
 	for chips in 1 2 8; do OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.meshes $$chips || break; done

@@ -10,12 +10,17 @@ from tests.harness import assert_close, program, relative_error
 from tests.layers import Bottleneck, Layer
 
 FAST = {"bfloat16": 3e-2, "bfloat8": 8e-2}  # The tolerance at each precision.
+REFERENCE = {"device": "reference", "target": "wormhole"}
 PRECISIONS = pytest.mark.parametrize("precision", FAST)
 
 
 @torch.no_grad()
-def check_fast(model, x, precision, share=0.5):
-    """The device may differ from the CPU semantics by `share` of what both differ from eager."""
+def check_fast(model, x, precision, share=0.5**0.5):
+    """The device may differ from the CPU semantics by `share` of what it differs from eager.
+
+    The semantics leave out how eight products are aligned, which tips some roundings the other way. They must still
+    explain half of the squared error of one op, and its size to a tenth. Unrelated errors would have a share of 1.4.
+    """
     run, modelled = (program(model, x, precision=precision, fast_math=True, **on) for on in ({}, REFERENCE))
     got, predicted, want = run(x), modelled(x), model(x)
     print("ERRORS", relative_error(got, want), relative_error(predicted, want), relative_error(got, predicted))
@@ -23,9 +28,6 @@ def check_fast(model, x, precision, share=0.5):
     assert relative_error(got, predicted) <= share * relative_error(got, want)
     assert relative_error(predicted, want) == pytest.approx(relative_error(got, want), rel=0.1)
     return run
-
-
-REFERENCE = {"device": "reference", "target": "wormhole"}
 
 
 @PRECISIONS
@@ -37,9 +39,12 @@ def test_a_product(rows, precision):
 
 
 @PRECISIONS
-@pytest.mark.parametrize("window", [1, 3])
-def test_a_convolution(window, precision):
-    check_fast(nn.Conv2d(96, 40, window), torch.randn(2, 96, 9, 11), precision)
+@pytest.mark.parametrize(
+    ("shape", "window", "bias"),
+    [((2, 96, 9, 11), 1, True), ((2, 96, 9, 11), 3, True), ((3, 64, 23, 21), 3, False), ((1, 512, 9, 7), 1, False)],
+)
+def test_a_convolution(shape, window, bias, precision):
+    check_fast(nn.Conv2d(shape[1], 40, window, bias=bias), torch.randn(shape), precision)
 
 
 def test_gelu():

@@ -44,13 +44,13 @@ def linear(
     for operand in filter(None, (x, y, bias)):
         check(operand, FLOATS if operand is bias else ALL_FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
-    first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else 0
+    first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else None
     left, right = left_factor(x, compute_kernel_config), right_factor(y, compute_kernel_config)
     program = program_config.fields if program_config else {}
     if has_narrow_sums(compute_kernel_config):
-        result = rounded_away(narrow_product(left, right, program.get("in0_block_w", 1) * TILE_SIZE) + first_row)
+        result = narrow_product(left, right, program.get("in0_block_w", 1) * TILE_SIZE, first_row)
     else:
-        result = left @ right + first_row
+        result = left @ right + (0 if first_row is None else first_row)
     return computed(activated(result, [program.get("fused_activation"), activation]), dtype or x.dtype)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ from ttc.semantics.tensor import (
     BF16,
     FLOATS,
     ROW_MAJOR,
+    SHARDINGS,
     TILE,
     Config,
     Tensor,
@@ -26,10 +29,10 @@ from ttc.semantics.tensor import (
     computed,
     matrix_input,
     require,
-    rounded_away,
 )
 
 Pair = list[int]
+_COLUMNS = 8  # The cores that share an image's channels in block shards.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -77,17 +80,22 @@ def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
 
 
 def _with_narrow_sums(
-    image: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, stride: Pair, _: int, gaps: Pair, groups: int
+    image: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *window: Any, is_by_channels: bool
 ) -> torch.Tensor:
-    """`F.conv2d`, as a product that takes one row of the window in each step."""
-    windows = image.unflatten(1, (groups, -1))
-    for dim, size, step, gap in zip((3, 4), weight.shape[2:], stride, gaps, strict=True):
-        windows = windows.unfold(dim, (size - 1) * gap + 1, step)[..., ::gap]
-    batch, _, channels, height, width, _, across = windows.shape
-    left = windows.permute(1, 0, 3, 4, 5, 6, 2).reshape(groups, batch * height * width, -1)
-    right = weight.unflatten(0, (groups, -1)).permute(0, 3, 4, 2, 1).flatten(1, 3)
-    result = narrow_product(left, right, across * channels).permute(1, 0, 2).reshape(batch, height, width, -1)
-    return rounded_away(result + (0 if bias is None else bias)).permute(0, 3, 1, 2)
+    """`F.conv2d`, as a product. A step takes a row of the window, or else the whole window in one core's channels."""
+    stride, _, gaps, groups = window
+    channels, down, across = weight.shape[1:]
+    share = math.ceil(channels / (_COLUMNS * 8)) * 8 if is_by_channels and down * across > 1 else channels
+    image, weight = image.unflatten(1, (groups, -1)), weight.unflatten(0, (groups, -1))
+    image, weight = (F.pad(x, (0, 0, 0, 0, 0, -channels % share)).unflatten(2, (-1, share)) for x in (image, weight))
+    for dim, size, step, gap in zip((4, 5), (down, across), stride, gaps, strict=True):
+        image = image.unfold(dim, (size - 1) * gap + 1, step)[..., ::gap]
+    batch, _, _, _, height, width, _, _ = image.shape
+    left = image.permute(1, 0, 4, 5, 2, 6, 7, 3).reshape(groups, batch * height * width, -1)
+    right = weight.permute(0, 2, 4, 5, 3, 1).flatten(1, 4)
+    terms = share * across * (down if is_by_channels else 1)
+    result = narrow_product(left, right, terms, None if bias is None else bias.reshape(groups, 1, -1))
+    return result.permute(1, 0, 2).reshape(batch, height, width, -1).permute(0, 3, 1, 2)
 
 
 @models("conv2d")
@@ -116,7 +124,8 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
         padding = vertical, vertical, horizontal, horizontal
     top, bottom, left, right = padding
     image = F.pad(image, (left, right, top, bottom))
-    convolve = _with_narrow_sums if has_narrow_sums(config) else F.conv2d
+    is_by_channels = call.get("shard_layout") in SHARDINGS[1:]
+    convolve = partial(_with_narrow_sums, is_by_channels=is_by_channels) if has_narrow_sums(config) else F.conv2d
     window = (call["stride"], 0, call["dilation"], call["groups"])
     result = convolve(image, weight, bias, *window)
     if not image.isfinite().all():  # A weight of zero hides any pixel.

@@ -28,7 +28,7 @@ lint: .venv/installed
 	$(BIN)/mypy benchmarks examples tools
 
 # Full-size and pretrained models, sweeps, and some tests again on other devices. A part takes at most fifteen minutes.
-SLOW_PARTS := ops random zoo opinfo-even opinfo-odd result-types rest blackhole meshes oldest
+SLOW_PARTS := ops random zoo zoo-fast-math opinfo-even opinfo-odd result-types rest blackhole meshes oldest
 RANDOM := tests/test_random_graphs.py tests/test_random_loops.py tests/test_random_programs.py tests/test_ir_files.py
 
 test-slow: $(SLOW_PARTS:%=slow-%)
@@ -40,7 +40,10 @@ slow-random: .venv/installed
 	$(PYTEST) -m slow $(RANDOM)
 
 slow-zoo: .venv/installed
-	$(PYTEST) -m slow tests/test_zoo.py
+	$(PYTEST) -m slow tests/test_zoo.py -k "not fast_math"
+
+slow-zoo-fast-math: .venv/installed
+	$(PYTEST) -m slow tests/test_zoo.py -k fast_math
 
 slow-opinfo-even: .venv/installed
 	$(PYTEST) -m slow tests/test_opinfo.py -k "not odd"

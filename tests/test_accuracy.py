@@ -89,7 +89,7 @@ def test_a_fault_deep_in_bert(module, function, op, code, plant, examine, device
 
 
 def test_a_fault_that_only_the_fused_kernel_has(plant, examine):
-    plant("linear", lambda *_, activation=None, **__: activation is not None)
+    plant("linear", lambda *_, program_config, **__: program_config.fields.get("fused_activation") is not None)
     culprit = examine(nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8)), torch.randn(4, 8)).accuracy.culprit
     assert [(x.op, x.module) for x in (culprit.origin, *culprit.fused_with)] == [
         ("aten.linear", "0"),

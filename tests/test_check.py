@@ -94,6 +94,7 @@ def test_the_screen(ttc_check):
         "device",
         "ttnn calls",
         "device ops",
+        "estimate",
         "fallbacks",
         "error",
         "peak DRAM",

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks import workloads
+from benchmarks import tuned, workloads
 from benchmarks.cost import count
-from tests.harness import assert_close, check, compiled
+from tests.harness import assert_close, check, compiled, program
+from ttc.passes.analysis.time import kernel_times
 
 transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")
@@ -108,6 +109,7 @@ def test_large_inputs_fit(name, shape):
 
 
 @pytest.mark.slow
+@torch.no_grad()
 def test_pretrained_distilbert_on_a_padded_batch_of_odd_length():
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     sentences = ["Bad.", "It is not a bad film at all.", "Hardly worth the ticket."]
@@ -116,7 +118,28 @@ def test_pretrained_distilbert_on_a_padded_batch_of_odd_length():
     assert not batch["attention_mask"].all()
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
     inputs = batch["input_ids"], batch["attention_mask"]
-    check(workloads.FirstOutput(model, "input_ids", "attention_mask"), *inputs, tolerance=WHOLE_MODEL)
+    model = workloads.FirstOutput(model, "input_ids", "attention_mask")
+    check(model, *inputs, tolerance=WHOLE_MODEL)
+    for precision in ("bfloat16", "bfloat8"):
+        assert torch.equal(
+            compiled(model, precision=precision, fast_math=True)(*inputs).argmax(-1), model(*inputs).argmax(-1)
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.ttnn
+@pytest.mark.parametrize("options", [{}, {"precision": "bfloat8", "fast_math": True}], ids=["default", "fast"])
+@pytest.mark.parametrize("name", tuned.ENCODERS)
+@torch.no_grad()
+def test_the_estimate_is_near_that_of_hand_tuned_layers(name, options, device):
+    """Those leave out the embedding and the head. The mock must accept them."""
+    if device.target.grid != tuned.GRID:
+        pytest.skip("they are tuned for one grid")
+    layers = tuned.module_of(name, device.target, is_fast=bool(options))
+    tuned.runner(layers, device.real, device.handle)()
+    by_hand_ms = sum(kernel_times(layers).values()) / 1e6
+    model, inputs = workloads.load(name, tuned.BATCH)
+    assert program(model, *inputs, **options).report.estimate_ms < 1.15 * by_hand_ms
 
 
 @pytest.mark.slow

@@ -43,4 +43,4 @@ def test_ttc_opt_imports_neither_torch_nor_ttnn():
 
 def test_the_readmes_example_runs():
     example = (ROOT / "README.md").read_text(encoding="utf-8").partition("```python")[2].partition("```")[0]
-    assert "activation=GELU" in run_python(example).stdout
+    assert "fused_activation=" in run_python(example).stdout

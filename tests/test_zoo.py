@@ -8,7 +8,7 @@ from tests.harness import compiled, relative_error
 for library in ("sklearn", "torchvision", "transformers"):
     pytest.importorskip(library)
 
-from tests.zoo_models import MODELS  # noqa: E402
+from tests.zoo_models import MODELS, PRETRAINED  # noqa: E402
 
 TOLERANCE = 3e-2
 
@@ -32,3 +32,20 @@ def test_model(name, dtype):
     assert (got.shape, got.dtype) == (eager.shape, eager.dtype)
     assert error <= allowed < other_error
     assert relative_error(other, other_want) <= max(TOLERANCE, 2 * relative_error(model(*others), other_want))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["bfloat16", "bfloat8"])
+@pytest.mark.parametrize("name", PRETRAINED)
+@torch.no_grad()
+def test_fast_math(name, precision):
+    """The result is much nearer to eager's than to another input's, and a classifier keeps its answers."""
+    model, examples = MODELS[name]()
+    want, other_want = (model.eval()(*inputs) for inputs in examples)
+    run = compiled(model, precision=precision, fast_math=True)
+    got = run(*examples[0])
+    print(f"\n{name:22} {precision:8} fast error {relative_error(got, want):.4f} ", end="")
+    assert relative_error(got, want) < relative_error(other_want, want) / 2
+    if "Classification" in type(model.model).__name__:
+        assert torch.equal(got.argmax(-1), want.argmax(-1))
+        assert torch.equal(run(*examples[1]).argmax(-1), other_want.argmax(-1))

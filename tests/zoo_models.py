@@ -115,7 +115,7 @@ def tagger():
     return Tagger(), [(torch.tensor([list(text.encode()[:14]) for text in texts]),) for texts in TEXTS]
 
 
-_PRETRAINED = {
+_ON_THE_HUB = {
     "google-bert/bert-base-uncased": partial(text_model, "AutoModel"),
     "FacebookAI/roberta-base": partial(text_model, "AutoModelForMaskedLM"),
     "distilbert/distilgpt2": partial(text_model, "AutoModelForCausalLM"),
@@ -130,8 +130,9 @@ _PRETRAINED = {
 _SLOPES = {"mobilenet_v2": 0.6, "mobilenet_v3_small": 0.4}
 _TORCHVISION = (*_SLOPES, "densenet121", "efficientnet_b0", "swin_t", "convnext_tiny")
 
+PRETRAINED = {name.partition("/")[2]: partial(load, name) for name, load in _ON_THE_HUB.items()}
 MODELS = {
-    **{name.partition("/")[2]: partial(load, name) for name, load in _PRETRAINED.items()},
+    **PRETRAINED,
     **{
         name: partial(with_random_weights, getattr(torchvision.models, name), _SLOPES.get(name, 0))
         for name in _TORCHVISION

@@ -94,7 +94,7 @@ class ToMemoryOp(TtOp):
     name = "tt.to_memory"
     takes_memory_config = False
     ttnn = "to_memory_config"
-    only_moves = True
+    only_moves = only_changes_place = True
     may_pass_through = True
 
     input = operand(dtypes=tuple(DType), layout=None, memories=tuple(Memory))

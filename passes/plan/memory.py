@@ -119,6 +119,8 @@ class _Planner:
 
 
 def _apply(op: tt.TtOp, choice: Choice, groups: dict[SSAValue, Group]) -> None:
+    if any(tt.is_ttnn(x) and x not in groups and tt.spec_of(x).place != tt.IN_DRAM for x in op.results):
+        return  # The IR came with a plan for it.
     op.configure(choice.config)
     if not op.results or op.results[0] not in groups or op.has_fixed_shards:
         return
@@ -130,12 +132,11 @@ def _apply(op: tt.TtOp, choice: Choice, groups: dict[SSAValue, Group]) -> None:
 
 def _forget_moves(function: FuncOp) -> None:
     """Drop the moves around the ops with fixed shards. `tt-legalize-memory` adds those that the plan needs."""
-    for move in [op for op in function.walk() if isinstance(op, tt.ToMemoryOp)]:
-        neighbors = (move.input.owner, *(use.operation for use in move.result.uses))
-        if any(isinstance(op, tt.TtOp) and op.has_fixed_shards for op in neighbors) and takes_stated_shards(
-            move.result
-        ):
-            Rewriter.replace_op(move, (), [move.input])
+    for move in [op for op in function.walk() if isinstance(op, tt.TtOp) and op.only_changes_place]:
+        neighbors = (move.operands[0].owner, *(use.operation for use in move.result.uses))
+        is_beside_one = any(isinstance(op, tt.TtOp) and op.has_fixed_shards for op in neighbors)
+        if is_beside_one and takes_stated_shards(move.result):
+            Rewriter.replace_op(move, (), move.operands)
 
 
 @dataclass(frozen=True)

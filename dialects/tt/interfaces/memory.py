@@ -18,6 +18,7 @@ class MemoryInterface(TtnnCall):
     """By default, an op reads the memories that its operands declare, and writes where `memory_config` says."""
 
     has_fixed_shards: ClassVar[bool] = False  # It reads and writes the shards that the types state, and no others.
+    only_changes_place: ClassVar[bool] = False
 
     @property
     def is_view(self) -> bool:

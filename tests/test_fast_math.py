@@ -23,7 +23,6 @@ def check_fast(model, x, precision, share=0.5**0.5):
     """
     run, modelled = (program(model, x, precision=precision, fast_math=True, **on) for on in ({}, REFERENCE))
     got, predicted, want = run(x), modelled(x), model(x)
-    print("ERRORS", relative_error(got, want), relative_error(predicted, want), relative_error(got, predicted))
     assert_close(got, want, FAST[precision])
     assert relative_error(got, predicted) <= share * relative_error(got, want)
     assert relative_error(predicted, want) == pytest.approx(relative_error(got, want), rel=0.1)

@@ -35,3 +35,8 @@ def test_rotary_embedding_of_heads_of_one_tile():
         return x * cos + torch.cat([-second, first], -1) * sin
 
     check(f, torch.randn(2, 3, 40, 32).bfloat16(), *torch.randn(2, 1, 1, 40, 32).bfloat16().clone())
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, torch.int32], ids=str)
+def test_a_slice_with_steps_of_rank_five(dtype):
+    check(lambda x: x.neg()[::2, :, :, 1::2].abs(), (100 * torch.randn(3, 2, 3, 5, 3)).to(dtype), tolerance=EXACT)

@@ -22,18 +22,18 @@ class Case(NamedTuple):
     workload: str
     batch: int
     tokens: int | None = None
-    published: float | None = None  # The kernels' time in ms that Tenstorrent measured for its own, on one Wormhole.
+    published: str = ""  # What Tenstorrent measured for its own program, on one Wormhole.
 
 
-# The published figures are from tt-metal's models/README.md and its device performance tests.
+# The published figures are from tt-metal's device performance tests, and the README of its ModernBERT.
 _CASES = (
-    Case("vit", 8, published=4.88),
+    Case("vit", 8, published="ViT: kernels take 4.88 ms"),
     Case("bert", 8, 128),
-    Case("bert", 8, 384, published=17.4),
+    Case("bert", 8, 384, published="Sentence-BERT: kernels take 17.4 ms"),
     Case("distilgpt2", 8, 128),
     Case("resnet18", 8),
     Case("resnet50", 8),
-    Case("resnet50", 16, published=2.53),
+    Case("resnet50", 16, published="ResNet-50: kernels take 2.53 ms"),
 )
 
 
@@ -42,7 +42,7 @@ def _programs(case: Case, options: dict[str, Any], device: Device) -> Iterator[t
     model, inputs = workloads.load(case.workload, case.batch)
     if case.tokens:
         inputs = tuple(x.repeat(1, case.tokens // x.shape[1]) for x in inputs)
-    program = ttc.compile(model, inputs, device=device.handle, fallback="error", **options)
+    program = ttc.compile(model, inputs, device=device.handle, fallback="error", trace=True, **options)
     yield "ttc", program.report.estimate_ms, partial(program, *inputs)
     encoder = tuned.ENCODERS.get(case.workload)
     has_room = all(size >= needed for size, needed in zip(device.target.grid, tuned.GRID, strict=True))
@@ -57,7 +57,8 @@ def main() -> None:
     device = open_device("auto", None)
     is_card = device.kind == "hardware"
     print(f"{device.target.name}, {'a card' if is_card else 'the mock'}. The estimate is of the kernels' time.")
-    print(_COLUMNS.format("workload", "batch", "tokens", "precision", "program", "estimate ms", "measured ms"))
+    print("A call is measured on a card, with its transfers. ttc's is a trace, and the hand-tuned one is not.")
+    print(_COLUMNS.format("workload", "batch", "tokens", "precision", "program", "estimate ms", "a call's ms"))
     for case in _CASES:
         row = partial(_COLUMNS.format, case.workload, case.batch, case.tokens or "")
         for precision, options in _PRECISIONS.items():
@@ -65,7 +66,7 @@ def main() -> None:
                 seconds = min(timeit.repeat(run, repeat=20 if is_card else 1, number=1))
                 print(row(precision, label, f"{estimate:.2f}", f"{seconds * 1e3:.2f}" if is_card else ""), flush=True)
         if case.published:
-            print(row("their own", "Tenstorrent's kernels, published", "", f"{case.published:.2f}"))
+            print(row("their own", f"Tenstorrent's {case.published}", "", ""))
 
 
 if __name__ == "__main__":

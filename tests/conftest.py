@@ -1,6 +1,5 @@
 import gc
 import importlib.util
-import math
 import weakref
 
 import pytest
@@ -9,9 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from tests import harness
 from tests.confirmed import Confirming, Requiring
-from ttc.dialects.tt.timing import streams
+from tests.layers import make_parts_pay, make_shards_pay
 from ttc.driver import compiler
-from ttc.passes.plan import attention, choices
 from ttc.runtime import emulator
 from ttc.runtime.devices import open_device
 from ttc.runtime.executable import Executable
@@ -58,15 +56,12 @@ def own_compile_cache(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    """Shards pay only at sizes that are slow to test. This makes them pay at any."""
-    monkeypatch.setattr(choices, "DISPATCH", 0)
-    monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
+    make_shards_pay(monkeypatch)
 
 
 @pytest.fixture
 def small_parts(monkeypatch, small_shards):
-    """Likewise for attention in parts."""
-    monkeypatch.setattr(attention, "_time_in_l1", lambda *_: math.inf)
+    make_parts_pay(monkeypatch)
 
 
 @pytest.fixture

@@ -1,7 +1,23 @@
 """The building blocks of transformers and residual networks, at any width."""
 
+import math
+
 import torch.nn.functional as F
 from torch import nn
+
+from ttc.dialects.tt.timing import streams
+from ttc.passes.plan import attention, choices
+
+
+def make_shards_pay(monkeypatch):
+    """They pay only at sizes that are slow to test. This makes them pay at any."""
+    monkeypatch.setattr(choices, "DISPATCH", 0)
+    monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
+
+
+def make_parts_pay(monkeypatch):
+    """Likewise for attention in parts."""
+    monkeypatch.setattr(attention, "_time_in_l1", lambda *_: math.inf)
 
 
 class Layer(nn.Module):

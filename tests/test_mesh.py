@@ -33,14 +33,19 @@ from ttc.runtime.devices import open_device
 COLLECTIVES = {"all_gather", "all_reduce"}
 ROOT = Path(__file__).parent.parent
 ON_ONE_CHIP = """
+    import os
     import ttc
     from benchmarks import cost, workloads
-    from ttc.runtime.devices import open_device
+    from ttc.runtime import machine, mock
 
+    os.environ.update(mock.environment("{target}", machine.ttnn_package(), {chips}))
+    import ttnn
+
+    as_in_a_mesh = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)  # The plan depends on the cores that are left.
     model, inputs = workloads.load("{name}", {batch})
-    run = ttc.compile(model, inputs, target="{target}")
+    run = ttc.compile(model, inputs, device=ttnn.open_device(device_id=0, dispatch_core_config=as_in_a_mesh))
     run(*inputs)
-    print(cost.count(open_device("emulated", None).real, lambda: run(*inputs)).operations)
+    print(cost.count(ttnn, lambda: run(*inputs)).operations)
 """
 
 
@@ -181,7 +186,7 @@ def test_workloads(name, chips):
 
     exact = copy.deepcopy(model).float()
     run, given = measured(8)
-    alone = run_python(ON_ONE_CHIP.format(name=name, batch=8 // chips, target=OPTIONS["target"]), cwd=ROOT).stdout
+    alone = run_python(ON_ONE_CHIP.format(name=name, batch=8 // chips, **OPTIONS), cwd=ROOT).stdout
     assert count(device.real, lambda: run(*given)).operations == int(alone)
     measured(5)
 

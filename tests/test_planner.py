@@ -1,6 +1,7 @@
 """Each kind of config that the planner can choose, at sizes that fill neither their tiles nor their shards."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, program
-from tests.layers import Bottleneck, Layer
+from tests.layers import Bottleneck, Layer, make_parts_pay, make_shards_pay
 from ttc.passes.fuse import strides
 from ttc.passes.plan import banks
 
@@ -83,6 +84,32 @@ def test_a_stem_with_its_stride_folded(kernel, stride, padding, monkeypatch):
 
 
 @torch.no_grad()
+@pytest.mark.parametrize("opt_level", [0, 2])
+def test_a_product_too_wide_for_any_blocking(opt_level):
+    model, x = nn.Linear(16, 400_000), torch.randn(2, 16)
+    run = program(model, x, opt_level=opt_level, device="reference")
+    assert_close(run(x), model(x), MATRIX_UNIT)
+    assert run.report.estimate_ms > 0
+
+
+@torch.no_grad()
+def test_a_wide_softmax_is_left_room():
+    x = torch.randn(1500, 5000).bfloat16()
+    assert "tt.rejected" not in program(lambda x: x.neg().softmax(-1).neg(), x).ir("aten")
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_pytorchs_own_encoder_layer_gets_ttnns_head_ops(batch_first):
+    model = nn.TransformerEncoderLayer(96, 3, 64, batch_first=batch_first).eval().bfloat16()
+    x = torch.randn(5, 9, 96).bfloat16()
+    run = program(model, x)
+    assert_close(run(x), model(x), BFLOAT16)
+    assert run.report.ops.get("permute", 0) == (0 if batch_first else 2)
+    assert "tt.slice(" not in run.ir("tt")
+
+
+@torch.no_grad()
 def test_the_report_names_the_slowest_line():
     small, large = nn.Linear(64, 2048), nn.Linear(2048, 2048)
 
@@ -97,46 +124,66 @@ def test_the_report_names_the_slowest_line():
     assert "not measured" in str(report)
 
 
+class OverTokens(nn.Sequential):
+    def forward(self, x):
+        rows = math.gcd(x.shape[1], 60)
+        return super().forward(x.mT.unflatten(-1, (rows, -1))).flatten(2).mT
+
+
+def layer(width, number):
+    made = Layer(width, is_norm_first=number % 2)
+    made.forward = partial(made.forward, is_causal=number % 3 == 0)
+    return made
+
+
 STEPS = {
     "linear": lambda width, n: nn.Linear(width, (40, 64, 96, 256, 768)[n % 5], bias=n % 2),
     "layer_norm": lambda width, n: nn.LayerNorm(width),
     "rms_norm": lambda width, n: nn.RMSNorm(width),
     "activation": lambda width, n: (nn.GELU, nn.SiLU, nn.Tanh, nn.Hardswish)[n % 4](),
     "softmax": lambda width, n: nn.Softmax(-1),
-    "layer": lambda width, n: Layer(width, is_norm_first=n % 2) if width % 32 == 0 and width < 500 else nn.Identity(),
+    "layer": lambda width, n: layer(width, n) if width % 32 == 0 and width < 500 else nn.Identity(),
+    "block": lambda width, n: OverTokens(Bottleneck(width, inner=(32, 40, 64)[n % 3])),
 }
 CHAINS = given(
-    st.lists(st.tuples(st.sampled_from([*STEPS, "linear"]), st.integers(0, 19)), min_size=3, max_size=8),
+    st.lists(st.tuples(st.sampled_from([*STEPS, "linear", "layer"]), st.integers(0, 19)), min_size=3, max_size=8),
     st.tuples(st.integers(1, 5), st.integers(1, 300), st.sampled_from([40, 64, 192, 256])),
+    st.sampled_from(["keep", "bfloat16"]),
+    st.booleans(),
 )
 
 
 @torch.no_grad()
-def check_chain(steps, shape):
+def check_chain(steps, shape, precision, with_small_shards):
     layers, width = nn.ModuleList(), shape[-1]
     for name, number in steps:
         layers.append(STEPS[name](width, number))
         width = getattr(layers[-1], "out_features", width)
 
     def f(x):
-        for layer in layers:
-            y = layer(x)
+        for step in layers:
+            y = step(x)
             x = y + x if y.shape == x.shape else y
         return x
 
     x = torch.randn(shape)
-    planned, plain = (program(f, x, opt_level=level)(x) for level in (2, 0))
+    with pytest.MonkeyPatch.context() as patch:
+        if with_small_shards:
+            make_shards_pay(patch)
+            make_parts_pay(patch)
+            patch.setattr(banks, "DISPATCH", -math.inf)
+        planned, plain = (program(f, x, precision=precision, opt_level=level)(x) for level in (2, 0))
     assert_close((planned, planned), (plain, f(x)), BFLOAT16)
 
 
 @settings(max_examples=3)
 @CHAINS
-def test_random_chains_agree_with_and_without_a_plan(steps, shape):
-    check_chain(steps, shape)
+def test_random_chains_agree_with_and_without_a_plan(steps, shape, precision, with_small_shards):
+    check_chain(steps, shape, precision, with_small_shards)
 
 
 @pytest.mark.slow
 @settings(max_examples=60)
 @CHAINS
-def test_more_random_chains(steps, shape):
-    check_chain(steps, shape)
+def test_more_random_chains(steps, shape, precision, with_small_shards):
+    check_chain(steps, shape, precision, with_small_shards)

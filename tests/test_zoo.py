@@ -4,6 +4,9 @@ import pytest
 import torch
 
 from tests.harness import compiled, relative_error
+from ttc.dialects import tt
+from ttc.dialects.module import FORWARD, functions
+from ttc.driver import back_off
 
 for library in ("sklearn", "torchvision", "transformers"):
     pytest.importorskip(library)
@@ -11,6 +14,23 @@ for library in ("sklearn", "torchvision", "transformers"):
 from tests.zoo_models import MODELS, PRETRAINED  # noqa: E402
 
 TOLERANCE = 3e-2
+
+
+@pytest.fixture(autouse=True)
+def few_rejections(monkeypatch):
+    """ttnn accepts more than 99 of each 100 configs that the planner chooses."""
+    counts, try_out = {"calls": 0, "rejected": 0}, back_off.try_out
+
+    def counting(module, device):
+        failures = try_out(module, device)
+        counts["rejected"] += len(failures)
+        counts["calls"] = sum(isinstance(op, tt.TtOp) and bool(op.results) for op in functions(module)[FORWARD].walk())
+        return failures
+
+    monkeypatch.setattr(back_off, "try_out", counting)
+    yield
+    print(" rejected {rejected} of {calls} ".format(**counts), end="")
+    assert counts["rejected"] <= counts["calls"] / 100
 
 
 @pytest.mark.slow

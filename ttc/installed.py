@@ -26,7 +26,7 @@ def digest_of(folders: Iterable[str | Path]) -> str:
         Path(inner, name) for top in folders for inner, _, names in os.walk(top, followlinks=True) for name in names
     )
     digest = hashlib.sha256()
-    for file in sorted(file for file in files if file.suffix in (".py", ".txt") and file.is_file()):
+    for file in sorted(file for file in files if file.suffix in (".py", ".txt", ".json") and file.is_file()):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -15,7 +15,7 @@ from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import divisors
+from ttc.dialects.tt.l1 import divisors, fastest_that_fit
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     BF16_ONLY,
@@ -40,7 +40,6 @@ LOWEST_MASK, SINK, HIDDEN = -(2.0**80), -(2.0**95), -(2.0**110)
 SCALES = 2.0**-12, 2.0**12
 
 _LONGEST_CHUNK = 16  # In tiles.
-_L1_SHARES = (0.6, 0.25)
 _HEADS: dict[str, Any] = {"dtypes": (DType.BF16, DType.BF8), "min_rank": 4, "max_rank": 4, "whole_tiles": True}
 _ADDED: dict[str, Any] = {"dtypes": BF16_ONLY, "min_rank": 4, "max_rank": 4, "memories": (Memory.DRAM,)}
 
@@ -103,12 +102,11 @@ class AttentionOp(TtOp):
         planned = self.as_planned
         lengths = (whole_tiles(x.shape[-2]) // TILE_SIZE for x in planned.operands[:2])
         queries, keys = ([size for size in divisors(length) if size <= _LONGEST_CHUNK] for length in lengths)
-        by_time = sorted(product(queries, keys), key=lambda chunks: self._time(planned, chunks, target))
-        sizes = {chunks: attention_bytes(planned.operands[0], chunks) for chunks in by_time}
-        best = (next((x for x in by_time if sizes[x] <= share * target.l1), (1, 1)) for share in _L1_SHARES)
+        sizes = {chunks: attention_bytes(planned.operands[0], chunks) for chunks in product(queries, keys)}
+        best = fastest_that_fit(sizes, lambda chunks: self._time(planned, chunks, target), target)
         configs = [
             Config({"query_chunk": chunks[0] * TILE_SIZE, "chunk": chunks[1] * TILE_SIZE}, l1_bytes=sizes[chunks])
-            for chunks in dict.fromkeys(best)
+            for chunks in best
         ]
         return [*configs, Config({"query_chunk": None, "chunk": TILE_SIZE}, shares_l1=False)]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product as combinations
 
-from ttc.dialects.tt.l1 import ceil_div, divisors
+from ttc.dialects.tt.l1 import ceil_div, divisors, fastest_that_fit
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
 from ttc.dialects.tt.types import DType
@@ -16,7 +16,6 @@ REGISTERS = {DType.F32: 4, DType.BF16: 8}  # How many tiles of sums the matrix u
 
 _DEEPEST_STEP = 12  # The most that Tenstorrent's tuned programs take.
 _BLOCK_SIDES = (4, 8, 12, 16, 24, 32)
-_L1_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a modest choice too.
 
 
 @lru_cache(1024)
@@ -61,12 +60,18 @@ def _sharded(product: Product, target: Target) -> Iterator[Blocking]:
         yield Blocking("both", (height, width), (height, width, depth), subblock)
 
 
+def _buffers(product: Product, target: Target) -> dict[Blocking, int]:
+    candidates = _sharded if product.lhs.shards or product.result.shards else _interleaved
+    return {blocking: buffer_bytes(product, blocking) for blocking in candidates(product, target)}
+
+
 @lru_cache(4096)
 def best_blockings(product: Product, target: Target) -> list[Blocking]:
-    """The fastest whose buffers fit each share of L1."""
-    candidates = _sharded if product.lhs.shards or product.result.shards else _interleaved
-    sizes = {blocking: buffer_bytes(product, blocking) for blocking in candidates(product, target)}
-    fitting = (blocking for blocking, size in sizes.items() if size <= max(_L1_SHARES) * target.l1)
-    by_time = sorted(fitting, key=lambda blocking: product_time(product, blocking, target))
-    best = (next((x for x in by_time if sizes[x] <= share * target.l1), None) for share in _L1_SHARES)
-    return list(dict.fromkeys(filter(None, best)))
+    return fastest_that_fit(_buffers(product, target), lambda x: product_time(product, x, target), target)
+
+
+def modest_blocking(product: Product, target: Target) -> Blocking:
+    """The last of the best, or the smallest if none fits."""
+    if best := best_blockings(product, target):
+        return best[-1]
+    return min(sizes := _buffers(product, target), key=sizes.__getitem__)

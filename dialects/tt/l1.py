@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Memory, Place, Shards, Spec, tile_bytes, whole_tiles
 
 _ALIGNMENT = 16  # Of a row in L1, in bytes.
+_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a modest choice too.
 _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
+
+T = TypeVar("T")
 
 
 def ceil_div(size: int, count: int) -> int:
@@ -17,6 +22,13 @@ def ceil_div(size: int, count: int) -> int:
 
 def divisors(size: int) -> list[int]:
     return [count for count in range(1, size + 1) if size % count == 0]
+
+
+def fastest_that_fit(buffers: Mapping[T, int], time: Callable[[T], float], target: Target) -> list[T]:
+    """Of a kernel's settings, each with the bytes of its buffers, the fastest within each share of L1."""
+    by_time = sorted((x for x, size in buffers.items() if size <= max(_SHARES) * target.l1), key=time)
+    best = (next((x for x in by_time if buffers[x] <= share * target.l1), None) for share in _SHARES)
+    return list(dict.fromkeys(filter(None, best)))
 
 
 def in_blocks(spec: Spec, target: Target) -> Place | None:

@@ -10,7 +10,7 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings
+from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings, modest_blocking
 from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_end
@@ -100,10 +100,10 @@ class ProductOp(TtOp):
         return stated_shards(arguments["input_shards"]) if needs.name in ("lhs", "input") else None
 
     def time(self, run: Run, target: Target) -> float:
-        """ttnn's own choice is taken to be as good as the last of ours."""
+        """ttnn's own choice is taken to be as good as our modest one."""
         product = product_of(self, run, target)
         given = Blocking(*(run.arguments[name] for name in Blocking._fields))
-        return product_time(product, given if given.multicast else best_blockings(product, target)[-1], target)
+        return product_time(product, given if given.multicast else modest_blocking(product, target), target)
 
     def product_labels(self, terms: str | None) -> Signature:
         """The labels for a mesh. `terms` labels the dimension that is summed over, and None keeps that whole."""

@@ -24,7 +24,7 @@ from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
 from ttc.dialects.tt.timing.rates import rates_of
 from ttc.dialects.tt.timing.streams import busiest_core, norm_time
-from ttc.dialects.tt.types import DType, Place, spec_of
+from ttc.dialects.tt.types import DType, Place, spec_of, tile_bytes
 
 
 class SoftmaxOp(TtOp):
@@ -48,6 +48,11 @@ class SoftmaxOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(self.dim)
+
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
+        """Along the last dimension, a core keeps a row of tiles and its exponentials, and some tiles besides."""
+        x = run.operands[0]
+        return (x.tiles[1] + 16) * (tile_bytes(x.dtype) + tile_bytes(DType.F32)) if self.dim == -1 else 0
 
     def time(self, run: Run, target: Target) -> float:
         return softmax_time(run.operands[0], run.results[0], target) if self.dim == -1 else super().time(run, target)

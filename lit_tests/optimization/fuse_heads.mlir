@@ -47,3 +47,26 @@ func.func @unbound(%x: !tt.tensor<2x9x192xbf16, tile, dram>) -> !tt.tensor<2x2x9
   %y = tt.attention(%q, %k, %v, is_causal=false, scale=1.0) : !tt.tensor<2x2x9x32xbf16, tile, dram>
   func.return %y : !tt.tensor<2x2x9x32xbf16, tile, dram>
 }
+
+// With the length first, as in nn.MultiheadAttention: the permutes move to the outside of both linears.
+// CHECK-LABEL: @length_first
+func.func @length_first(%x: !tt.tensor<9x2x64xbf16, tile, dram>, %w: !tt.tensor<64x192xbf16, tile, dram>, %o: !tt.tensor<64x64xbf16, tile, dram>) -> !tt.tensor<18x64xbf16, tile, dram> {
+  // CHECK-NEXT: %[[X:.*]] = tt.permute(%x, [1, 0, 2])
+  // CHECK-NEXT: %[[JOINT:.*]] = tt.linear(%[[X]], %w)
+  // CHECK-NEXT: tt.split_heads(%[[JOINT]], num_heads=2, num_kv_heads=2)
+  // CHECK-NEXT: tt.attention(
+  // CHECK-NEXT: %[[ROWS:.*]] = tt.concat_heads(
+  // CHECK-NEXT: %[[Y:.*]] = tt.linear(%[[ROWS]], %o)
+  // CHECK-NEXT: tt.permute(%[[Y]], [1, 0, 2])
+  %0 = tt.linear(%x, %w) : !tt.tensor<9x2x192xbf16, tile, dram>
+  %1 = tt.reshape(%0, [9, 2, 6, 32]) : !tt.tensor<9x2x6x32xbf16, tile, dram>
+  %2 = tt.permute(%1, [1, 2, 0, 3]) : !tt.tensor<2x6x9x32xbf16, tile, dram>
+  %q = tt.slice(%2, [0, 0, 0, 0], [2, 2, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %k = tt.slice(%2, [0, 2, 0, 0], [2, 4, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %v = tt.slice(%2, [0, 4, 0, 0], [2, 6, 9, 32], [1, 1, 1, 1]) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %3 = tt.attention(%q, %k, %v, is_causal=false, scale=1.0) : !tt.tensor<2x2x9x32xbf16, tile, dram>
+  %4 = tt.permute(%3, [2, 0, 1, 3]) : !tt.tensor<9x2x2x32xbf16, tile, dram>
+  %5 = tt.reshape(%4, [18, 64]) : !tt.tensor<18x64xbf16, tile, dram>
+  %y = tt.linear(%5, %o) : !tt.tensor<18x64xbf16, tile, dram>
+  func.return %y : !tt.tensor<18x64xbf16, tile, dram>
+}

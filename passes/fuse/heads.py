@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
+from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.analysis.views import View, view_of
 from ttc.passes.rewrite.builder import Builder
@@ -31,10 +32,10 @@ def _is_plain(linear: tt.LinearOp) -> bool:
     return not linear.activation and all(map(is_constant, linear.operands[1:]))
 
 
-def _before_transpose(value: SSAValue) -> SSAValue | None:
-    """`x`, if `value` is `x.transpose(1, 2)` and ttnn's head ops take such heads."""
+def _before_transpose(value: SSAValue, dims: Shape = (0, 2, 1, 3)) -> SSAValue | None:
+    """`x`, if `value` is `x.permute(dims)` and ttnn's head ops take such heads."""
     permute = producer(value, tt.PermuteOp)
-    if permute is None or permute.dims != (0, 2, 1, 3):
+    if permute is None or permute.dims != dims:
         return None
     return permute.input if shape_of(value)[-1] % tt.TILE_SIZE == 0 and is_float(dtype_of(value)) else None
 
@@ -68,6 +69,15 @@ def _rebuild_attention(b: Builder, op: tt.AttentionOp, inputs: Sequence[SSAValue
     return b.copy(op, query=query, key=key, value=value, **changes).result
 
 
+def _batch_first(b: Builder, joint: SSAValue, length: int, batch: int) -> SSAValue:
+    """Of a tensor that has the length first, as in `nn.MultiheadAttention`. A linear's input is less to move."""
+    linear = producer(joint, tt.LinearOp)
+    if linear and math.prod(shape_of(joint)[:-1]) == length * batch:
+        return b.copy(linear, input=_batch_first(b, linear.input, length, batch)).result
+    rows = b.reshape(joint, (length, batch, math.prod(shape_of(joint)) // (length * batch)))
+    return b.permute(rows, (1, 0, 2))
+
+
 @rules.on(tt.AttentionOp)
 def split_joint_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     """Split with one op a tensor whose rows hold query, key and value in turn, however a model unbinds it."""
@@ -78,10 +88,17 @@ def split_joint_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     *offsets, width = accumulate(map(_joined_width, parts), initial=0)
     if size % tt.TILE_SIZE or math.prod(shape_of(joint)) != batch * length * width or shape_of(op.key)[2] != length:
         return None
-    for part, offset in zip(parts, offsets, strict=True):
-        if view_of(part) != View.of(joint, offset, (length * width, size, width, 1), shape_of(part)):
-            return None
-    rows = b.reshape(joint, (batch, length, width))
+
+    def have_strides(*strides: int) -> bool:
+        loops = (zip(shape_of(part), strides, strict=True) for part in parts)
+        return list(map(view_of, parts)) == list(map(partial(View.of, joint), offsets, loops))
+
+    if have_strides(length * width, size, width, 1):
+        rows = b.reshape(joint, (batch, length, width))
+    elif have_strides(width, size, batch * width, 1):
+        rows = _batch_first(b, joint, length, batch)
+    else:
+        return None
     split = b.op(tt.SplitHeadsOp, rows, num_heads=heads, num_kv_heads=shape_of(op.key)[1])
     return _rebuild_attention(b, op, split.results)
 
@@ -131,6 +148,17 @@ def concat_heads(b: Builder, op: tt.ReshapeOp) -> SSAValue | None:
     if heads is None or shape_of(op.result)[-1:] != (_joined_width(heads),):
         return None
     return b.reshape(b(tt.ConcatHeadsOp, heads), op.shape)
+
+
+@rules.on(tt.LinearOp)
+def concat_heads_with_the_length_first(b: Builder, op: tt.LinearOp) -> SSAValue | None:
+    """`nn.MultiheadAttention` joins its heads so. After the linear, the permute often meets its inverse."""
+    reshape = private_producer(op.input, tt.ReshapeOp, op)
+    heads = _before_transpose(reshape.input, (2, 0, 1, 3)) if reshape else None
+    if heads is None or shape_of(op.input)[-1] != _joined_width(heads):
+        return None
+    rows = b.copy(op, input=b(tt.ConcatHeadsOp, heads)).result
+    return b.reshape(b.permute(rows, (1, 0, 2)), shape_of(op.result))
 
 
 @rules.on(tt.ConcatOp)

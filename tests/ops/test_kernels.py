@@ -40,3 +40,9 @@ def test_rotary_embedding_of_heads_of_one_tile():
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.int32], ids=str)
 def test_a_slice_with_steps_of_rank_five(dtype):
     check(lambda x: x.neg()[::2, :, :, 1::2].abs(), (100 * torch.randn(3, 2, 3, 5, 3)).to(dtype), tolerance=EXACT)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, MATRIX_UNIT), (torch.bfloat16, BFLOAT16)], ids=str)
+def test_rows_that_no_core_can_hold(dtype, tolerance):
+    x = 3 * torch.randn(3, 9001, dtype=dtype)
+    check(lambda x: (x.softmax(-1), F.layer_norm(x, (9001,)), F.rms_norm(x, (9001,))), x, tolerance=tolerance)

@@ -79,8 +79,8 @@ def _fit_chip(data: Path, chip: str) -> Iterator[tuple[str, float]]:
     yield from _held_out(chip, "streams", [row for row in rows if row.kind not in _PART])
     yield from _errors(list(measurements.activations(data, chip)))
     yield from _held_out(chip, "products", list(products(data)))
-    if chip == "wormhole":
-        yield from _errors(list(measurements.default_products(data)))
+    unfitted = measurements.default_products if chip == "wormhole" else measurements.banked_products
+    yield from _errors(list(unfitted(data)))
     yield from _held_out(chip, "windows", [row for row in rows if row.kind in _PART])
 
 

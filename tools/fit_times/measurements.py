@@ -104,6 +104,21 @@ def decoding_products(data: Path) -> Iterator[Row]:
             yield Row("products, decoding", (cores, depth), predict, float(row["us"]) * 1e3)
 
 
+def banked_products(data: Path) -> Iterator[Row]:
+    """The same with the weight sharded over DRAM. At two passes, the arithmetic is the limit."""
+    target = tt.TARGETS["blackhole"]
+    for row in _table(data / "tt-mlir/fidelity_sweep.csv"):
+        if row["dtype"] == "bfp8":
+            k, n, depth = (int(row[name]) for name in ("K", "N", "in0_block_w"))
+            x, y = (tt.along_a_row(_matrix(tt.TILE_SIZE, size, tt.DType.BF16, tt.Memory.L1), 8) for size in (k, n))
+            weight = tt.over_banks(_matrix(k, n, tt.DType.BF8, tt.Memory.DRAM), target.banks)
+            width = ceil_div(y.tiles[1], target.banks)
+            blocking = Blocking("lhs", (1, width), (1, width, depth), (1, min(width, 8)))
+            for passes, column in ((1, "lofi_us"), (2, "hifi2_us")):
+                predict = partial(product_time, Product(x, weight, y, passes, False, 0), blocking, target)
+                yield Row("products, weights over banks", (k, n), predict, float(row[column]) * 1e3)
+
+
 def _tensors(row: Fields, side: str) -> Iterator[tt.Spec]:
     for index in range(3):
         values = [value for column, value in row.items() if column.startswith(f"{side}_{index}_")]

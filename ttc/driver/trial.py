@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.control import terminator
 from ttc.dialects.module import FORWARD, PREPARE, functions, is_resident
 from ttc.dialects.origin import Origin
@@ -40,12 +41,20 @@ def _shards_of(tensor: Any) -> tt.Shards:
     return tt.Shards(grid.x, grid.y, *(size // tt.TILE_SIZE for size in shards.shape))
 
 
+def _require_place(tensor: Any, planned: tt.Spec) -> None:
+    if planned.memory != tt.Memory.HOST and _memory_of(tensor) != planned.memory:
+        raise RuntimeError(f"its result is in {_memory_of(tensor)}, and not in {planned.memory}")
+    if planned.shards and _shards_of(tensor) != planned.shards:
+        raise RuntimeError(f"its result is in {_shards_of(tensor)}, and not in {planned.shards}")
+
+
 def _served(op: tt.TtOp) -> tt.TtOp:
-    """The op to blame. A move into shards or out of them is there for the sake of its user's config."""
+    """The op to blame. A move into shards or out of them serves an op with fixed shards, or its user's config."""
     if not isinstance(op, tt.ToMemoryOp) or not any(tt.spec_of(x).shards for x in (op.input, op.result)):
         return op
-    users = (use.operation for use in op.result.uses)
-    return next(user for user in users if isinstance(user, tt.TtOp) and not isinstance(user, tt.DeallocateOp))
+    users = [x.operation for x in op.result.uses if isinstance(x.operation, tt.TtOp) and x.operation.results]
+    writer = producer(op.input, tt.TtOp)
+    return writer if writer and (writer.has_fixed_shards or not users) else next(iter(users), op)
 
 
 def _form(tensor: Any) -> Hashable:
@@ -126,11 +135,8 @@ class _Trial:
         made = self._make(tt.spec_of(op.result)) if is_skipped else self._evaluate(op)
         tensors = made if len(op.results) > 1 else [made]
         for value, tensor in zip(op.results, tensors, strict=True):
-            planned = tt.spec_of(value).memory if tt.is_ttnn(value) else tt.Memory.HOST
-            if planned != tt.Memory.HOST and _memory_of(tensor) != planned:
-                raise RuntimeError(f"its result is in {_memory_of(tensor)}, and not in {planned}")
-            if tt.is_ttnn(value) and (shards := tt.spec_of(value).shards) and _shards_of(tensor) != shards:
-                raise RuntimeError(f"its result is in {_shards_of(tensor)}, and not in {shards}")
+            if tt.is_ttnn(value) and not self.failures:  # After one, a result may follow a stand-in into DRAM.
+                _require_place(tensor, tt.spec_of(value))
             self._values[value] = tensor
 
     def _run_block(self, block: Block) -> None:

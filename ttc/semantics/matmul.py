@@ -24,7 +24,6 @@ from ttc.semantics.tensor import (
     computed,
     matrix_input,
     require,
-    rounded_away,
 )
 
 

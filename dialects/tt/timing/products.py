@@ -10,7 +10,7 @@ from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.types import DType, Memory, Spec, tile_bytes
 
 _BIAS = 40  # For each tile. It is a guess.
-_BANK_GAIN = 1.24  # In bytes a second, of weights sharded over DRAM, where the arithmetic keeps up: tt-mlir's sweeps.
+_BANK_GAIN = 1.24  # How many times as fast DRAM gives sharded weights. The few cores' arithmetic may not keep up.
 
 
 class Blocking(NamedTuple):

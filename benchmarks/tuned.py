@@ -89,9 +89,8 @@ class _Writer:
 
     def layers(self) -> SSAValue:
         place = self._blocks(_WIDTH)
-        x = self._op(
-            tt.ToMemoryOp, self._argument(BATCH, self._encoder.tokens, _WIDTH, dtype=self._dtype), place
-        ).result
+        given = self._argument(BATCH, self._encoder.tokens, _WIDTH, dtype=self._dtype)
+        x: SSAValue = self._op(tt.ToMemoryOp, given, place).result
         for part in (self._attention, self._feed_forward) * _LAYERS:
             if self._encoder.is_norm_first:
                 x = self._op(tt.AddOp, part(self._norm(x)), x, memory_config=place).result

@@ -48,8 +48,15 @@ def test_a_convolution(shape, window, bias, precision):
 
 def test_gelu():
     x = torch.linspace(-6, 6, 2000).reshape(20, -1)
-    got = check_fast(F.gelu, x, "bfloat16")(x)
-    assert 0.01 < (got - F.gelu(x)).abs().max() < 0.04
+    identity = torch.eye(100)
+
+    def f(x):
+        y = x @ identity
+        return torch.cat([F.gelu(y), y, F.gelu(x)])
+
+    after_a_product, y, elsewhere = check_fast(f, x, "bfloat16")(x).chunk(3)
+    assert 0.01 < (after_a_product - F.gelu(y)).abs().max() < 0.04
+    assert (elsewhere - F.gelu(x))[x < 1].abs().max() < 0.005
 
 
 @PRECISIONS

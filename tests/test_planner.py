@@ -80,7 +80,9 @@ def test_a_stem_with_its_stride_folded(kernel, stride, padding, monkeypatch):
     assert "stride=[1, 1]" in run.ir("tt")
     assert_close(run(x), stem(x), BFLOAT16)
     x[0, 1, 10, 10] = x[1, 0, 13, 7] = torch.inf  # The larger window must not spread them.
-    assert_close(run(x), stem(x), BFLOAT16)
+    got, finite = run(x), stem(x).isfinite()
+    assert torch.equal(got.abs() < 1e30, finite)  # The chip takes an infinity for 2**128.
+    assert_close(got[finite], stem(x)[finite], BFLOAT16)
 
 
 @torch.no_grad()
@@ -92,10 +94,28 @@ def test_a_product_too_wide_for_any_blocking(opt_level):
     assert run.report.estimate_ms > 0
 
 
+class Scaled(nn.Sequential):
+    def forward(self, x):
+        x = self[0](x)
+        return self[2](self[1](x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * 0.3 + x)
+
+
+TRICKY = {
+    "a wide softmax": (lambda: nn.Sequential(nn.Tanh(), nn.Softmax(-1), nn.Tanh()), (64, 5000)),
+    "few channels in blocks": (lambda: nn.Sequential(nn.Conv2d(96, 40, 1), nn.Conv2d(40, 240, 1)), (1, 96, 14, 14)),
+    "shards second": (lambda: Scaled(nn.Conv2d(64, 96, 1), nn.LayerNorm(96), nn.Conv2d(96, 8, 1)), (1, 64, 14, 14)),
+    "a pad from L1": (lambda: nn.Sequential(nn.Tanh(), nn.ConvTranspose2d(32, 32, 2, 2)), (1, 32, 14, 14)),
+}
+
+
 @torch.no_grad()
-def test_a_wide_softmax_is_left_room():
-    x = torch.randn(1500, 5000).bfloat16()
-    assert "tt.rejected" not in program(lambda x: x.neg().softmax(-1).neg(), x).ir("aten")
+@pytest.mark.parametrize("case", TRICKY)
+def test_ttnn_accepts_the_first_plan(case):
+    build, shape = TRICKY[case]
+    model, x = build().bfloat16(), torch.randn(shape).bfloat16()
+    run = program(model, x)
+    assert_close(run(x), model(x), BFLOAT16)
+    assert "tt.rejected" not in run.ir("aten")
 
 
 @torch.no_grad()

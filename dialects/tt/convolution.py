@@ -200,8 +200,13 @@ class Conv2dOp(ConvGeometry):
             self.set_literals(memory_config=spec_of(self.result).memory, **config.settings)
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
-        """ttnn reads each row as if it had the channels that it pads it to, which can run past the end of L1."""
+        """ttnn reads each row as if it had the channels that it pads it to, which can run past the end of L1.
+
+        A pointwise convolution leaves an image in its blocks if the channels fill no whole tiles.
+        """
         memories = super().readable_memories(operand)
+        if self.is_pointwise and self.in_channels % TILE_SIZE and self.shard_layout != "block":
+            memories -= {Memory.L1_BLOCK_SHARDED}
         if operand is not self.input_tensor or (image := spec_of(operand)).layout == Layout.TILE:
             return memories
         multiple = 8 if self.shard_layout == "height" and not self.is_pointwise else TILE_SIZE

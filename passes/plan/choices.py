@@ -32,7 +32,8 @@ def _result_places(op: tt.TtOp, config: tt.Config, places: Places) -> list[tt.Pl
     if shards := tt.stated_shards(config.settings.get("memory_config")):
         return [shards]
     is_moved = any(place.shards for place in places)  # Its default would then follow an operand that is not there yet.
-    writable = op.writable_l1({place.memory for place in places if not is_moved} & set(tt.SHARDED.values()))
+    follows_shards = not is_moved and places[:1] != (tt.IN_L1,)  # ttnn looks past a first operand only in DRAM.
+    writable = op.writable_l1({place.memory for place in places if follows_shards} & set(tt.SHARDED.values()))
     return [*(tt.Place(memory) for memory in writable if not is_moved or memory == tt.Memory.L1), tt.IN_DRAM]
 
 

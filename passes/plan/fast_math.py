@@ -24,7 +24,10 @@ def _calls(module: ModuleOp) -> list[tt.TtOp]:
 
 @dataclass(frozen=True)
 class UseFastMath(ModulePass):
-    """Approximate GELU, and let products and convolutions multiply in fewer passes and keep 16-bit sums."""
+    """Let products and convolutions multiply in fewer passes and keep 16-bit sums, and approximate a product's GELU.
+
+    A convolution's results are often small, and there the approximation is off by a large share.
+    """
 
     name = "tt-use-fast-math"
 
@@ -32,6 +35,8 @@ class UseFastMath(ModulePass):
         for call in _calls(op):
             if call.takes_fast_math:
                 call.set_literals(fast_math=True)
+            if not any(isinstance(x, tt.ProductOp) for x in (call, *(value.owner for value in call.operands))):
+                continue
             if isinstance(call, tt.GeluOp):
                 call.set_literals(variant="FastLut")
             for name, parameter in call.parameters.items():

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -20,7 +21,7 @@ from ttc.dialects.tt.timing import rates
 
 _GHZ = {"wormhole": 1.0, "blackhole": 1.35}
 _LEAST_FUNCTION = 140  # A relu over the identity.
-_ROUGH = {  # Where Wormhole's fit starts.
+_ROUGH: dict[str, Any] = {  # Where Wormhole's fit starts.
     "products": rates.ProductRates(2000, 16, 3, 20, 10, 500, 60, 30, 5, 6),
     "streams": rates.StreamRates(1000, 2000, 5, 3, 50, 100, 200, 300, 1000, 100, 1000, 2000, 5),
     "windows": rates.WindowRates(4000, 50, 100, 300, 200),

@@ -325,4 +325,6 @@ def _softmax_gradient(op: tt.SoftmaxGradientOp, name: Namer) -> str:
 
 @call.register
 def _pad(op: tt.PadOp, name: Namer) -> str:
-    return f"ttnn.pad({name(op.input)}, {list(op.full_padding)}, 0)"
+    arguments = [(None, op.input), (None, Code(list(op.full_padding))), (None, 0)]
+    placed = [("memory_config", place)] if (place := _memory_config(op)) else []
+    return _call("ttnn.pad", [*arguments, *placed], name)

@@ -46,3 +46,12 @@ def test_a_slice_with_steps_of_rank_five(dtype):
 def test_rows_that_no_core_can_hold(dtype, tolerance):
     x = 3 * torch.randn(3, 9001, dtype=dtype)
     check(lambda x: (x.softmax(-1), F.layer_norm(x, (9001,)), F.rms_norm(x, (9001,))), x, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, torch.int32], ids=str)
+def test_a_repeat_of_whole_tiles(dtype):
+    check(lambda x: x.neg().repeat(2, 1, 1, 1).abs(), (100 * torch.randn(1, 1, 2, 1)).to(dtype), tolerance=EXACT)
+
+
+def test_a_sort_of_a_row_that_cores_share():
+    check(lambda x: tuple(x.sort(stable=True)), torch.randn(1, 4200).round(decimals=2), tolerance=EXACT)

@@ -61,7 +61,7 @@ def test_model(name, dtype):
 def test_fast_math(name, precision):
     """The result is much nearer to eager's than to another input's, and a classifier keeps its answers.
 
-    No class fits the second photo: eager's best two logits can be as near as 0.06, so any of its first five will do.
+    It has an answer where eager gives a class more than even odds. ResNet has none for the second photo.
     """
     model, examples = MODELS[name]()
     want, other_want = (model.eval()(*inputs) for inputs in examples)
@@ -70,5 +70,6 @@ def test_fast_math(name, precision):
     print(f"\n{name:22} {precision:8} fast error {relative_error(got, want):.4f} ", end="")
     assert relative_error(got, want) < relative_error(other_want, want) / 2
     if "Classification" in type(model.model).__name__:
-        assert torch.equal(got.argmax(-1), want.argmax(-1))
-        assert run(*examples[1]).argmax(-1) in other_want.topk(5).indices
+        odds, answers = torch.cat([want, other_want]).softmax(-1).max(-1)
+        assert odds[0] > 0.5
+        assert torch.equal(torch.cat([got, run(*examples[1])]).argmax(-1)[odds > 0.5], answers[odds > 0.5])

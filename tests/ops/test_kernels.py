@@ -49,9 +49,12 @@ def test_rows_that_no_core_can_hold(dtype, tolerance):
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.int32], ids=str)
-def test_a_repeat_of_whole_tiles(dtype):
-    check(lambda x: x.neg().repeat(2, 1, 1, 1).abs(), (100 * torch.randn(1, 1, 2, 1)).to(dtype), tolerance=EXACT)
+@pytest.mark.parametrize("opt_level", [1, 2], ids=["dram", "l1"])
+def test_a_repeat_of_whole_tiles(dtype, opt_level):
+    x = (100 * torch.randn(1, 1, 2, 1)).to(dtype)
+    check(lambda x: x.neg().repeat(2, 1, 1, 1).abs(), x, tolerance=EXACT, opt_level=opt_level)
 
 
-def test_a_sort_of_a_row_that_cores_share():
-    check(lambda x: tuple(x.sort(stable=True)), torch.randn(1, 4200).round(decimals=2), tolerance=EXACT)
+@pytest.mark.parametrize("length", [2100, 4200])
+def test_a_sort_of_a_row_that_cores_share(length):
+    check(lambda x: tuple(x.sort(stable=True)), torch.randn(1, length).round(decimals=2), tolerance=EXACT)

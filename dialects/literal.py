@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
@@ -48,6 +48,12 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
+@lru_cache(4096)
+def quoted(text: str) -> str:
+    """xDSL prints a string byte by byte, and each op's location repeats the same few."""
+    return str(StringAttr(text))
+
+
 def format_literal(value: Any) -> str:
     match value:
         case None | bool():
@@ -60,7 +66,7 @@ def format_literal(value: Any) -> str:
         case complex():
             return f"complex({format_literal(value.real)}, {format_literal(value.imag)})"
         case str():
-            return str(StringAttr(str(value)))
+            return quoted(str(value))
         case Symbol(name):
             return name
         case Slot(index):

@@ -31,6 +31,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from ttc.dialects import aten, tt
+from ttc.dialects.literal import quoted
 from ttc.dialects.origin import Origin, source_location
 from ttc.errors import TtcError, printable
 
@@ -278,6 +279,9 @@ def opened(
 
 class _Printer(Printer):
     """Prints the locations that are known, and no `loc(unknown)`."""
+
+    def print_string_literal(self, string: str) -> None:
+        self.print_string(quoted(string))
 
     def print_op(self, op: Operation) -> None:
         super().print_op(op)

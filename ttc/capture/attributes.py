@@ -127,6 +127,7 @@ class Holdings:
         self._saved: dict[int, tuple[Any, Any]] = {}  # Each container and a copy, by its id.
         self._views: list[Any] = []  # Live views of what `is_untouched` compares.
         self._sized: list[Any] = []
+        self._empty: list[Any] = []  # Most are: each module has a dozen tables of hooks.
         self._slots: dict[int, tuple[object, dict[str, Any]]] = {}
         self._modules = list(modules)
         self._types = list(map(type, self._modules))
@@ -138,7 +139,7 @@ class Holdings:
 
     def _save(self, container: Any, *, has_fixed_keys: bool) -> None:
         self._saved[id(container)] = container, (dict if isinstance(container, dict) else list)(container)
-        self._sized.append(container)
+        (self._sized if container else self._empty).append(container)
         if not 0 < len(container) <= _MOST_WATCHED:
             return
         if isinstance(container, dict):
@@ -160,7 +161,7 @@ class Holdings:
 
     def is_untouched(self) -> bool:
         """This runs on each call, and `map` keeps it in C."""
-        same_lengths = self._lengths == list(map(len, self._sized))
+        same_lengths = not any(self._empty) and self._lengths == list(map(len, self._sized))
         same_types = self._types == list(map(type, self._modules))
         return same_lengths and same_types and all(map(is_, chain.from_iterable(self._views), self._values))
 

@@ -31,7 +31,10 @@ def from_shares(tensor, outer, units, chips):
 """,
     "check_indices": """
 def check_indices(indices, low, high, ignored=None, offset=0):
-    indices = torch.as_tensor(indices).long() + torch.as_tensor(offset).item()
+    indices, offset = torch.as_tensor(indices).long(), int(offset)
+    if not indices.numel() or all(low <= x.item() + offset < high for x in indices.aminmax()):
+        return
+    indices = indices + offset
     outside = (indices < low) | (indices >= high)
     if ignored is not None:
         outside &= indices != ignored

@@ -83,7 +83,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for ops in (10, 1000, 10_000):
             print("ttc-opt on {} ops: {:.1f} s, {:.0f} MB".format(ops, *_ttc_opt(ops, Path(folder))), flush=True)
-    for name in ("bert", "resnet18"):
+    for name in ("bert", "resnet18", "resnet50"):
         _stages(name)  # For the imports, and ttnn's kernels.
         spent = _stages(name)
         tracing, own = spent["all"] - spent["build"] - spent["run"], spent["build"] - spent["trial"]

@@ -91,7 +91,8 @@ class TtnnCall(CallOp):
         """Build the op, with the result types that its arguments imply."""
         untyped = cls.call(arguments, ())
         try:
-            return cls.call(arguments, untyped.inferred_types())
+            types = untyped.inferred_types()
+            return cls.create(operands=untyped.operands, result_types=types, properties=dict(untyped.properties))
         finally:
             untyped.drop_all_references()
 

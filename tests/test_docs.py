@@ -52,7 +52,7 @@ def follow(page):
 
 def test_checking(capsys):
     assert follow("checking.md") == []
-    assert (capsys.readouterr().out.count("passed"), Path("report.html").exists()) == (5, True)
+    assert (capsys.readouterr().out.count("passed"), Path("report.html").exists()) == (6, True)
 
 
 def test_shipping():

@@ -53,6 +53,12 @@ def test_sequences_are_extended_once_for_all_layers(is_norm_first):
     assert run.ir("tt").count("tt.extend_rows(") == 1
 
 
+def test_a_width_that_fills_no_tile_is_extended_too():
+    layer, narrow = sharp(64), nn.Linear(64, 40).bfloat16()
+    run = check_parts(lambda x: (y := narrow(layer(x))) + y.tanh().cumsum(-1), torch.randn(2, 5, 64).bfloat16())
+    assert any("tt.extend_rows(" in line and "2x32x40x" in line for line in run.ir("tt").splitlines())
+
+
 def test_an_operand_that_is_needed_again_keeps_its_padding():
     layer = sharp(64)
 

@@ -67,6 +67,13 @@ def test_encoder_layers(attention, precision, request):
     assert ('result_dtype="bf8"' in run.ir("tt")) == (precision == "bfloat8")
 
 
+def test_a_mask_that_hides_a_whole_sequence(small_parts):
+    layer, mask = Layer(192), torch.rand(3, 1, 64, 64) < 0.7
+    mask[1] = False
+    run = check_fast(lambda x: layer(x, attn_mask=mask), torch.randn(3, 64, 192), "bfloat8", share=1)
+    assert any("tt.multiply(" in line and "xbf8" in line for line in run.ir("tt").splitlines())
+
+
 @PRECISIONS
 @pytest.mark.parametrize("shape", [(3, 64, 21, 19), (1, 128, 9, 7)], ids=["height", "block"])
 def test_residual_blocks(shape, precision):

@@ -53,6 +53,7 @@ def test_what_would_not_fit_is_spilled():
 def test_a_refused_plan_backs_off(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(tt, "bytes_per_core", lambda *_: 1)  # Both estimates of L1 are now far too hopeful.
     monkeypatch.setattr(tt.convolution, "_L1_SHARE", 100)
+    monkeypatch.setattr(tt.Conv2dOp, "_preferred_schemes", lambda *_: ["height", "block"])
     conv, inputs = nn.Conv2d(512, 512, 3).bfloat16(), (torch.randn(1, 512, 34, 34).bfloat16(), torch.randn(4096, 2048))
 
     def f(image, x):

@@ -16,7 +16,7 @@ def test_a_permute_of_whole_tiles(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("shape", [(1, 380, 3000), (222, 224, 32)], ids=["wide", "tall"])
+@pytest.mark.parametrize("shape", [(1, 380, 3000), (222, 224, 32), (1, 32, 1024)], ids=["wide", "tall", "flat"])
 def test_many_tiles_to_rows_and_back(shape, dtype):
     check(lambda x: F.pad(x.neg(), (0, 0, 0, 0, 1, 0)).abs(), torch.randn(shape, dtype=dtype), tolerance=EXACT)
 

@@ -41,16 +41,18 @@ def test_images_larger_than_l1_are_sliced():
     check(stem, torch.randn(8, 3, 224, 224, dtype=torch.bfloat16))
 
 
-def test_an_image_is_sliced_when_little_l1_is_free(device):
+@pytest.mark.parametrize("channels", [16, 12])
+def test_an_image_is_sliced_when_little_l1_is_free(channels, device):
     """Small enough for the simulator. tt-metal#35852 reports wrong values from slices with prepared weights."""
     if (ttnn := device.real) is None:
         pytest.skip("needs ttnn")
     tiles = (device.target.l1 - 96 * 1024) // 2048  # For each core, of bfloat16.
     shape = (32 * device.target.cores, 32 * tiles)
     filler = ttnn.empty(shape, ttnn.bfloat16, ttnn.TILE_LAYOUT, device.handle, ttnn.L1_MEMORY_CONFIG)
-    layers = nn.Sequential(nn.Conv2d(16, 32, 3, padding=1), nn.Conv2d(32, 32, 3, 2)).bfloat16()  # In rows, then tiles.
+    layers = nn.Sequential(nn.Conv2d(channels, 32, 3, padding=1), nn.Conv2d(32, 32, 3, 2))  # In rows, then tiles.
+    layers, image = layers.bfloat16(), torch.randn(1, channels, 250, 270, dtype=torch.bfloat16)
     try:
-        check(lambda x: (y := layers(x), F.max_pool2d(y, 3, 1)), torch.randn(1, 16, 250, 270, dtype=torch.bfloat16))
+        check(lambda x: (y := layers(x), F.max_pool2d(y, 3, 1)), image)
     finally:
         ttnn.deallocate(filler)
 

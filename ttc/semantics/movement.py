@@ -30,7 +30,9 @@ def reshape(x: Tensor, shape: Sequence[int] | Config, padded_shape: Config | Non
     """ttnn copies for some shapes. This always gives a view, which is the case that can go wrong."""
     if isinstance(shape, Config):  # Given with the padded shape, it can take in the padding.
         rows = x.padded(-2).to(x.data.dtype)
-        require(shape == padded_shape and list(rows.shape) == shape.args[0], "only whole rows of tiles are modelled")
+        expected = [list(rows.shape)], [list(x.padded(-1, -2).shape)]
+        given = list(shape.args), padded_shape and list(padded_shape.args)
+        require(given == expected, "only whole rows of tiles are modelled")
         return x.moved(rows, view=True)
     return x.moved(x.data.reshape(list(shape)), view=True)
 

@@ -58,11 +58,8 @@ def test_model(name, dtype):
 @pytest.mark.parametrize("precision", ["bfloat16", "bfloat8"])
 @pytest.mark.parametrize("name", PRETRAINED)
 @torch.no_grad()
-def test_fast_math(name, precision):
-    """The result is much nearer to eager's than to another input's, and a classifier keeps its answers.
-
-    It has an answer where eager gives a class more than even odds. ResNet has none for the second photo.
-    """
+def test_fast_math(name, precision, request):
+    """The result is much nearer to eager's than to another input's, and a classifier keeps its answers."""
     model, examples = MODELS[name]()
     want, other_want = (model.eval()(*inputs) for inputs in examples)
     run = compiled(model, precision=precision, fast_math=True)
@@ -70,6 +67,8 @@ def test_fast_math(name, precision):
     print(f"\n{name:22} {precision:8} fast error {relative_error(got, want):.4f} ", end="")
     assert relative_error(got, want) < relative_error(other_want, want) / 2
     if "Classification" in type(model.model).__name__:
-        odds, answers = torch.cat([want, other_want]).softmax(-1).max(-1)
-        assert odds[0] > 0.5
-        assert torch.equal(torch.cat([got, run(*examples[1])]).argmax(-1)[odds > 0.5], answers[odds > 0.5])
+        assert torch.equal(got.argmax(-1), want.argmax(-1))
+        other_got = run(*examples[1])
+        if name == "resnet-50":
+            request.applymarker(pytest.mark.xfail(strict=True, reason="fast_math changes its answer for this photo"))
+        assert torch.equal(other_got.argmax(-1), other_want.argmax(-1))

@@ -1,16 +1,42 @@
-// RUN: ttc-opt %s -p tt-use-fast-math | filecheck %s
+// RUN: ttc-opt %s --split-input-file -p tt-use-fast-math | filecheck %s
 
 !rows = !tt.tensor<64x64xbf16, tile, dram>
 
 // The GELU of a product is approximated, fused or not. Another one stays as it is, and so does a norm.
 func.func @forward(%x: !rows, %w: !rows) -> !rows {
   // CHECK: tt.linear(%x, %w, activation="gelu_fast", fast_math=true)
-  // CHECK-NEXT: tt.gelu(%0, variant="FastLut")
-  // CHECK-NEXT: tt.layer_norm(%1, epsilon=1.0e-05) :
-  // CHECK-NEXT: tt.gelu(%2) :
+  // CHECK-NEXT: tt.linear(%0, %w, fast_math=true)
+  // CHECK-NEXT: tt.gelu(%1, variant="FastLut")
+  // CHECK-NEXT: tt.layer_norm(%2, epsilon=1.0e-05) :
+  // CHECK-NEXT: tt.gelu(%3) :
   %0 = tt.linear(%x, %w, activation="gelu") : !rows
-  %1 = tt.gelu(%0) : !rows
-  %2 = tt.layer_norm(%1, epsilon=1.0e-05) : !rows
-  %3 = tt.gelu(%2) : !rows
-  func.return %3 : !rows
+  %1 = tt.linear(%0, %w) : !rows
+  %2 = tt.gelu(%1) : !rows
+  %3 = tt.layer_norm(%2, epsilon=1.0e-05) : !rows
+  %4 = tt.gelu(%3) : !rows
+  func.return %4 : !rows
+}
+
+// -----
+
+!rows = !tt.tensor<64x64xbf16, tile, dram>
+
+// Of the GELUs that are fused into a sum, only that of the product is.
+func.func @forward(%x: !rows, %w: !rows) -> !rows {
+  // CHECK: tt.add(%0, %x, input_tensor_a_activations=["gelu_fast"], input_tensor_b_activations=["gelu"], activations=["gelu"])
+  %0 = tt.linear(%x, %w) : !rows
+  %1 = tt.add(%0, %x, input_tensor_a_activations=["gelu"], input_tensor_b_activations=["gelu"], activations=["gelu"]) : !rows
+  func.return %1 : !rows
+}
+
+// -----
+
+!image = !tt.tensor<1x1x64x32xbf16, tile, dram>
+
+// A convolution's stays exact, also when a product gives its image.
+func.func @forward(%x: !image, %w: !tt.tensor<32x32xbf16, tile, dram>, %k: !tt.tensor<32x32x3x3xbf16, row_major, host>) -> !image {
+  // CHECK: tt.conv2d({{.*}}activation="gelu"
+  %0 = tt.linear(%x, %w) : !image
+  %1 = tt.conv2d(input_tensor=%0, weight_tensor=%k, in_channels=32, out_channels=32, batch_size=1, input_height=8, input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1, activation="gelu") : !image
+  func.return %1 : !image
 }

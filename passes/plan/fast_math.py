@@ -11,15 +11,33 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.control import block_of
-from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import dtype_of, shape_of
 
-_APPROXIMATIONS = {"gelu": "gelu_fast", "gelu_tanh": "gelu_fast"}
+_GELUS = ("gelu", "gelu_tanh")
 
 
 def _calls(module: ModuleOp) -> list[tt.TtOp]:
     return [op for op in module.walk() if isinstance(op, tt.TtOp)]
+
+
+def _is_plain_product(value: object) -> bool:
+    product = producer(value, tt.ProductOp)
+    return product is not None and not product.arguments.get("activation")
+
+
+def _approximate_gelu(op: tt.TtOp) -> None:
+    """Only one that reads a product's result: fused into the product, alone, or fused into the op after it."""
+    if isinstance(op, tt.LinearOp) and op.activation in _GELUS:
+        op.set_literals(activation="gelu_fast")
+    elif isinstance(op, tt.GeluOp) and _is_plain_product(op.input):
+        op.set_literals(variant="FastLut")
+    elif isinstance(op, tt.ArithmeticOp):
+        for value, name in ((op.lhs, "input_tensor_a_activations"), (op.rhs, "input_tensor_b_activations")):
+            activations = op.argument(name)
+            if activations and activations[0] in _GELUS and _is_plain_product(value):
+                op.set_literals(**{name: ("gelu_fast", *activations[1:])})
 
 
 @dataclass(frozen=True)
@@ -35,13 +53,7 @@ class UseFastMath(ModulePass):
         for call in _calls(op):
             if call.takes_fast_math:
                 call.set_literals(fast_math=True)
-            if not any(isinstance(x, tt.ProductOp) for x in (call, *(value.owner for value in call.operands))):
-                continue
-            if isinstance(call, tt.GeluOp):
-                call.set_literals(variant="FastLut")
-            for name, parameter in call.parameters.items():
-                if isinstance(parameter, tt.Activation):
-                    call.set_literals(**{name: map_leaves(lambda x: _APPROXIMATIONS.get(x, x), call.argument(name))})
+            _approximate_gelu(call)
 
 
 def _reads_bfloat8(op: Operation, value: SSAValue) -> bool:

@@ -37,7 +37,7 @@ from ttc.passes.plan.fast_math import CompressActivations, UseFastMath
 from ttc.passes.plan.kernels import ConfigureKernels
 from ttc.passes.plan.layouts import ChooseLayouts
 from ttc.passes.plan.memory import PlanMemory
-from ttc.passes.plan.precision import CompressWeights
+from ttc.passes.plan.precision import CompressFeedForward, CompressWeights
 from ttc.passes.simplify.canonicalize import Canonicalize
 from ttc.passes.simplify.carries import SimplifyCarries
 from ttc.passes.simplify.channels_last import KeepChannelsLast
@@ -104,11 +104,15 @@ def _plan(settings: Settings) -> Iterator[Step]:
         yield SplitAttention()  # After all that could move its parts apart, and while their weights can be reordered.
         yield FoldConstants()
         yield CSE  # The layers have each made their own form of one mask.
-    if settings.precision == "bfloat8":
+    if settings.has_block_floats and settings.opt_level == 0:
+        yield FoldConstants()  # A linear's weight must be transposed before it is rounded.
+    if settings.precision == "bfloat4":
+        yield CompressFeedForward()  # The next pass takes the weights that this one leaves.
+    if settings.has_block_floats:
         yield CompressWeights()  # Now each weight goes straight from its upload to its op.
     if settings.fast_math:
         yield UseFastMath()
-    if settings.fast_math and settings.precision == "bfloat8":
+    if settings.fast_math and settings.has_block_floats:
         yield CompressActivations()  # No later pass adds an op that cannot read them.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
     if settings.opt_level > 1:
@@ -196,7 +200,7 @@ class AtenToTtnn(Settings, ModulePass):
 
 
 def _every_pass() -> Iterator[ModulePass]:
-    everything = AtenToTtnn(precision="bfloat8", trace=True, fast_math=True)
+    everything = AtenToTtnn(precision="bfloat4", trace=True, fast_math=True)
     yield everything
     for stage in STAGES:
         for step in stage.steps(everything):

@@ -28,6 +28,10 @@ class Settings:
     check_stages: bool = False
     fast_math: bool = False
 
+    @property
+    def has_block_floats(self) -> bool:
+        return self.precision in ("bfloat8", "bfloat4")
+
 
 class Fixpoint:
     """Passes that make work for each other, and take turns until none changes the module.

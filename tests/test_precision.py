@@ -1,11 +1,19 @@
 """The `precision` option."""
 
+import copy
+import math
+import re
+
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
-from tests.harness import BFLOAT16, check, program
-from ttc.semantics.tensor import block_float
+import ttc
+from tests.harness import BFLOAT16, assert_close, check, program, relative_error
+from tests.layers import Layer
+from ttc.passes.plan import banks
+from ttc.semantics.tensor import BF4, BF8, block_float
 
 BFLOAT8 = 3e-2
 
@@ -29,9 +37,77 @@ def test_each_step_about_halves_the_weights_and_takes_fewer_passes():
     assert ("HiFi3" in narrow.source, "HiFi2" in narrow.source, "HiFi2" in block.source) == (True, False, True)
 
 
-@pytest.mark.ttnn
-def test_bfloat8_rounds_as_ttnn_does(device):
+@pytest.mark.parametrize("dtype", [BF8, BF4], ids=repr)
+def test_block_floats_round_as_ttnn_does(dtype, device):
+    if device.kind == "reference":
+        pytest.skip("needs ttnn")
     ttnn, x = device.real, (torch.randn(40, 70) * torch.logspace(-3, 3, 70)).bfloat16()
     x[0], x[1, :16] = 0, 1.9921875  # The second would round up to the next exponent.
-    want = ttnn.to_torch(ttnn.from_torch(x, dtype=ttnn.bfloat8_b, layout=ttnn.TILE_LAYOUT))
-    assert torch.equal(block_float(x).float(), want.float())
+    x[2, :16] = torch.arange(-8, 8) + 0.5  # Ties.
+    place = device.handle if device.kind == "hardware" else None  # The mock gives back zeros.
+    want = ttnn.to_torch(ttnn.from_torch(x, dtype=getattr(ttnn, dtype.path), layout=ttnn.TILE_LAYOUT, device=place))
+    assert torch.equal(block_float(x, dtype).float(), want.float())
+
+
+class Gated(nn.Module):
+    def __init__(self, width, hidden, *, is_joint=False):
+        super().__init__()
+        self.first = nn.ModuleList(nn.Linear(width, size) for size in ([2 * hidden] if is_joint else [hidden] * 2))
+        self.down = nn.Linear(hidden, width, bias=False)
+
+    def forward(self, x):
+        parts = [linear(x) for linear in self.first]
+        gate, up = parts if len(parts) == 2 else parts[0].chunk(2, -1)
+        return self.down(F.silu(gate) * up)
+
+
+def bfloat4_shapes(run):
+    return re.findall(r"tt.from_torch.*<(\w+)xbf4", run.ir("tt"))
+
+
+@torch.no_grad()
+def rounded(model, linears):
+    """A copy, with the weights of these linears as bfloat4 has them."""
+    model = copy.deepcopy(model)
+    for weight in (model.get_submodule(name).weight for name in linears):
+        weight.copy_(block_float(weight.T.bfloat16(), BF4).T)
+    return model
+
+
+@pytest.mark.parametrize("options", [{}, {"opt_level": 0}, {"fast_math": True}], ids=str)
+@pytest.mark.parametrize("is_joint", [False, True])
+@torch.no_grad()
+def test_bfloat4_is_for_gate_and_up(is_joint, options):
+    model, x = Gated(70, 160, is_joint=is_joint), torch.randn(2, 20, 70)
+    run = program(model, x, precision="bfloat4", **options)
+    assert bfloat4_shapes(run) == (["70x320"] if is_joint else ["70x160"] * 2)
+    assert_close(run(x), rounded(model, ["first.0", "first.1"][: len(model.first)])(x), BFLOAT8)
+    assert 2 * BFLOAT8 < relative_error(run(x), model(x)) < 0.25
+
+
+@torch.no_grad()
+def test_bfloat4_leaves_attention_alone(small_shards):
+    model, x = Layer(192), torch.randn(3, 70, 192)
+    wide, narrow = (program(model, x, precision=name) for name in ("bfloat8", "bfloat4"))
+    assert bfloat4_shapes(narrow) == ["192x384"]
+    assert wide.report.weight_bytes - narrow.report.weight_bytes == 192 * 384 // 2
+    assert narrow.report.estimate_ms < wide.report.estimate_ms
+    assert_close(narrow(x), rounded(model, ["feed.0"])(x), BFLOAT8)
+
+
+@torch.no_grad()
+def test_bfloat4_weights_over_banks(monkeypatch):
+    monkeypatch.setattr(banks, "DISPATCH", -math.inf)  # They pay only at sizes that are slow to test.
+    model, x = Gated(256, 736), torch.randn(3, 256)
+    run = program(model, x, precision="bfloat4")
+    assert "xbf4, tile, dram_width_sharded" in run.ir("tt")
+    assert_close(run(x), rounded(model, ["first.0", "first.1"])(x), BFLOAT8)
+
+
+@torch.no_grad()
+def test_a_saved_program_keeps_bfloat4(tmp_path):
+    model, x = Gated(64, 96), torch.randn(20, 64)
+    run = program(model, x, precision="bfloat4")
+    run.save(tmp_path / "saved")
+    loaded = ttc.load(tmp_path / "saved", device=run.report.device)
+    assert "bfloat4_b" in loaded.source and torch.equal(loaded(x), run(x))

@@ -16,7 +16,7 @@ from ttc.dialects.tt.blocking import REGISTERS
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import ceil_div, divisors
 from ttc.dialects.tt.matmul import product_of
-from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, Activation, Operand, operand
+from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, WEIGHTS, Activation, Operand, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, buffer_bytes, product_time
 from ttc.dialects.tt.types import TILE_SIZE, Memory, Place, Shards, Spec, spec_of, tile_bytes
@@ -45,7 +45,7 @@ class BankedLinearOp(TtOp):
     takes_memory_config = False
 
     input = operand(dtypes=ALL_FLOATS, min_rank=2)
-    weight = operand(dtypes=ALL_FLOATS)
+    weight = operand(dtypes=WEIGHTS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
     columns = Parameter("int", keyword=True)  # Of the device's grid.

@@ -19,6 +19,7 @@ from ttc.dialects.tt.l1 import bytes_per_core, in_blocks
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     FLOATS,
+    WEIGHTS,
     Activation,
     Grid,
     Operand,
@@ -121,7 +122,7 @@ class MatmulOp(ProductOp):
     name = "tt.matmul"
 
     lhs = operand(dtypes=ALL_FLOATS)
-    rhs = operand(dtypes=ALL_FLOATS)
+    rhs = operand(dtypes=WEIGHTS)
 
     def result_shape(self) -> Shape:
         lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
@@ -147,7 +148,7 @@ class LinearOp(ProductOp):
     addend = "bias"
 
     input = operand(dtypes=ALL_FLOATS, min_rank=2)
-    weight = operand(dtypes=ALL_FLOATS)
+    weight = operand(dtypes=WEIGHTS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
     core_grid = Grid("int[]?", None, keyword=True)

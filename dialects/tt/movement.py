@@ -47,7 +47,7 @@ class ReshapeOp(MovementOp):
     takes_memory_config = False
     may_view = True
 
-    input = operand(layout=None, dtypes=tuple(DType))
+    input = operand(layout=None, dtypes=tuple(dtype for dtype in DType if dtype != DType.BF4))
     shape = Parameter("int[]")
 
     @property

@@ -13,6 +13,7 @@ from ttc.dialects.tt.types import INTERLEAVED, DType, Layout, Memory
 BF16_ONLY = (DType.BF16,)
 FLOATS = (DType.BF16, DType.F32)
 ALL_FLOATS = (*FLOATS, DType.BF8)
+WEIGHTS = (*ALL_FLOATS, DType.BF4)
 NUMBERS = (DType.BF16, DType.F32, DType.I32)
 INDICES = (DType.U32,)
 

@@ -37,7 +37,7 @@ class Target:
         return DType.F32 in self.dtypes
 
 
-_NARROW = (DType.BF8, DType.BF16, DType.U32)
+_NARROW = (DType.BF4, DType.BF8, DType.BF16, DType.U32)
 TARGETS = {
     target.name: target
     for target in (

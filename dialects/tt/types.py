@@ -19,6 +19,7 @@ INT32_RANGE = range(-(2**31), 2**31)
 
 
 class DType(StrEnum):
+    BF4 = "bf4"  # bfloat4_b: like bfloat8_b, with 3 bits. Only a product's weight can have it.
     BF8 = "bf8"  # bfloat8_b: 7 bits and a sign, with one exponent for each 16 elements of a row.
     BF16 = "bf16"
     F32 = "f32"
@@ -52,6 +53,7 @@ INTERLEAVED = (Memory.DRAM, Memory.L1)
 ON_DEVICE = (*INTERLEAVED, *SHARDED.values())
 
 TTNN_DTYPES: dict[str, str] = {
+    DType.BF4: "ttnn.bfloat4_b",
     DType.BF8: "ttnn.bfloat8_b",
     DType.BF16: "ttnn.bfloat16",
     DType.F32: "ttnn.float32",
@@ -149,7 +151,7 @@ class Spec(NamedTuple):
 
 
 def tile_bytes(dtype: DType) -> int:
-    return {DType.BF8: 1088, DType.BF16: 2048}.get(dtype, 4096)
+    return {DType.BF4: 576, DType.BF8: 1088, DType.BF16: 2048}.get(dtype, 4096)
 
 
 def whole_tiles(size: int) -> int:

@@ -44,7 +44,7 @@ from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
 
-PRECISIONS = ("keep", "bfloat16", "bfloat8")
+PRECISIONS = ("keep", "bfloat16", "bfloat8", "bfloat4")
 
 # With nothing to write, these give their first operand.
 _UPDATES = ("aten.index_put", "aten.scatter", "aten.slice_scatter")

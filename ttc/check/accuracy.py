@@ -31,7 +31,7 @@ from ttc.runtime.devices import Device
 from ttc.shipping.snapshot import Snapshot
 
 # The most that rounding adds in one step, by the narrowest dtype in it.
-_ROUNDING = {tt.DType.BF8: 5e-2, tt.DType.BF16: 2e-2, tt.DType.F32: 5e-3}
+_ROUNDING = {tt.DType.BF4: 0.3, tt.DType.BF8: 5e-2, tt.DType.BF16: 2e-2, tt.DType.F32: 5e-3}
 _JUMP = 3  # How many times its operands' error an op must have, to be said to magnify it.
 _LOOP_BYTES = 2**30  # The most that is kept of the values from a loop's later iterations.
 _RESHAPES = ("view", "_unsafe_view", "reshape", "expand", "unsqueeze", "squeeze")

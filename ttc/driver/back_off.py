@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin, identity_of
 from ttc.dialects.text import TtcContext, to_text
-from ttc.driver.options import Options
+from ttc.driver.options import CHOICES, Options
 from ttc.driver.report import in_units, make_report
 from ttc.driver.trial import try_out
 from ttc.errors import TtcError, printable
@@ -45,7 +45,8 @@ def _require_room(legal: ModuleOp, options: Options, device: Device) -> None:
     report, target = make_report(legal, device.kind), tt.target_of(legal)
     if report.dram_bytes > target.dram:
         weights, others = map(in_units, (report.weight_bytes, report.dram_bytes - report.weight_bytes))
-        smaller = {"keep": ' or precision="bfloat16"', "bfloat16": ' or precision="bfloat8"'}.get(options.precision, "")
+        narrower = dict(pairwise(CHOICES["precision"])).get(options.precision)
+        smaller = f' or precision="{narrower}"' if narrower else ""
         raise TtcError(
             f"the model needs {in_units(report.dram_bytes)} of DRAM, {weights} for weights and {others} for "
             f"activations, but the chip has {in_units(target.dram)}. Use smaller inputs{smaller}, or split it "

@@ -11,6 +11,7 @@ from ttc.semantics.api import models
 from ttc.semantics.products import has_narrow_sums, left_factor, narrow_product, right_factor
 from ttc.semantics.tensor import (
     ALL_FLOATS,
+    BF4,
     BF8,
     BF16,
     BY_HEADS,
@@ -40,8 +41,10 @@ def linear(
     compute_kernel_config: Config | None = None,
 ) -> Tensor:
     """Only the bias's first row is used."""
-    for operand in filter(None, (x, y, bias)):
-        check(operand, FLOATS if operand is bias else ALL_FLOATS)
+    check(x, ALL_FLOATS)
+    check(y, (*ALL_FLOATS, BF4))
+    if bias:
+        check(bias, FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
     first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else None
     left, right = left_factor(x, compute_kernel_config), right_factor(y, compute_kernel_config)

@@ -11,6 +11,7 @@ from ttc.semantics.mesh import shares
 from ttc.semantics.tensor import (
     BF8,
     BF16,
+    BLOCK_BITS,
     F32,
     FLOATS,
     I32,
@@ -37,8 +38,8 @@ _DEFAULT_DTYPES = {torch.bfloat16: BF16, torch.float16: BF16, torch.float32: F32
 
 
 def _converted(data: torch.Tensor, dtype: Constant) -> torch.Tensor:
-    if dtype == BF8:
-        return block_float(data)
+    if dtype in BLOCK_BITS:
+        return block_float(data, dtype)
     return data.long() % 2**32 if dtype == U32 else data.to(TORCH_DTYPES[dtype])
 
 

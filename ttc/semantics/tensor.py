@@ -36,19 +36,22 @@ class Config:
     args: tuple[Any, ...] = ()
 
 
-BF8, BF16, F32, I32, U32 = map(Constant, ("bfloat8_b", "bfloat16", "float32", "int32", "uint32"))
+BF4, BF8, BF16, F32, I32, U32 = map(Constant, ("bfloat4_b", "bfloat8_b", "bfloat16", "float32", "int32", "uint32"))
 TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
 DRAM, L1, BY_HEADS = (Constant(f"{memory}_MEMORY_CONFIG") for memory in ("DRAM", "L1", "L1_HEIGHT_SHARDED"))
 LOFI, HIFI2, HIFI3, HIFI4 = FIDELITIES = [Constant(f"MathFidelity.{x}") for x in ("LoFi", "HiFi2", "HiFi3", "HiFi4")]
 SHARDINGS = [Constant(f"TensorMemoryLayout.{scheme}_SHARDED") for scheme in ("HEIGHT", "BLOCK", "WIDTH")]
 GELU_ACCURATE, GELU_TANH, GELU_FAST = GELUS = [Constant(f"GeluVariant.{x}") for x in ("Accurate", "Tanh", "FastLut")]
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
-CONSTANTS = [BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED, *GELUS, *FIDELITIES, *SHARDINGS]
+CONSTANTS = [BF4, BF8, BF16, F32, I32, U32, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED]
+CONSTANTS += (*GELUS, *FIDELITIES, *SHARDINGS)
 CONSTANTS += (Constant(f"ShardStrategy.{scheme}") for scheme in ("HEIGHT", "BLOCK", "WIDTH"))
 CONSTANTS += map(Constant, ("BufferType.DRAM", "ShardOrientation.ROW_MAJOR"))
 
 FLOATS, ALL_FLOATS, NUMBERS = (BF16, F32), (BF8, BF16, F32), (BF16, F32, I32)
-TORCH_DTYPES = {BF8: torch.bfloat16, BF16: torch.bfloat16, F32: torch.float32, I32: torch.int32, U32: torch.int64}
+TORCH_DTYPES = dict.fromkeys((BF4, BF8, BF16), torch.bfloat16)
+TORCH_DTYPES |= {F32: torch.float32, I32: torch.int32, U32: torch.int64}
+BLOCK_BITS = {BF4: 3, BF8: 7}  # What each element of a block float has, besides its sign.
 
 
 @dataclass
@@ -124,6 +127,7 @@ def check_precise(config: Config | None, fidelities: Sequence[Constant] = (HIFI3
 
 def computed(values: torch.Tensor, dtype: Constant, layout: Constant = TILE) -> Tensor:
     """The result of a kernel: rounded to `dtype`, where a bfloat16 NaN becomes an infinity."""
+    require(dtype != BF4, "only the host's rounding to bfloat4_b is modelled")
     if dtype in (BF16, BF8):
         values = values.float().nan_to_num(math.inf, math.inf, -math.inf)
     if dtype == BF8:  # The packer first rounds each element to seven bits.
@@ -179,14 +183,14 @@ def matrix_input(x: Tensor) -> torch.Tensor:
     return without_low_bits(x.values, 13) if x.dtype == F32 else x.values
 
 
-def block_float(data: torch.Tensor, *, on_device: bool = False) -> torch.Tensor:
-    """Round to bfloat8_b: each 16 elements of a row take the exponent of the largest, and keep seven bits.
+def block_float(data: torch.Tensor, dtype: Constant = BF8, *, on_device: bool = False) -> torch.Tensor:
+    """Round to bfloat8_b or bfloat4_b: each 16 elements of a row take the exponent of the largest.
 
     The host rounds a tie to even, and the device away from zero.
     """
-    width = data.shape[-1]
+    width, bits = data.shape[-1], BLOCK_BITS[dtype]
     blocks = torch.nn.functional.pad(data.float(), (0, -width % 16)).unflatten(-1, (-1, 16))
     largest = blocks.abs().amax(-1, keepdim=True).nan_to_num()
-    step = torch.exp2(torch.frexp(largest).exponent - 7.0)
+    step = torch.exp2(torch.frexp(largest).exponent - float(bits))
     steps = (blocks / step + blocks.sign() / 2).trunc() if on_device else (blocks / step).round()
-    return torch.mul(steps.clamp(-127, 127), step).flatten(-2)[..., :width].bfloat16()
+    return torch.mul(steps.clamp(1 - 2**bits, 2**bits - 1), step).flatten(-2)[..., :width].bfloat16()

@@ -59,12 +59,14 @@ class KernelInterface(TtnnCall):
         """The fewest passes of the matrix unit that lose nothing of the operands' precision.
 
         The unit multiplies their high and low bits in up to four passes. Two cover all of a bfloat8 weight, and as many
-        bits of the other operand. The fourth adds about 2**-12 of the product, which only float32 can show, and on
-        Wormhole it has a fault when the sums are kept in float32 (tt-metal#38306).
+        bits of the other operand. One does the same for a bfloat4 weight. The fourth adds about 2**-12 of the product,
+        which only float32 can show, and on Wormhole it has a fault when the sums are kept in float32 (tt-metal#38306).
 
         Fast math takes one pass less, as Tenstorrent's tuned models do.
         """
         dtypes = self.factor_dtypes()
+        if DType.BF4 in dtypes:
+            return "LoFi"
         if self.has_fast_math:
             return "LoFi" if DType.BF8 in dtypes else "HiFi2"
         if DType.BF8 in dtypes:

@@ -19,10 +19,10 @@ CONFIGS = {
 }
 
 
-def small(name):
+def small(name, **changes):
     tokens = {"vocab_size": 100, "bos_token_id": None, "eos_token_id": None, "pad_token_id": 0}
     config = transformers.AutoConfig.for_model(
-        name, intermediate_size=50, initializer_range=0.2, **tokens, **CONFIGS[name]
+        name, intermediate_size=50, initializer_range=0.2, **tokens, **CONFIGS[name] | changes
     )
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
@@ -54,6 +54,19 @@ def test_the_cache_stays_on_the_device(name, traffic):
     assert count_cache_traffic(traffic, model, 11) == [2 * model.config.num_hidden_layers, 0]  # Its first zeros.
 
 
+def test_nothing_crosses_to_the_host_for_a_layer(traffic):
+    counts = []
+    for layers in (1, 2):
+        model = compile_forward(small("gpt2", n_layer=layers))
+        cache, token = ttc.static_cache(model, 32), torch.ones(1, 1, dtype=torch.long)
+        for _ in range(2):
+            traffic["up"].clear(), traffic["down"].clear()
+            model(token, cache=cache)
+        counts.append((len(traffic["up"]), len(traffic["down"])))
+        assert [cache.get_seq_length(layer) for layer in range(layers)] == [2] * layers
+    assert counts[0] == counts[1]
+
+
 @pytest.mark.slow
 def test_the_decode_step_compiles_once_for_each_cache_size(monkeypatch):
     built, emit = [], compiler.emit
@@ -66,7 +79,7 @@ def test_the_decode_step_compiles_once_for_each_cache_size(monkeypatch):
 
 def test_a_full_cache_is_an_error():
     model = compile_forward(small("gpt2"))
-    with pytest.raises(ttc.TtcError, match="index 6 is out of range"):
+    with pytest.raises(ttc.TtcError, match="room for 6 tokens, and cannot take 1 more after the 6"):
         generate(model, torch.randint(1, 100, (1, 5)), 4, capacity=6)
 
 

@@ -1,0 +1,175 @@
+"""A Hugging Face cache whose tensors stay on the device, and whose layers share one length.
+
+Dynamo traces these methods into the model's graph, so they are plain Python on tensors.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from transformers.cache_utils import Cache, LinearAttentionLayer, StaticCache, StaticLayer
+
+from ttc.errors import TtcError
+
+
+class Length:
+    """The number of tokens in a cache: one tensor on the host, which the first layer of each step advances."""
+
+    def __init__(self, layers: int, limit: int | None) -> None:
+        self.layers, self.limit = layers, limit
+        self.value = torch.tensor(0)
+        self._start: Any = None  # During a step, the value before it.
+        self._behind: list[int] = []  # The layers that have not yet taken that step.
+
+    def seen_by(self, layer: int) -> Any:
+        return self._start if layer in self._behind else self.value.clone()
+
+    def advance(self, layer: int, count: int) -> Any:
+        """Let `layer` take `count` tokens, and give the position of the first."""
+        if layer not in self._behind:
+            self._start, self._behind = self.value.clone(), list(range(self.layers))
+            self.value.add_(count)
+        start = self._start
+        self._behind = [other for other in self._behind if other != layer]
+        if not self._behind:
+            self._start = None  # Or it would be a result of the graph.
+        return start
+
+    def set(self, value: int) -> None:
+        self.value.fill_(value)
+        self._start, self._behind = None, []
+
+    def require_room(self, count: int) -> None:
+        held = int(self.value)
+        if self.limit is not None and held + count > self.limit:
+            raise TtcError(
+                f"the cache has room for {self.limit} tokens, and cannot take {count} more after the {held} that it "
+                "holds. Raise max_cache_len, or shorten the prompt or max_new_tokens"
+            )
+
+
+class DeviceLayer:
+    """A layer's `ttc.to_device` tensors. Their first dimension is the batch."""
+
+    def __init__(self, tensors: list[torch.Tensor]) -> None:
+        self._tensors, self.batch_size = tensors, len(tensors[0])
+        self.dtype, self.device = tensors[0].dtype, tensors[0].device
+        self._order: torch.Tensor | None = None
+
+    def reorder_cache(self, beam_idx: torch.Tensor) -> None:
+        """Only note the order. The next step applies it, inside its graph and so on the device."""
+        self._order = beam_idx.long() if self._order is None else self._order[beam_idx]
+
+    def tensors(self) -> list[torch.Tensor]:
+        if self._order is not None:
+            for tensor in self._tensors:
+                tensor.copy_(tensor.index_select(0, self._order))
+            self._order = None
+        return self._tensors
+
+    def clear(self) -> None:
+        self._order = None
+        for tensor in self._tensors:
+            tensor.zero_()
+
+
+class KeysAndValues(DeviceLayer, StaticLayer):
+    """Keys and values of shape [batch, heads, capacity, size]."""
+
+    is_initialized = True
+    keys = property(lambda self: self.tensors()[0])
+    values = property(lambda self: self.tensors()[1])
+
+    def __init__(self, tensors: list[torch.Tensor]) -> None:
+        super().__init__(tensors)
+        _, self.num_heads, self.max_cache_len, self.k_head_dim = tensors[0].shape
+        self.v_head_dim = tensors[1].shape[-1]
+
+
+class AttentionLayer(KeysAndValues):
+    """Each token has the row of its position. That goes for a sliding window too, which is then only a mask."""
+
+    cumulative_length = property(lambda self: self.get_seq_length())
+
+    def __init__(self, tensors: list[torch.Tensor], length: Length, index: int) -> None:
+        super().__init__(tensors)
+        self.length, self.index = length, index
+
+    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        count = key_states.shape[-2]
+        positions = torch.arange(count) + self.length.advance(self.index, count)
+        keys, values = self.tensors()
+        keys.index_copy_(2, positions, key_states)
+        values.index_copy_(2, positions, value_states)
+        return keys, values
+
+    def get_seq_length(self) -> Any:
+        return self.length.seen_by(self.index)
+
+    def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
+        if not torch.compiler.is_compiling():  # generate() makes each step's mask on the host, before the step.
+            self.length.require_room(int(query_length))
+        return self.max_cache_len, 0
+
+    def reset(self) -> None:
+        self.clear()
+        self.length.set(0)
+
+    def crop(self, tokens_to_remove: int) -> None:
+        """A cache crops each of its layers, and the first does it for all."""
+        held = int(self.length.value)
+        if tokens_to_remove > 0:
+            raise TtcError(f"crop() takes minus the number of tokens to remove, not {tokens_to_remove}")
+        if self.index == 0:
+            self.length.set(max(held + int(tokens_to_remove), 0))
+
+
+class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
+    """The last inputs of each convolution, then each recurrent state. Zeros stand for an empty past."""
+
+    is_croppable = record_past = False
+
+    def __init__(self, tensors: list[torch.Tensor], length: Length, index: int, convolutions: int) -> None:
+        super().__init__(tensors)
+        self.length, self.index, self._convolutions = length, index, convolutions
+        self.number_of_states = max(convolutions, len(tensors) - convolutions)
+        self.has_previous_state = dict.fromkeys(range(self.number_of_states), True)
+
+    def _by_number(self, states: list[torch.Tensor]) -> dict[int, torch.Tensor | None]:
+        return dict.fromkeys(range(self.number_of_states)) | dict(enumerate(states))
+
+    conv_states = property(lambda self: self._by_number(self.tensors()[: self._convolutions]))
+    recurrent_states = property(lambda self: self._by_number(self.tensors()[self._convolutions :]))
+
+    def increase_count(self, state_idx: int, count: int = 1) -> None:
+        if state_idx == 0:
+            self.length.advance(self.index, count)
+
+    def update_conv_state(self, conv_states: torch.Tensor, state_idx: int = 0, *args: Any, **kwargs: Any) -> Any:
+        self.increase_count(state_idx, conv_states.shape[-1])
+        state = self.tensors()[state_idx]
+        inputs = torch.cat([state, conv_states], -1)
+        state.copy_(inputs[..., -state.shape[-1] :])
+        return inputs
+
+    def update_recurrent_state(self, recurrent_states: Any, state_idx: int = 0, **kwargs: Any) -> torch.Tensor:
+        return self.tensors()[self._convolutions + state_idx].copy_(recurrent_states)
+
+    def get_seq_length(self) -> Any:
+        return self.length.seen_by(self.index)
+
+    def reset(self) -> None:
+        self.clear()
+        self.length.set(0)
+
+    def crop(self, *args: Any, **kwargs: Any) -> None:
+        rule = "a recurrent state on the device cannot go back to an earlier token"
+        raise TtcError(f"{rule}, as crop() and assisted generation need. Start again with a new cache")
+
+    activate_past_recording = crop
+
+
+class DeviceCache(StaticCache):
+    def __init__(self, layers: list[Any]) -> None:
+        Cache.__init__(self, layers=layers)

@@ -17,6 +17,7 @@ from xdsl.passes import ModulePass
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.passes.analysis.constants import is_constant
+from ttc.passes.analysis.minimum_cut import sink_side
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
 
@@ -71,23 +72,6 @@ def _cut_graph(free: list[tt.TtOp]) -> Edges:
     return edges
 
 
-def _nodes_in_rows(edges: Edges) -> set[Hashable]:
-    """The nodes on the sink's side of a minimum cut."""
-    import networkx  # Here, since it takes longer to import than most runs of ttc-opt take.
-
-    graph = networkx.DiGraph()
-    graph.add_weighted_edges_from(((*edge, cost) for edge, cost in edges.items()), "capacity")
-    # Ops of a fixed layout divide the graph into small parts. Solve each alone, since max-flow is worse than linear.
-    links = networkx.Graph(edge for edge in edges if TILE not in edge and ROWS not in edge)
-    chosen: set[Hashable] = set()
-    for part in networkx.connected_components(links):
-        piece = networkx.DiGraph()
-        piece.add_edges_from((*graph.in_edges(part, data=True), *graph.out_edges(part, data=True)))
-        _, (_, in_rows) = networkx.minimum_cut(piece, TILE, ROWS, flow_func=networkx.flow.edmonds_karp)
-        chosen |= in_rows
-    return chosen
-
-
 @dataclass(frozen=True)
 class ChooseLayouts(ModulePass):
     """Choose tiles or rows for the whole graph, by a minimum cut."""
@@ -96,7 +80,7 @@ class ChooseLayouts(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         free = [call for call in op.walk() if isinstance(call, tt.TtOp) and call.gives_either_layout]
-        in_rows = _nodes_in_rows(_cut_graph(free)) if free else set()
+        in_rows = sink_side(_cut_graph(free), TILE, ROWS)
         layouts = {call: ROWS if call in in_rows else TILE for call in free}
 
         def convert(b: Builder, call: Operation) -> SSAValue | None:

@@ -55,7 +55,7 @@ class Compiled:
 def _software() -> str:
     """The versions of Python and of the libraries, and a hash of ttc's own source."""
     parts = [repr(sys.version_info[:2]), installed.digest_of([Path(__file__).parents[1]])]
-    for name in ("torch", "ttnn", "xdsl", "networkx"):
+    for name in ("torch", "ttnn", "xdsl"):
         with suppress(metadata.PackageNotFoundError):
             parts.append(f"{name} {metadata.version(name)}")
     return " ".join(parts)

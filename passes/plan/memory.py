@@ -10,7 +10,7 @@ them can share a device.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
@@ -36,39 +36,37 @@ _MOST_IN_L1 = 64  # Tensors. Each step copies the list of them.
 
 
 class _Held(NamedTuple):
+    group: Group
     place: tt.Place
     size: int  # Bytes in each core.
 
 
 class _Plan(NamedTuple):
     time: float
-    in_l1: dict[Group, _Held]  # The tensors that later ops need.
+    in_l1: tuple[_Held, ...]  # The tensors that later ops need.
     choice: Choice | None = None  # For the latest op.
     earlier: _Plan | None = None
 
     @property
-    def l1_bytes(self) -> int:
-        return sum(held.size for held in self.in_l1.values())
-
-    @property
     def chosen_l1_bytes(self) -> int:
         """Without the shards that every plan has."""
-        return sum(held.size for group, held in self.in_l1.items() if not group.is_fixed)
+        return sum([held.size for held in self.in_l1 if not held.group.is_fixed])
 
-    def place_of(self, value: SSAValue, groups: dict[SSAValue, Group]) -> tt.Place:
-        held = self.in_l1.get(groups[value]) if value in groups else None
-        return held.place if held else tt.spec_of(value).place
+
+class _Results(NamedTuple):
+    """What an op's results add to L1, in one place."""
+
+    size: int
+    staying: tuple[_Held, ...]  # Those that later ops need.
+    are_fixed: bool
 
 
 def _most_promising(plans: Iterable[_Plan]) -> list[_Plan]:
     """The fastest, and some that leave more room. The last puts nothing in L1, so that some plan can always go on."""
-    distinct: dict[object, _Plan] = {}
-    for plan in sorted(plans, key=attrgetter("time")):
-        distinct.setdefault(tuple(plan.in_l1.items()), plan)
-    ranked = list(distinct.values())
+    ranked = sorted(plans, key=attrgetter("time"))
     by_shards: dict[object, list[_Plan]] = defaultdict(list)
     for plan in ranked:
-        by_shards[tuple(x for x, held in plan.in_l1.items() if held.place.memory != tt.Memory.L1)].append(plan)
+        by_shards[tuple([held.group for held in plan.in_l1 if held.place != tt.IN_L1])].append(plan)
     kept = [plan for alike in islice(by_shards.values(), _KINDS) for plan in alike[:_FASTEST]]
     least = min(plan.chosen_l1_bytes for plan in kept)
     for plan in ranked:
@@ -86,29 +84,44 @@ class _Planner:
 
     def _held(self, group: Group, chosen: tt.Place) -> _Held:
         place = group.place_for(chosen)
-        return _Held(place, group.l1_bytes(place, self._target))
+        return _Held(group, place, group.l1_bytes(place, self._target))
 
-    def _extended(self, op: tt.TtOp, plans: list[_Plan]) -> Iterator[_Plan]:
-        position, operands = self._liveness.position[op], [value for _, value in op.tensors()]
+    def _results(self, made: list[Group], place: tt.Place, position: int) -> _Results | None:
+        """None if they cannot lie there."""
+        if not all(group.can_lie_in(place) for group in made):
+            return None
+        added = [] if place == tt.IN_DRAM else [self._held(group, place) for group in made]
+        staying = tuple(held for held in added if held.group.end > position)
+        return _Results(sum(held.size for held in added), staying, all(held.group.is_fixed for held in added))
+
+    def _extended(self, op: tt.TtOp, plans: list[_Plan]) -> Iterable[_Plan]:
+        """The fastest way to each set of tensors that L1 can hold after `op`."""
+        position = self._liveness.position[op]
+        operands = [(self.groups.get(value), tt.spec_of(value).place) for _, value in op.tensors()]
         made = [self.groups[x] for x in op.results if x in self.groups and self.groups[x].values[0] is x]
-        added: dict[tt.Place, dict[Group, _Held]] = {tt.IN_DRAM: {}}
+        by_place: dict[tt.Place, _Results | None] = {}
+        fastest: dict[tuple[_Held, ...], _Plan] = {}
         for plan in plans:
-            taken, staying = plan.l1_bytes, {x: held for x, held in plan.in_l1.items() if x.end > position}
-            for choice in self._choices.of(op, tuple(plan.place_of(value, self.groups) for value in operands)):
-                place = choice.place
-                if not all(group.can_lie_in(place) for group in made):
+            taken = sum([held.size for held in plan.in_l1])
+            staying = tuple([held for held in plan.in_l1 if held.group.end > position])
+            moved: dict[Group | None, tt.Place] = {held.group: held.place for held in plan.in_l1}
+            for choice in self._choices.of(op, tuple([moved.get(group, place) for group, place in operands])):
+                if choice.place not in by_place:
+                    by_place[choice.place] = self._results(made, choice.place, position)
+                if (results := by_place[choice.place]) is None:
                     continue
-                if place not in added:
-                    added[place] = {group: self._held(group, place) for group in made}
-                is_full = taken + sum(held.size for held in added[place].values()) > choice.room
-                if is_full and not all(group.is_fixed for group in (*plan.in_l1, *added[place])):
+                is_full = taken + results.size > choice.room
+                if is_full and not (results.are_fixed and all(held.group.is_fixed for held in plan.in_l1)):
                     continue
-                in_l1 = staying | {group: held for group, held in added[place].items() if group.end > position}
-                if len(in_l1) <= _MOST_IN_L1:
-                    yield _Plan(plan.time + choice.time, in_l1, choice, plan)
+                time, in_l1 = plan.time + choice.time, staying + results.staying
+                rival = fastest.get(in_l1)
+                if len(in_l1) <= _MOST_IN_L1 and (rival is None or time < rival.time):
+                    fastest.pop(in_l1, None)  # Of two that are equally fast, the one that was found first ranks first.
+                    fastest[in_l1] = _Plan(time, in_l1, choice, plan)
+        return fastest.values()
 
     def choose(self, ops: list[tt.TtOp]) -> list[Choice]:
-        plans = [_Plan(0, {})]
+        plans = [_Plan(0, ())]
         for op in ops:
             plans = _most_promising(self._extended(op, plans))
         plan, choices = plans[0], []

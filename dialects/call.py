@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.interfaces import ConditionallySpeculatableInterface, HasCanonicalizationPatternsInterface
@@ -22,7 +23,7 @@ from xdsl.traits import MemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.effects import Effects
-from ttc.dialects.literal import LiteralAttr, Slot, format_literal, leaves, map_leaves, parse_literal
+from ttc.dialects.literal import LiteralAttr, Slot, format_literal, leaves, literal, map_leaves, parse_literal
 from ttc.dialects.tensors import is_number
 
 Op = TypeVar("Op", bound=Operation)
@@ -53,7 +54,12 @@ def require(condition: object, rule: str) -> None:
 
 def producer(value: Any, kind: type[Op]) -> Op | None:
     """The op that gives `value`, if it is of that kind."""
-    return value.op if isinstance(value, OpResult) and isinstance(value.op, kind) else None
+    return value.op if type(value) is OpResult and isinstance(value.op, kind) else None
+
+
+@cache
+def _slot_literal(index: int) -> LiteralAttr:
+    return LiteralAttr(Slot(index))
 
 
 def _conforms(value: Any, kind: str) -> bool:
@@ -141,8 +147,12 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
         cls._check_names(arguments)
         properties = {}
         for name, parameter in cls.parameters.items():
-            if name in arguments:
-                given = LiteralAttr(map_leaves(to_slot, arguments[name]))
+            value = arguments.get(name, parameter.default)
+            if type(value) is OpResult:  # The usual case, in fewer steps.
+                properties[name] = _slot_literal(len(operands))
+                operands.append(value)
+            elif value is not parameter.default:
+                given = literal(map_leaves(to_slot, value))
                 if parameter.default is REQUIRED or given.text != format_literal(parameter.default):
                     properties[name] = given
         return cls.create(operands=operands, result_types=result_types, properties=properties)
@@ -161,7 +171,7 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
         if type(given) is not LiteralAttr:  # This is the compiler's hottest function.
             return self.parameters[name].default
         if type(given.data) is Slot:
-            return self.operands[given.data.index]
+            return tuple.__getitem__(self._operands, given.data.index)  # xDSL's own indexing takes three calls.
         if not given.has_slots:
             return given.data
         return map_leaves(lambda leaf: self.operands[leaf.index] if isinstance(leaf, Slot) else leaf, given.data)
@@ -169,13 +179,14 @@ class CallOp(ConditionallySpeculatableInterface, HasCanonicalizationPatternsInte
     @property
     def arguments(self) -> dict[str, Any]:
         """Every argument in order, defaults included."""
-        return {name: self.argument(name) for name in self.parameters}
+        given = self.properties
+        return {name: self.argument(name) if name in given else each.default for name, each in self.parameters.items()}
 
     def set_literals(self, **changes: Any) -> None:
         """Change arguments that hold no operand, in place."""
         for name, value in changes.items():
             self.properties.pop(name, None)
-            given = LiteralAttr(value)
+            given = literal(value)
             if given.text != format_literal(self.parameters[name].default):
                 self.properties[name] = given
 

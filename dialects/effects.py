@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 from xdsl.traits import EffectInstance, MemoryEffectKind, Resource, get_effects
+from xdsl.transforms.dead_code_elimination import would_be_trivially_dead
 
 Effects = Set[EffectInstance] | None
 
@@ -32,6 +33,14 @@ DRAWS = frozenset({EffectInstance(MemoryEffectKind.WRITE, resource=_Resource("ra
 def fresh_results(op: Operation) -> Effects:
     """The effects of an op that may be erased if it is unused, but neither moved nor merged with an equal one."""
     return {EffectInstance(MemoryEffectKind.ALLOC, result) for result in op.results}
+
+
+def is_dead(op: Operation) -> bool:
+    """xDSL's `is_trivially_dead`, with a quick answer for the many ops that are used."""
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    return bool(would_be_trivially_dead(op))
 
 
 def is_check(op: Operation) -> bool:

@@ -30,21 +30,25 @@ class Slot:
 
 
 _WORDS = {"none": None, "true": True, "false": False}
+_SEQUENCES = (tuple, list)
 
 
 def leaves(value: Any) -> Iterator[Any]:
     """The items of nested lists and tuples, in order. Any other value is its own leaf."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         for item in value:
-            yield from leaves(item)
+            if isinstance(item, _SEQUENCES):
+                yield from leaves(item)
+            else:
+                yield item
     else:
         yield value
 
 
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     """Apply `function` to each leaf. Lists become tuples."""
-    if isinstance(value, tuple | list):
-        return tuple(map_leaves(function, item) for item in value)
+    if isinstance(value, _SEQUENCES):
+        return tuple([map_leaves(function, item) if isinstance(item, _SEQUENCES) else function(item) for item in value])
     return function(value)
 
 
@@ -144,3 +148,14 @@ class LiteralAttr(Data[object]):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.text}>")
+
+
+def literal(value: Any) -> LiteralAttr:
+    """The attribute for a value. A model repeats its layers, so equal ones are made and spelled only once."""
+    return _shared_literal(value, repr(value))
+
+
+@lru_cache(4096)
+def _shared_literal(value: Any, spelling: str) -> LiteralAttr:
+    """`spelling` tells apart what Python takes for equal, such as 0, 0.0 and -0.0."""
+    return LiteralAttr(value)

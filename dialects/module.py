@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 FORWARD, PREPARE = "forward", "prepare"
 WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
@@ -25,6 +25,20 @@ Attrs = Sequence[dict[str, Attribute]]
 def functions(module: ModuleOp) -> dict[str, FuncOp]:
     """The module's functions that have a body, by name."""
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks}
+
+
+def ops_in(parent: Operation) -> list[Operation]:
+    """The ops inside `parent` at any depth, in the order of `walk`, which takes a generator for each op and level."""
+    found = []
+    for region in parent.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                found.append(op)
+                if op.regions:
+                    found += ops_in(op)
+                op = op.next_op
+    return found
 
 
 def _array_or_none(attrs: Attrs) -> ArrayAttr[DictionaryAttr] | None:

@@ -6,9 +6,9 @@ Element types go by their MLIR names, `f32` or `i64`, for torch tensors and ttnn
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
@@ -33,6 +33,7 @@ TORCH_DTYPES = {
     "complex<f64>": "complex128",
 }
 NUMBER_TYPES: dict[type, Attribute] = {bool: builtin.i1, int: builtin.i64, float: builtin.f64}
+_NUMBER_CLASSES = set(map(type, NUMBER_TYPES.values()))  # `isinstance` is slow for xDSL's abstract classes.
 
 
 @cache
@@ -43,18 +44,23 @@ def _element_type(dtype: str) -> Any:
 _dtype_name = cache(str)
 
 
-def torch_type(shape: Shape, dtype: str) -> builtin.TensorType:
+def torch_type(shape: Sequence[int], dtype: str) -> builtin.TensorType:
     """The type of a torch tensor on the host."""
+    return _shared_type(tuple(shape), dtype)
+
+
+@lru_cache(4096)
+def _shared_type(shape: Shape, dtype: str) -> builtin.TensorType:
     return builtin.TensorType(_element_type(dtype), shape)
 
 
 def is_torch(value: SSAValue) -> bool:
-    return isinstance(value.type, builtin.TensorType)
+    return type(value.type) is builtin.TensorType
 
 
 def is_number(value: SSAValue) -> bool:
     """Whether the value is a Python number. A number has the shape and the dtype of a tensor of rank 0."""
-    return isinstance(value.type, builtin.IntegerType | builtin.Float64Type) and value.type in NUMBER_TYPES.values()
+    return type(value.type) in _NUMBER_CLASSES and value.type in NUMBER_TYPES.values()
 
 
 def shape_of(value: SSAValue) -> Shape:
@@ -68,9 +74,9 @@ def rank_of(value: SSAValue) -> int:
 
 
 def dtype_of(value: SSAValue) -> str:
-    if isinstance(value.type, builtin.TensorType):
-        return _dtype_name(value.type.element_type)
-    return _dtype_name(value.type) if is_number(value) else cast(str, cast(Any, value.type).dtype)
+    kind = value.type
+    own: str | None = getattr(kind, "dtype", None)  # That of a ttnn tensor.
+    return own or _dtype_name(getattr(kind, "element_type", kind))
 
 
 def is_float(dtype: str) -> bool:

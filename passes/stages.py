@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
+from ttc.dialects.module import ops_in
 from ttc.dialects.text import describe, verify
 from ttc.errors import TtcError
 from ttc.passes.contracts import Contract, only_declared_attributes
@@ -44,10 +45,10 @@ class Fixpoint:
 
     def turns(self, module: ModuleOp) -> Iterator[ModulePass]:
         """The passes to run. The caller applies each one to `module` before it asks for the next."""
-        ops, finished = list(module.walk()), 0
+        ops, finished = ops_in(module), 0
         for step in islice(cycle(self.passes), MOST_ROUNDS * len(self.passes)):
             yield step
-            before, ops = ops, list(module.walk())
+            before, ops = ops, ops_in(module)
             finished = finished + 1 if ops == before else 1
             if finished == len(self.passes):
                 return

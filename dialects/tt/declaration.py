@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.call import CallOp, Parameter, require
 from ttc.dialects.effects import NO_EFFECTS, Effects
-from ttc.dialects.literal import leaves
+from ttc.dialects.literal import LiteralAttr, Slot, leaves
 from ttc.dialects.tensors import Shape, is_torch, rank_of, shape_of
 from ttc.dialects.tt.parameters import Choice, Operand, Role, require_choice
 from ttc.dialects.tt.types import INTERLEAVED, TTNN_DTYPES, DType, Memory, Place, Spec, TensorType, is_ttnn, spec_of
 
+Answer = TypeVar("Answer")
+
 ROUNDED = "rounded"  # An attribute of an op whose float32 operands were rounded to bfloat16.
 FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")  # The matrix unit multiplies in one to four passes.
 
+_UNASKED = object()
 _FIDELITY = Parameter("str", "HiFi4", keyword=True, name="fidelity")
 _FAST_MATH = Parameter("bool", False, keyword=True, name="fast_math")
 _RESULT_DTYPE = Choice("str?", None, keyword=True, name="result_dtype", spellings=TTNN_DTYPES)
@@ -55,6 +59,12 @@ def _print_order(parameter: Parameter) -> int:
     return 1 if isinstance(parameter, Operand) else 2
 
 
+@lru_cache(16384)
+def _shared_answers(*form: Hashable) -> dict[Hashable, Any]:
+    """The answers so far for the ops of one class, with the same literals and types of operands."""
+    return {}
+
+
 class TtnnCall(CallOp):
     """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
 
@@ -70,6 +80,11 @@ class TtnnCall(CallOp):
     takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
     attribute_types = {ROUNDED: UnitAttr}
+
+    # What is kept from one question to the next. xDSL makes a new tuple of operands whenever one of them changes.
+    _kept_for: object = None
+    _tensors: Sequence[tuple[Operand, SSAValue]]
+    _answers: dict[Hashable, Any]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -89,12 +104,14 @@ class TtnnCall(CallOp):
     @classmethod
     def infer(cls, arguments: Mapping[str, Any]) -> Self:
         """Build the op, with the result types that its arguments imply."""
-        untyped = cls.call(arguments, ())
+        op = cls.call(arguments, ())
         try:
-            types = untyped.inferred_types()
-            return cls.create(operands=untyped.operands, result_types=types, properties=dict(untyped.properties))
-        finally:
-            untyped.drop_all_references()
+            types = op.ask_once(cls.inferred_types)
+            op.results = SSAValues([OpResult(kind, op, index) for index, kind in enumerate(types)])
+        except Exception:
+            op.drop_all_references()
+            raise
+        return op
 
     def with_arguments(self, **changes: Any) -> Self:
         """A new op like this one, with some arguments changed. It keeps the location, and so the identity."""
@@ -104,9 +121,40 @@ class TtnnCall(CallOp):
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
         """Each ttnn tensor among the operands, after the `Operand` that says what ttnn needs of it."""
+        if self._kept_for is not self._operands:
+            self._refresh()
+        return iter(self._tensors)
+
+    def ask_once(self, question: Callable[..., Answer], *args: Hashable) -> Answer:
+        """`question(self, *args)`, which may read only the op's literals and the types of its operands.
+
+        A model repeats its layers, so all the ops that agree in those share the answer.
+        """
+        if self._kept_for is not self._operands:
+            self._refresh()
+        answer = self._answers.get((question, args), _UNASKED)
+        if answer is _UNASKED:
+            answer = self._answers[question, args] = question(self, *args)
+        return cast(Answer, answer)
+
+    def set_literals(self, **changes: Any) -> None:
+        super().set_literals(**changes)
+        self._kept_for = None
+
+    def _refresh(self) -> None:
+        operands = self._kept_for = self._operands
+        literals = [(name, getattr(given, "text", given)) for name, given in self.properties.items()]
+        self._answers = _shared_answers(type(self), *literals, *[value.type for value in operands])
+        if "tensors" not in self._answers:
+            self._answers["tensors"] = list(self._tensor_slots())
+        listed = list(operands)
+        self._tensors = [(needs, listed[index]) for needs, index in self._answers["tensors"]]
+
+    def _tensor_slots(self) -> Iterator[tuple[Operand, int]]:
         for name, parameter in self.parameters.items():
-            if name in self.properties and isinstance(parameter, Operand):
-                yield from ((parameter, leaf) for leaf in leaves(self.argument(name)) if is_ttnn(leaf))
+            if isinstance(parameter, Operand) and isinstance(given := self.properties.get(name), LiteralAttr):
+                slots = (leaf.index for leaf in leaves(given.data) if isinstance(leaf, Slot))
+                yield from ((parameter, index) for index in slots if is_ttnn(self.operands[index]))
 
     def effects(self) -> Effects:
         return NO_EFFECTS if self.results else None
@@ -175,7 +223,7 @@ class TtnnCall(CallOp):
                         require_choice(word, list(parameter.spellings))
         if self.takes_compute_config:
             require_choice(self.argument("fidelity"), FIDELITIES)
-        inferred = tuple(self.inferred_types())
+        inferred = tuple(self.ask_once(type(self).inferred_types))
         if self.result_types != inferred:
             raise VerifyException(f"the result must be ({', '.join(map(str, inferred))})")
 

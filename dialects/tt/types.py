@@ -108,7 +108,7 @@ class Spec(NamedTuple):
         return Place(self.memory, self.shards)
 
     def at(self, place: Place) -> Spec:
-        return self._replace(memory=place.memory, shards=place.shards)
+        return Spec(self.shape, self.dtype, self.layout, place.memory, self.split, place.shards)
 
     @property
     def is_sharded(self) -> bool:
@@ -230,7 +230,7 @@ class PreparedType(ParametrizedAttribute, TypeAttribute):
 
 
 def is_ttnn(value: Any) -> bool:
-    return isinstance(value, SSAValue) and isinstance(value.type, TensorType)
+    return type(getattr(value, "type", None)) is TensorType  # `isinstance` is slow for xDSL's abstract classes.
 
 
 def is_prepared(value: SSAValue) -> bool:
@@ -238,8 +238,9 @@ def is_prepared(value: SSAValue) -> bool:
 
 
 def spec_of(value: SSAValue) -> Spec:
-    assert isinstance(value.type, TensorType), value.type
-    return value.type.data
+    kind = value.type
+    assert isinstance(kind, TensorType), kind
+    return kind.data
 
 
 def shards_of(value: SSAValue) -> Shards:

@@ -23,6 +23,10 @@ LEGALIZERS = (LegalizeDtype(), LegalizeRank(), LegalizeLayout(), LegalizeTile(),
 
 def obstacle(op: tt.TtOp, target: tt.Target) -> str | None:
     """The reason why no legaliser can make ttnn accept `op`, or None if they can."""
+    return op.ask_once(_first_obstacle, target)
+
+
+def _first_obstacle(op: tt.TtOp, target: tt.Target) -> str | None:
     if target.name in op.missing_on:
         return f"{target.name} has no ttnn.{op.ttnn}"
     return next(filter(None, (legalizer.obstacle(op, target) for legalizer in LEGALIZERS)), None)

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -25,6 +25,8 @@ from ttc.passes.rewrite.rules import rewrite
 class Legalizer(ModulePass):
     """A pass that enforces one kind of requirement, of those that ops declare with `tt.Operand`."""
 
+    goes_by_types: ClassVar[bool] = True  # `unmet` looks at no other op, so it holds alike for all ops of one form.
+
     @abstractmethod
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
         """The requirement that `value` does not meet, as in "must be in tile layout", or None."""
@@ -42,17 +44,18 @@ class Legalizer(ModulePass):
         return None
 
     def broken_rule(self, op: tt.TtOp, target: tt.Target) -> str | None:
-        for needs, value in op.tensors():
-            if rule := self.unmet(op, needs, value, target):
-                return f"'{needs.name}' {rule}"
-        return None
+        return self._faults(op, target)[1]
+
+    def _faults(self, op: tt.TtOp, target: tt.Target) -> tuple[str | None, str | None]:
+        return op.ask_once(_faults, self, target) if self.goes_by_types else _faults(op, self, target)
 
     def legalize(self, b: Builder, op: Operation) -> Sequence[SSAValue] | None:
         if not isinstance(op, tt.TtOp):
             return None
-        if reason := self.obstacle(op, b.target):
-            raise TtcError(f"{describe(op)}: {reason}")
-        if not self.broken_rule(op, b.target):
+        obstacle, broken_rule = self._faults(op, b.target)
+        if obstacle:
+            raise TtcError(f"{describe(op)}: {obstacle}")
+        if not broken_rule:
             return None
 
         def convert(needs: tt.Operand, leaf: Any) -> Any:
@@ -68,3 +71,12 @@ class Legalizer(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(ctx, op, self.legalize)
+
+
+def _faults(op: tt.TtOp, legalizer: Legalizer, target: tt.Target) -> tuple[str | None, str | None]:
+    """The legaliser's obstacle, and the first of its rules that an operand breaks."""
+    obstacle = legalizer.obstacle(op, target)
+    for needs, value in op.tensors():
+        if rule := legalizer.unmet(op, needs, value, target):
+            return obstacle, f"'{needs.name}' {rule}"
+    return obstacle, None

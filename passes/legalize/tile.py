@@ -40,6 +40,7 @@ class LegalizeTile(Legalizer):
     """Extend what must fill whole tiles, and set the tile padding that an op reads."""
 
     name = "tt-legalize-tile"
+    goes_by_types = False
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
         if needs.whole_tiles and _missing(value, -1):

@@ -1,4 +1,4 @@
-"""Runs rewrite rules on xDSL's pattern walker."""
+"""Runs rewrite rules and xDSL's patterns over a module."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from typing import Any, ClassVar, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, PatternRewriteWalker, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import HasCanonicalizationPatternsTrait
-from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ttc.dialects import tt
 from ttc.dialects.call import CallOp, producer
+from ttc.dialects.effects import is_dead
+from ttc.dialects.module import ops_in
 from ttc.dialects.text import TtcContext, describe
 from ttc.errors import TtcError
 from ttc.passes.rewrite.builder import Builder
@@ -77,66 +79,116 @@ class Rules:
 
         return register
 
+    def of(self, kind: type[Operation]) -> list[Rule]:
+        if kind not in self._by_class:
+            self._by_class[kind] = [rule for kinds, rule in self._rules if issubclass(kind, kinds)]
+        return self._by_class[kind]
+
     def __call__(self, b: Builder, op: Operation) -> Replacement:
-        if type(op) not in self._by_class:
-            self._by_class[type(op)] = [rule for kinds, rule in self._rules if isinstance(op, kinds)]
-        for rule in self._by_class[type(op)]:
+        for rule in self.of(type(op)):
             if (replacement := rule(b, op)) is not None:
                 return replacement
             b.discard()
         return None
 
 
-@dataclass
-class _Driver(RewritePattern):
-    """Erases an op if it is dead, and else tries the op's own patterns and then the rule."""
+def _may_apply(rule: Rule, kind: type[Operation]) -> bool:
+    return issubclass(kind, CallOp) and (not isinstance(rule, Rules) or bool(rule.of(kind)))
 
-    rule: Rule
-    patterns_of: PatternsOf
-    target: tt.Target
-    budget: int
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not any(result.first_use for result in op.results) and is_trivially_dead(op):
-            rewriter.erase(op)
-            return
-        try:
-            self._rewrite(op, rewriter)
-        except TtcError:
-            raise
-        except Exception as error:
-            raise TtcError(f"{describe(op)}: cannot be compiled with these arguments: {error}") from error
-        if rewriter.has_done_action:
-            self.budget -= 1
-            if self.budget < 0:
+class _Driver:
+    """Visits the ops in the order of xDSL's pattern walker, which spends more on each than most rules do."""
+
+    def __init__(
+        self, module: ModuleOp, rule: Rule, patterns_of: PatternsOf, listener: PatternRewriterListener
+    ) -> None:
+        self._module, self._target = module, tt.target_of(module)
+        self._candidates = cache(lambda kind: (patterns_of(kind), rule if _may_apply(rule, kind) else None))
+        self._waiting: dict[Operation, None] = {}  # A stack without repeats.
+        self._rewriter = PatternRewriter(InsertPoint.at_end(module.body.block))
+        self._rewriter.extend_from_listener(listener)
+        self._rewriter.operation_removal_handler.append(self._forget)
+
+    def _revisit_changes(self) -> None:
+        """From now on, visit each op again when it or an op beside it changes."""
+        self._rewriter.operation_insertion_handler.append(self._push)
+        self._rewriter.operation_modification_handler.append(self._push)
+        self._rewriter.operation_replacement_handler.append(self._push_users)
+        self._rewriter.operation_removal_handler.append(self._push_producers)
+
+    def _push(self, op: Operation) -> None:
+        self._waiting[op] = None
+
+    def _push_users(self, op: Operation, _: object) -> None:
+        for result in op.results:
+            for use in result.uses:
+                self._push(use.operation)
+
+    def _push_producers(self, op: Operation) -> None:
+        """Those that are left without a user, if `op` goes."""
+        for value in op.operands:
+            if isinstance(value, OpResult) and value.has_one_use():
+                self._push(value.op)
+
+    def _forget(self, op: Operation) -> None:
+        for erased in (op, *ops_in(op)):
+            self._waiting.pop(erased, None)
+
+    def run(self, *, repeat: bool) -> None:
+        if repeat:
+            self._revisit_changes()
+        ops = ops_in(self._module)
+        budget = REWRITES_PER_OP * len(ops)
+        while (rewrites := self._sweep(ops, budget)) and repeat:
+            ops, budget = ops_in(self._module), budget - rewrites
+
+    def _sweep(self, ops: list[Operation], budget: int) -> int:
+        """Visit the ops that may change, and give the number of rewrites, which must be within `budget`."""
+        of_interest = {kind for kind in set(map(type, ops)) if any(self._candidates(kind))}
+        self._waiting = {op: None for op in reversed(ops) if type(op) in of_interest or is_dead(op)}
+        rewrites = 0
+        while self._waiting:
+            op, _ = self._waiting.popitem()
+            try:
+                rewrites += self._visit(op)
+            except TtcError:
+                raise
+            except Exception as error:
+                raise TtcError(f"{describe(op)}: cannot be compiled with these arguments: {error}") from error
+            if rewrites > budget:
                 raise TtcError(f"{describe(op)}: rewriting does not end. This is a fault in ttc; please report it.")
+        return rewrites
 
-    def _rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        for pattern in self.patterns_of(type(op)):
-            pattern.match_and_rewrite(op, rewriter)
-            if rewriter.has_done_action:
-                return
-        if not isinstance(op, CallOp):
-            return
-        b = Builder(op, self.target)
-        if (replacement := self.rule(b, op)) is None:
+    def _visit(self, op: Operation) -> bool:
+        """Erase the op if it is dead, and else try its own patterns and then the rule. Gives whether one applied."""
+        rewriter = self._rewriter
+        if is_dead(op):
+            rewriter.erase(op)
+            return True
+        patterns, rule = self._candidates(type(op))
+        if patterns:
+            rewriter.has_done_action, rewriter.name_hint = False, None
+            rewriter.current_operation, rewriter.insertion_point = op, InsertPoint.before(op)
+            for pattern in patterns:
+                pattern.match_and_rewrite(op, rewriter)
+                if rewriter.has_done_action:
+                    return True
+        if rule is None:
+            return False
+        b = Builder(op, self._target)
+        if (replacement := rule(b, op)) is None:
             b.discard()
-        else:
-            rewriter.replace(op, b.ops, [replacement] if isinstance(replacement, SSAValue) else replacement)
+            return False
+        rewriter.replace(op, b.ops, [replacement] if isinstance(replacement, SSAValue) else replacement)
+        return True
 
 
 def rewrite(
     ctx: Context, module: ModuleOp, rule: Rule, *, patterns_of: PatternsOf = lambda _: (), repeat: bool = True
 ) -> None:
     """Apply `rule` to each op in order, erasing the dead ones. With `repeat`, go on until nothing changes."""
-    budget = REWRITES_PER_OP * sum(1 for _ in module.walk())
-    driver = _Driver(rule, patterns_of, tt.target_of(module), budget)
     listener = ctx.listener if isinstance(ctx, ListeningContext) else PatternRewriterListener()
-    try:
-        PatternRewriteWalker(driver, apply_recursively=repeat, listener=listener).rewrite_module(module)
-    except TtcError as error:
-        error.__notes__ = []  # xDSL attaches the whole module.
-        raise
+    _Driver(module, rule, patterns_of, listener).run(repeat=repeat)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,10 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.transforms.common_subexpression_elimination import KnownOps, cse
-from xdsl.transforms.dead_code_elimination import is_trivially_dead
+from xdsl.traits import IsolatedFromAbove, is_side_effect_free
+from xdsl.transforms.common_subexpression_elimination import OperationInfo
 
-from ttc.dialects.effects import is_check
+from ttc.dialects.effects import is_check, is_dead
+from ttc.dialects.module import ops_in
+
+_Known = dict[Hashable, tuple[Operation, ...]]  # The ops that have run, by their name and arguments.
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,8 @@ class DeadCodeElimination(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # One walk backwards finds them all. xDSL's pass walks until nothing changes, for the sake of branching blocks.
-        for candidate in list(op.walk(reverse=True)):
-            if is_trivially_dead(candidate):
+        for candidate in reversed(ops_in(op)):
+            if is_dead(candidate):
                 Rewriter.erase_op(candidate)
 
 
@@ -35,19 +39,28 @@ class CommonSubexpressionElimination(ModulePass):
     name = "cse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        cse(op)
-        _erase_repeated_checks(op, KnownOps())
+        _merge_equal_ops(op, {})
 
 
-def _erase_repeated_checks(parent: Operation, passed_outside: KnownOps) -> None:
-    """xDSL's CSE leaves checks alone, since they have an effect."""
+def _is_mergeable(op: Operation) -> bool:
+    return is_side_effect_free(op) if op.results else is_check(op)
+
+
+def _merge_equal_ops(parent: Operation, outside: _Known) -> None:
+    """xDSL's CSE leaves checks alone, since they have an effect, and it hashes each op's types several times."""
     for block in (block for region in parent.regions for block in region.blocks):
-        passed = KnownOps(passed_outside)
+        known = {} if parent.has_trait(IsolatedFromAbove) else dict(outside)
         for op in list(block.ops):
             if op.regions:
-                _erase_repeated_checks(op, passed)
-            elif not op.results and is_check(op):
-                if op in passed:
-                    Rewriter.erase_op(op)
+                _merge_equal_ops(op, known)
+            if is_dead(op):
+                Rewriter.erase_op(op)
+                continue
+            key = (op.name, *op.operands, frozenset(op.properties.items()))
+            if key not in known:
+                known[key] = (op,)
+            elif _is_mergeable(op):
+                if earlier := next((x for x in known[key] if OperationInfo(x) == OperationInfo(op)), None):
+                    Rewriter.replace_op(op, (), earlier.results)
                 else:
-                    passed[op] = op
+                    known[key] += (op,)

@@ -46,6 +46,20 @@ def test_progress_is_for_terminals(is_terminal, monkeypatch):
     assert stream.getvalue().endswith("\r\x1b[K") if is_terminal else stream.getvalue() == ""
 
 
+@torch.no_grad()
+def test_progress_counts_the_weights_that_are_still_to_upload(monkeypatch):
+    shown, rename = [], progress.rename_stage
+    monkeypatch.setattr(progress, "rename_stage", lambda name: shown.append(name) or rename(name))
+    model = nn.Sequential(*(nn.Linear(512, 512, bias=False) for _ in range(3)))  # Each has 1 MB.
+    run, x = compiled(model, device="reference"), torch.randn(2, 512)
+    run(x)
+    assert shown == [f"converting and uploading weights, {done} of 3 MB" for done in range(3)]
+    run(x)
+    model[1].weight.neg_()
+    run(x)
+    assert shown[3:] == ["converting and uploading weights, 0 of 1 MB"]
+
+
 def test_the_ir_after_each_pass(tmp_path, capsys):
     cached, dumped = (program(torch.neg, torch.ones(3), dump_ir=folder) for folder in (None, tmp_path))
     files = sorted((tmp_path / "0").iterdir())

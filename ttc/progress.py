@@ -1,4 +1,4 @@
-"""Says what a long compile is doing, on one line of a terminal that it erases afterwards."""
+"""Says what a long compile or upload is doing, on one line of a terminal that it erases afterwards."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 log = logging.getLogger("ttc")
 
-QUIET_SECONDS = 2.0  # A compile that is over sooner shows nothing.
+QUIET_SECONDS = 2.0  # A stage that is over sooner shows nothing.
 _ERASE = "\r\x1b[K"
 
 _stages: list[str] = []
@@ -45,3 +45,8 @@ def stage(name: str) -> Iterator[None]:
             display.join()
         _stages.pop()
     log.debug("ttc: %s took %.3f s", name, time.perf_counter() - start)
+
+
+def rename_stage(name: str) -> None:
+    """Show `name` for the innermost stage from now on, to say how far it has come."""
+    _stages[-1] = name

@@ -15,12 +15,14 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from ttc import progress
 from ttc.capture.private import version_counter
 from ttc.emit import Recipe
 from ttc.runtime import watch
 from ttc.runtime.lock import exclusive
 
 _VALUE = attrgetter("value")
+_UPLOADING = "converting and uploading weights"
 
 Prepare = Callable[[Sequence[Recipe], Mapping[str, torch.Tensor]], Sequence[Any]]
 
@@ -35,6 +37,21 @@ class _Resident:
     def drop(self) -> None:
         with suppress(AttributeError):
             del self.value
+
+
+class _CountedWeights(dict[str, torch.Tensor]):
+    """Weights by name. A program reads each when its turn comes, so the reads tell how far the upload is."""
+
+    def __init__(self, weights: Mapping[str, torch.Tensor]) -> None:
+        super().__init__(weights)
+        self._unread = {name: weight.numel() * weight.element_size() for name, weight in weights.items()}
+        self._done, self._total = 0, sum(self._unread.values())
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        if name in self._unread:
+            progress.rename_stage(f"{_UPLOADING}, {self._done / 1e6:,.0f} of {self._total / 1e6:,.0f} MB")
+            self._done += self._unread.pop(name)
+        return super().__getitem__(name)
 
 
 @dataclass(eq=False)
@@ -135,8 +152,11 @@ class ResidentWeights:
         pairs = zip(residents, self._recipes, strict=True)
         missing = {resident: recipe for resident, recipe in pairs if not hasattr(resident, "value")}
         if missing:
-            named = {name: weight.detach() for name, weight in zip(self._names, weights, strict=True)}
-            for resident, value in zip(missing, prepare(list(missing.values()), named), strict=True):
+            needed = {name for recipe in missing.values() for name in recipe.weights}
+            named = {name: x.detach() for name, x in zip(self._names, weights, strict=True) if name in needed}
+            with progress.stage(_UPLOADING):
+                values = prepare(list(missing.values()), _CountedWeights(named))
+            for resident, value in zip(missing, values, strict=True):
                 resident.value = value
         return _Instance(watch.Watch(weights), list(versions.values()), residents)
 

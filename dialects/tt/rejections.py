@@ -83,7 +83,7 @@ class Rejections:
 
     def remaining(self, op: TtOp) -> list[Config]:
         """The op's configs that have not been rejected, best first."""
-        configs = op.ask_once(type(op).configs, self._target)
+        configs = op.configs(self._target)
         if self._by_location and (count := self._by_location[source_location(op)]):
             configs = [config for config in configs if not config.shares_l1][count - 1 :]  # The first stands for those.
         if not self._rejected:

@@ -55,6 +55,12 @@ def test_a_repeat_of_whole_tiles(dtype, opt_level):
     check(lambda x: x.neg().repeat(2, 1, 1, 1).abs(), x, tolerance=EXACT, opt_level=opt_level)
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_repeat_of_a_cache_over_its_heads(dtype):
+    x = torch.randn(1, 1, 160, 32, dtype=dtype)
+    check(lambda x: x.neg()[:, :, None].expand(1, 1, 2, 160, 32).reshape(1, 2, 160, 32).abs(), x, tolerance=EXACT)
+
+
 @pytest.mark.parametrize("length", [2100, 4200])
 def test_a_sort_of_a_row_that_cores_share(length):
     check(lambda x: tuple(x.sort(stable=True)), torch.randn(1, length).round(decimals=2), tolerance=EXACT)

@@ -70,7 +70,7 @@ def test_running_without_ttc():
 
 
 def test_control_flow():
-    loop, state, _ = (text for language, text in blocks("control-flow.md") if language == "python")
+    loop, state = (text for language, text in blocks("control-flow.md") if language == "python")
     exec(f"import torch, ttc\n{loop}{state}", names := {})
     assert names["roots"].square().tolist() == pytest.approx([4, 90], abs=1e-3)
     assert names["total"].min() > 30

@@ -163,4 +163,5 @@ def test_the_public_names():
     assert all(hasattr(ttc, name) for name in ttc.__all__)
     errors = {"FallbackWarning", "OptionError", "RecompileWarning", "TtcError"}
     functions = {"compile", "decomposes", "load", "refresh_weights", "static_cache", "to_device", "while_loop"}
+    functions |= {"for_generation"}
     assert set(ttc.__all__) == {"Program", "plugins", *errors, *functions}

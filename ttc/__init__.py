@@ -8,7 +8,7 @@ from ttc.errors import FallbackWarning, OptionError, RecompileWarning, TtcError
 if TYPE_CHECKING:
     from ttc import plugins
     from ttc.capture.formulas import decomposes
-    from ttc.frontend.huggingface import static_cache
+    from ttc.frontend.huggingface import for_generation, static_cache
     from ttc.frontend.loops import while_loop
     from ttc.frontend.program import Program, compile, load
     from ttc.runtime.device_tensor import to_device
@@ -22,6 +22,7 @@ __all__ = [
     "TtcError",
     "compile",
     "decomposes",
+    "for_generation",
     "load",
     "plugins",
     "refresh_weights",
@@ -34,6 +35,7 @@ _NEEDS_TORCH = {
     "Program": "ttc.frontend.program",
     "compile": "ttc.frontend.program",
     "decomposes": "ttc.capture.formulas",
+    "for_generation": "ttc.frontend.huggingface",
     "load": "ttc.frontend.program",
     "refresh_weights": "ttc.runtime.weights",
     "static_cache": "ttc.frontend.huggingface",

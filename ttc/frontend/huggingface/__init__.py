@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
+from ttc.driver.options import Options
 from ttc.errors import TtcError
+
+Model = TypeVar("Model")
 
 
 def _check(function: str, model: Any, **counts: int) -> None:
@@ -26,3 +29,13 @@ def static_cache(model: Any, max_cache_len: int, batch_size: int = 1) -> Any:
     from ttc.frontend.huggingface.allocation import decoder_cache
 
     return decoder_cache(model, int(max_cache_len), int(batch_size))
+
+
+def for_generation(model: Model, max_cache_len: int = 1024, **options: Any) -> Model:
+    """Have the model's `generate()` run on the device, for texts of up to `max_cache_len` tokens. Gives the model."""
+    _check("ttc.for_generation", model, max_cache_len=max_cache_len)
+    Options.parse(options)
+    from ttc.frontend.huggingface.install import install
+
+    install(model, int(max_cache_len), options)
+    return model

@@ -7,24 +7,25 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
-from transformers import DynamicCache, StaticCache
+from transformers import DynamicCache, EncoderDecoderCache, StaticCache
 from transformers.cache_utils import DummyLayer, LinearAttentionLayer, StaticLayer, StaticSlidingWindowLayer
+from transformers.modeling_outputs import BaseModelOutput
 
 from ttc.capture.private import FakeTensorMode
 from ttc.errors import TtcError
-from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, Length, RecurrentLayer
+from ttc.frontend.huggingface.cache import AttentionLayer, CrossAttentionLayer, DeviceCache, Length, RecurrentLayer
 from ttc.runtime.device_tensor import DeviceTensor, to_device
 
 _KNOWN_LAYERS = (StaticLayer, StaticSlidingWindowLayer, LinearAttentionLayer, DummyLayer)
 _ADVICE = 'Compile model.forward, and pass cache_implementation="static" to generate()'
-_examples: WeakKeyDictionary[Any, dict[object, list[Any]]] = WeakKeyDictionary()
+_examples: WeakKeyDictionary[Any, dict[object, Any]] = WeakKeyDictionary()
 
 
 def unknown_layers(model: Any) -> set[str]:
     return {type(x).__name__ for x in StaticCache(model.config, 1).layers if type(x) not in _KNOWN_LAYERS}
 
 
-def trace_cache(model: Any, cache: Any, **inputs: Any) -> None:
+def _trace(model: Any, cache: Any, **inputs: Any) -> None:
     """Fill `cache` with fake tensors. A config does not say what a model keeps: DeepSeek, for one, keeps latents."""
     # Some models keep what they compute, so a copy runs, which shares the weights.
     shared = [*model.parameters(), *model.buffers(), *(vars(module).get("forward") for module in model.modules())]
@@ -51,10 +52,10 @@ def _is_filled(layer: Any) -> bool:
     return layer.keys is not None
 
 
-def _find_examples(model: Any) -> list[Any]:
+def _decoder_example(model: Any) -> Any:
     cache: Any = DynamicCache(config=model.config)
     try:
-        trace_cache(model, cache, input_ids=torch.zeros(1, 1, dtype=torch.long))
+        _trace(model, cache, input_ids=torch.zeros(1, 1, dtype=torch.long))
     except Exception as error:  # The model branches on its data, say.
         if any(cache.is_linear):
             rule = f"ttc cannot tell the shape of a {type(model).__name__}'s state, since tracing it fails: {error}"
@@ -62,14 +63,21 @@ def _find_examples(model: Any) -> list[Any]:
         cache = _cache_by_config(model, 1, 1)
     if not any(map(_is_filled, cache.layers)):
         raise TtcError(f"a {type(model).__name__} keeps nothing in a transformers.Cache. Generate without ttc's cache")
-    return list(cache.layers)
+    return cache
 
 
-def example_layers(model: Any) -> list[Any]:
-    """The layers of a decoder-only model's cache, for one token."""
+def _encoder_decoder_example(model: Any, source: torch.Tensor) -> Any:
+    cache = EncoderDecoderCache(*(DynamicCache(config=model.config) for _ in range(2)))
+    encoded = BaseModelOutput(last_hidden_state=torch.zeros_like(source[:1, :1]))
+    _trace(model, cache, decoder_input_ids=torch.zeros(1, 1, dtype=torch.long), encoder_outputs=encoded)
+    return cache
+
+
+def example_cache(model: Any, source: torch.Tensor | None = None) -> Any:
+    """The model's cache after one token. `source` is an output of its encoder, if it has one."""
     known, key = _examples.setdefault(model, {}), (model.dtype, repr(model.config))
     if key not in known:
-        known[key] = _find_examples(model)
+        known[key] = _decoder_example(model) if source is None else _encoder_decoder_example(model, source)
     return known[key]
 
 
@@ -101,12 +109,17 @@ def device_layers(examples: list[Any], batch_size: int, limit: int, capacity: in
     return layers
 
 
+def cross_attention_layers(examples: list[Any], batch_size: int, rows: int) -> list[Any]:
+    return [CrossAttentionLayer([_zeros(batch_size, x, rows) for x in (each.keys, each.values)]) for each in examples]
+
+
 def decoder_cache(model: Any, max_cache_len: int, batch_size: int) -> Any:
     if model.config.is_encoder_decoder:
         rule = f"ttc.static_cache cannot tell the shape of a {type(model).__name__}'s cache, which depends on its input"
         raise TtcError(f'{rule}. Use ttc.for_generation, or pass cache_implementation="static" to generate()')
     if not unknown_layers(model):
-        return DeviceCache(device_layers(example_layers(model), batch_size, max_cache_len, max_cache_len))
+        with torch.inference_mode(False):  # Only such tensors can be written in every mode.
+            return DeviceCache(device_layers(example_cache(model).layers, batch_size, max_cache_len, max_cache_len))
     cache = _cache_by_config(model, max_cache_len, batch_size)
     for layer in cache.layers:  # All else that such layers keep stays on the host.
         if getattr(layer, "keys", None) is not None:

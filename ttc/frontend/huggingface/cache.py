@@ -5,6 +5,7 @@ Dynamo traces these methods into the model's graph, so they are plain Python on 
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -68,10 +69,18 @@ class DeviceLayer:
             self._order = None
         return self._tensors
 
-    def clear(self) -> None:
+    def rewind(self) -> None:
+        """Forget all tokens. What no later step reads may stay, which saves an upload."""
         self._order = None
+
+    def reset(self) -> None:
+        self.rewind()
         for tensor in self._tensors:
             tensor.zero_()
+
+    def describe(self) -> Hashable:
+        """What a graph that uses this layer depends on."""
+        return self._tensors[0].shape, self.dtype, self._order is None
 
 
 class KeysAndValues(DeviceLayer, StaticLayer):
@@ -112,8 +121,8 @@ class AttentionLayer(KeysAndValues):
             self.length.require_room(int(query_length))
         return self.max_cache_len, 0
 
-    def reset(self) -> None:
-        self.clear()
+    def rewind(self) -> None:
+        super().rewind()
         self.length.set(0)
 
     def crop(self, tokens_to_remove: int) -> None:
@@ -123,6 +132,28 @@ class AttentionLayer(KeysAndValues):
             raise TtcError(f"crop() takes minus the number of tokens to remove, not {tokens_to_remove}")
         if self.index == 0:
             self.length.set(max(held + int(tokens_to_remove), 0))
+
+
+class CrossAttentionLayer(KeysAndValues):
+    """The keys and values of the encoder's output. The first step fills them."""
+
+    is_filled = False
+
+    def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        self.is_filled, self._order = True, None
+        self.keys.copy_(key_states)
+        self.values.copy_(value_states)
+        return key_states, value_states
+
+    def get_seq_length(self) -> int:
+        return self.max_cache_len if self.is_filled else 0
+
+    def rewind(self) -> None:
+        super().rewind()
+        self.is_filled = False
+
+    def describe(self) -> Hashable:
+        return super().describe(), self.is_filled
 
 
 class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
@@ -159,9 +190,11 @@ class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
     def get_seq_length(self) -> Any:
         return self.length.seen_by(self.index)
 
-    def reset(self) -> None:
-        self.clear()
+    def rewind(self) -> None:
+        super().rewind()
         self.length.set(0)
+        for tensor in self._tensors:
+            tensor.zero_()
 
     def crop(self, *args: Any, **kwargs: Any) -> None:
         rule = "a recurrent state on the device cannot go back to an earlier token"

@@ -1,0 +1,143 @@
+"""A model's `forward`, with its cache on the device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from transformers import EncoderDecoderCache
+from transformers.masking_utils import create_masks_for_generate
+
+from ttc.capture.private import tree_map_only
+from ttc.errors import TtcError
+from ttc.frontend.huggingface import chunks
+from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, RecurrentLayer
+from ttc.frontend.huggingface.encoder import pad_source
+from ttc.frontend.huggingface.forward import Forward
+from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts
+
+
+def _chunk_size(max_cache_len: int) -> int:
+    """Up to about 128 tokens take little longer than one, since reading the weights is what costs."""
+    return 128 if max_cache_len >= 1024 else 32
+
+
+def _in_own_class(cache: Any) -> Any:
+    """The same layers in ttc's cache, since Dynamo would compile again for each class of cache."""
+    own = [DeviceCache(part.layers) for part in parts(cache)]
+    return EncoderDecoderCache(*own) if isinstance(cache, EncoderDecoderCache) else own[0]
+
+
+def _is_padding_mask(mask: Any) -> bool:
+    return mask is None or (torch.is_tensor(mask) and mask.dim() == 2)
+
+
+class DecoderForward(Forward):
+    def __init__(self, model: Any, max_cache_len: int, options: dict[str, Any]) -> None:
+        super().__init__(model, options)
+        self._supply = CacheSupply(max_cache_len)
+        self._prefix = "decoder_" if model.config.is_encoder_decoder else ""
+        self._make_mask = getattr(model, "create_masks_for_generate", create_masks_for_generate)
+
+    def prepare_cache(self, settings: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        """Stands in for the step of generate() that makes an empty cache. The first call moves that to the device."""
+        settings.use_cache, settings.cache_implementation = True, None
+        is_unseen = inputs.get("cache") is None and not settings.return_dict_in_generate
+        type(self.module)._prepare_cache_for_generation(self.module, settings, inputs, *args, **kwargs)
+        if is_unseen:
+            self._supply.reuse_after(inputs["cache"])
+
+    @staticmethod
+    def keep_padding_mask(attention_mask: Any, **_: Any) -> Any:
+        """Stands in for the step of generate() that makes a prompt's mask, since each chunk needs its own."""
+        return attention_mask
+
+    def run(self, inputs: dict[str, Any]) -> Any:
+        for former_name in inputs.keys() & {"past_key_values", "cache_params"}:
+            inputs["cache"] = inputs.pop(former_name)
+        tokens = inputs.get(self._prefix + "input_ids", inputs.get(self._prefix + "inputs_embeds"))
+        if "cache" not in inputs or tokens is None:
+            return self.compiled(self.module, inputs)
+        if tokens.shape[1] == 0:
+            raise TtcError("the input is empty. Pass at least one token")
+        cache, as_dict = inputs.pop("cache"), inputs.pop("return_dict", True)
+        with torch.inference_mode(False), torch.no_grad():
+            if self._prefix:
+                output = self._decode_from_source(cache, inputs, *tokens.shape[:2])
+            else:
+                self._supply.move_to_device(cache, self.module, len(tokens), None)
+                output = self._decode(cache, inputs, *tokens.shape[:2])
+        output["cache"] = cache
+        return output if as_dict else output.to_tuple()
+
+    def _decode_from_source(self, cache: Any, inputs: dict[str, Any], batch_size: int, count: int) -> Any:
+        names = (self.module.main_input_name, "inputs_embeds")
+        for_encoder = {name: inputs.pop(name) for name in names if name in inputs}
+        if "encoder_outputs" not in inputs:
+            mask = inputs.get("attention_mask")
+            inputs["encoder_outputs"] = self.module.get_encoder()(**for_encoder, attention_mask=mask)
+        source, padded = inputs["encoder_outputs"][0], pad_source(self.module, inputs)
+        self._supply.move_to_device(cache, self.module, batch_size, padded["encoder_outputs"][0])
+        output = self._decode(cache, padded, batch_size, count)
+        cache.is_updated = _in_own_class(cache).is_updated
+        output["encoder_last_hidden_state"] = source
+        if "cross_attentions" in output:
+            output["cross_attentions"] = tuple(x[..., : source.shape[1]] for x in output["cross_attentions"])
+        return output
+
+    def _decode(self, cache: Any, inputs: dict[str, Any], batch_size: int, count: int) -> Any:
+        """Feed `count` tokens. If that fails, keys and values are as they were, since the length is."""
+        layers, mask = on_device(cache), inputs.get(self._prefix + "attention_mask")
+        length, held = layers[0].length, int(layers[0].length.value)
+        length.require_room(count)
+        is_recurrent = any(isinstance(layer, RecurrentLayer) for layer in layers)
+        if is_recurrent and torch.is_tensor(mask) and mask.dim() == 2 and not mask.all():
+            rule = "a recurrent state takes a prompt token by token, and then cannot tell padding from text"
+            raise TtcError(f"{rule}. Pass prompts of one length, or one at a time")
+        try:
+            if chunks.can_split(inputs) and _is_padding_mask(mask):
+                size, room = (1, count) if is_recurrent else (_chunk_size(length.limit), length.limit - held)
+                pieces = chunks.split(count, size, room)
+                outputs = [self._step(cache, chunks.inputs_of(x, inputs), batch_size, x) for x in pieces]
+                output = chunks.join(pieces, outputs, inputs.get("logits_to_keep", 0))
+            else:
+                output = self._step(cache, inputs, batch_size, chunks.Chunk(0, count, count))
+        except BaseException:
+            self._supply.never_reuse(cache)
+            if not is_recurrent:
+                length.set(held)
+            raise
+        if not output.logits.sum().isfinite():  # Nor are the keys, then, and no mask would hide them.
+            self._supply.never_reuse(cache)
+        return output
+
+    def _step(self, cache: Any, inputs: dict[str, Any], batch_size: int, chunk: chunks.Chunk) -> Any:
+        layers, name = on_device(cache), self._prefix + "attention_mask"
+        length = layers[0].length
+        end = int(length.value) + chunk.tokens
+        given = inputs | {"cache": _in_own_class(cache), "use_cache": True, "return_dict": True}
+        if _is_padding_mask(inputs.get(name)):
+            given[name] = self._mask(given, inputs.get(name), (batch_size, chunk.size), end)
+        output = self.compiled(self.module, given, (layers[0].describe(), layers[-1].describe()))
+        length.set(end)  # The next tokens overwrite the padding.
+        return output
+
+    def _mask(self, inputs: dict[str, Any], padding_mask: Any, shape: tuple[int, int], end: int) -> Any:
+        """The mask over the cache's capacity that generate() would make, for text up to the position `end`."""
+        attention = [layer for layer in on_device(inputs["cache"]) if isinstance(layer, AttentionLayer)]
+        if not attention:
+            return None
+        # Causality hides what follows the text. With zeros there, a first chunk would get no mask, and its own program.
+        visible = torch.ones(shape[0], attention[0].max_cache_len, dtype=torch.long)
+        if padding_mask is not None:
+            visible[:, : min(end, padding_mask.shape[1])] = padding_mask[:, :end]
+        mask = self._make_mask(
+            config=self.module.config,
+            inputs_embeds=torch.empty(*shape, 0, dtype=self.module.dtype),
+            attention_mask=visible,
+            cache=inputs["cache"],
+            position_ids=inputs.get(self._prefix + "position_ids"),
+            is_first_iteration=shape[1] > 1,
+            **{name: inputs.get(name) for name in ("block_sequence_ids", "token_type_ids", "mm_token_type_ids")},
+        )
+        return tree_map_only(torch.Tensor, torch.Tensor.contiguous, mask)

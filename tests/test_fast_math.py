@@ -43,7 +43,18 @@ def test_a_product(rows, precision):
     [((2, 96, 9, 11), 1, True), ((2, 96, 9, 11), 3, True), ((3, 64, 23, 21), 3, False), ((1, 512, 9, 7), 1, False)],
 )
 def test_a_convolution(shape, window, bias, precision):
-    check_fast(nn.Conv2d(shape[1], 40, window, bias=bias), torch.randn(shape), precision)
+    run = check_fast(nn.Conv2d(shape[1], 40, window, bias=bias), torch.randn(shape), precision)
+    assert "HiFi2" in run.source and "LoFi" not in run.source
+
+
+@pytest.mark.parametrize("shape", [(3, 64, 21, 19), (1, 64, 9, 7)], ids=["height", "block"])
+def test_the_smallest_convolutions_stay_exact(shape):
+    """They still read and write bfloat8."""
+    small = nn.Conv2d(64, 64, 1), nn.ReLU(), nn.Conv2d(64, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 3, padding=1)
+    run = check_fast(nn.Sequential(*small, nn.Conv2d(32, 640, 5, stride=4)), torch.randn(shape), "bfloat8", share=1)
+    calls = [line for line in run.ir("tt").splitlines() if "tt.conv2d(" in line]
+    settings = [[word in line for word in ("weights_dtype", "fast_math", "xbf8")] for line in calls]
+    assert settings == [[False, False, True]] * 3 + [[True, True, False]]
 
 
 def test_gelu():
@@ -86,7 +97,7 @@ def test_residual_blocks(shape, precision):
 def test_it_is_off_by_default_and_faster_when_on():
     model, x = Layer(192), torch.randn(3, 70, 192)
     plain, fast = (program(model, x, precision="bfloat8", **on) for on in ({}, {"fast_math": True}))
-    assert not any(word in plain.ir("tt") for word in ("fast", "LoFi", "result_dtype"))
+    assert not any(word in plain.ir("tt") for word in ("fast_math=", "gelu_fast", "FastLut", "LoFi", "result_dtype"))
     assert fast.report.estimate_ms < plain.report.estimate_ms
 
 

@@ -58,7 +58,7 @@ def test_model(name, dtype):
 @pytest.mark.parametrize("precision", ["bfloat16", "bfloat8"])
 @pytest.mark.parametrize("name", PRETRAINED)
 @torch.no_grad()
-def test_fast_math(name, precision, request):
+def test_fast_math(name, precision):
     """The result is much nearer to eager's than to another input's, and a classifier keeps its answers."""
     model, examples = MODELS[name]()
     want, other_want = (model.eval()(*inputs) for inputs in examples)
@@ -68,7 +68,4 @@ def test_fast_math(name, precision, request):
     assert relative_error(got, want) < relative_error(other_want, want) / 2
     if "Classification" in type(model.model).__name__:
         assert torch.equal(got.argmax(-1), want.argmax(-1))
-        other_got = run(*examples[1])
-        if name == "resnet-50":
-            request.applymarker(pytest.mark.xfail(strict=True, reason="fast_math changes its answer for this photo"))
-        assert torch.equal(other_got.argmax(-1), other_want.argmax(-1))
+        assert torch.equal(run(*examples[1]).argmax(-1), other_want.argmax(-1))

@@ -75,6 +75,10 @@ class ConvGeometry(WindowOp):
     def is_pointwise(self) -> bool:
         return bool(self.kernel_size == self.stride == (1, 1) and not any(self.padding))
 
+    @property
+    def weight_count(self) -> int:
+        return int(self.out_channels * self.in_channels // self.groups * math.prod(self.kernel_size))
+
     def verify_(self) -> None:
         require_choice(self.shard_layout or "height", list(SHARDED))
         require_choice(self.weights_dtype or DType.BF16, ALL_FLOATS)
@@ -83,6 +87,10 @@ class ConvGeometry(WindowOp):
     def factor_dtypes(self) -> set[str]:
         others = (self.weights_dtype, self.arguments.get("input_dtype"))
         return super().factor_dtypes() | set(filter(None, others))
+
+    def needed_fidelity(self, target: Target) -> str:
+        """Never the lowest, which shrinks each result. With the batch norms folded, no later op undoes that."""
+        return "HiFi2" if self.has_fast_math else super().needed_fidelity(target)
 
 
 _RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}

@@ -14,6 +14,7 @@ from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.control import block_of
 from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.passes.plan.precision import smallest_convolutions
 
 _GELUS = ("gelu", "gelu_tanh")
 
@@ -44,14 +45,16 @@ def _approximate_gelu(op: tt.TtOp) -> None:
 class UseFastMath(ModulePass):
     """Let products and convolutions multiply in fewer passes and keep 16-bit sums, and approximate a product's GELU.
 
-    A convolution's results are often small, and there the approximation is off by a large share.
+    A convolution's results are often small, and there the approximation is off by a large share. The smallest
+    convolutions stay exact altogether.
     """
 
     name = "tt-use-fast-math"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        exact = smallest_convolutions(op)
         for call in _calls(op):
-            if call.takes_fast_math:
+            if call.takes_fast_math and call not in exact:
                 call.set_literals(fast_math=True)
             _approximate_gelu(call)
 

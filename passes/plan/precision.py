@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import groupby
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
@@ -13,6 +16,7 @@ from ttc.dialects.tensors import shape_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules
 
+_EXACT_SHARE = 1 / 32
 _BY_ELEMENT = (tt.ElementwiseOp, tt.TypecastOp)
 
 rules, feed_forward_rules = Rules(), Rules()
@@ -35,20 +39,36 @@ def product(b: Builder, op: tt.ProductOp) -> SSAValue | None:
     return _with_weight_as(b, op, tt.DType.BF8)
 
 
-@rules.on(tt.Conv2dOp)
-def convolution(b: Builder, op: tt.Conv2dOp) -> SSAValue | None:
-    """Only note the dtype here: a convolution's weights are cast after they have been prepared."""
-    if op.weights_dtype or not _constant_upload(op.weight_tensor):
-        return None
-    return b.copy(op, weights_dtype=tt.DType.BF8).result
+def smallest_convolutions(module: ModuleOp) -> set[tt.Conv2dOp]:
+    """Those that together have a small share of all convolutions' weights, with all of one size or none.
+
+    They are the first layers and the depthwise ones. They have few weights to average an error over, so rounding them
+    would cost most of a network's accuracy, and save little.
+    """
+    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.Conv2dOp)}
+    room, found = _EXACT_SHARE * sum(sizes.values()), set()
+    for size, group in groupby(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__):
+        ops = list(group)
+        if (room := room - size * len(ops)) < 0:
+            break
+        found.update(ops)
+    return found
 
 
 @dataclass(frozen=True)
 class CompressWeights(RulePass):
-    """Keep the weights of matrix products and convolutions as bfloat8."""
+    """Keep the weights of matrix products and of all but the smallest convolutions as bfloat8."""
 
     name = "tt-compress-weights"
     rules = rules
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """A convolution only notes the dtype: its weights are cast after they have been prepared."""
+        super().apply(ctx, op)
+        exact = smallest_convolutions(op)
+        for conv in op.walk():
+            if isinstance(conv, tt.Conv2dOp) and conv not in exact and _constant_upload(conv.weight_tensor):
+                conv.set_literals(weights_dtype=conv.weights_dtype or tt.DType.BF8)
 
 
 def _opens_feed_forward(op: tt.ProductOp) -> bool:

@@ -6,18 +6,23 @@
   runs once.
 - `tt.resident`: a result of `@prepare`, which is kept between calls.
 - `tt.on_device`: an argument or a result that `convert-aten-to-tt` turns into a ttnn tensor.
+- `tt.updated`: such an argument, whose new value is among the results, so that the caller needs the old one no more.
+
+`tt-update-in-place` adds `tt.overwritten` to the updated arguments that the function writes into, and `tt.private` to
+the results that share their buffer with nothing else.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 FORWARD, PREPARE = "forward", "prepare"
 WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
+UPDATED, OVERWRITTEN, PRIVATE = "tt.updated", "tt.overwritten", "tt.private"
 
 Attrs = Sequence[dict[str, Attribute]]
 
@@ -51,6 +56,22 @@ def make_function(name: str, body: Block, arg_attrs: Attrs, res_attrs: Attrs = (
     return FuncOp(
         name, signature, Region(body), arg_attrs=_array_or_none(arg_attrs), res_attrs=_array_or_none(res_attrs)
     )
+
+
+def mark(function: FuncOp, key: str, *, arguments: Collection[int] = (), results: Collection[int] = ()) -> None:
+    """Give the unit attribute `key` to the arguments and results at these positions."""
+
+    def marked(attrs: ArrayAttr[DictionaryAttr] | None, count: int, chosen: Collection[int]) -> Attrs:
+        old = [dict(entry.data) for entry in attrs] if attrs else [{}] * count
+        return [entry | {key: UnitAttr()} if index in chosen else entry for index, entry in enumerate(old)]
+
+    function.arg_attrs = _array_or_none(marked(function.arg_attrs, len(function.args), arguments))
+    function.res_attrs = _array_or_none(marked(function.res_attrs, len(function.function_type.outputs), results))
+
+
+def positions_with(key: str, attrs: ArrayAttr[DictionaryAttr] | None) -> list[int]:
+    """Of a function's `arg_attrs` or `res_attrs`, the positions that have the attribute `key`."""
+    return [index for index, entry in enumerate(attrs or ()) if key in entry.data]
 
 
 def argument_attribute(value: SSAValue, key: str) -> Attribute | None:

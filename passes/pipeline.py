@@ -20,18 +20,23 @@ from ttc.passes.aten.recognize import Recognize
 from ttc.passes.aten_to_tt import ConvertAtenToTt
 from ttc.passes.finalize.deallocate import InsertDeallocations
 from ttc.passes.finalize.hoist_weights import HoistWeights
+from ttc.passes.finalize.in_place import UpdateInPlace
+from ttc.passes.finalize.moves import ShareMoves
 from ttc.passes.finalize.reuse import ReuseShards
 from ttc.passes.finalize.traces import OutlineTraces
 from ttc.passes.fuse.batch_norm import FoldBatchNorm
+from ttc.passes.fuse.decode import FuseDecode
 from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.neighbors import FuseNeighbors
 from ttc.passes.fuse.patches import EmbedPatches
+from ttc.passes.fuse.projections import FuseProjections
 from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.fuse.strides import FoldStrides
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.mesh import Distribute
 from ttc.passes.plan.attention import SplitAttention
 from ttc.passes.plan.banks import ShardWeights
+from ttc.passes.plan.caches import CompressCaches
 from ttc.passes.plan.convolutions import PrepareConvolutions
 from ttc.passes.plan.fast_math import CompressActivations, UseFastMath
 from ttc.passes.plan.kernels import ConfigureKernels
@@ -80,7 +85,10 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield FoldBatchNorm()  # Before an activation joins the convolution, after which no scale can.
         yield CSE  # Query, key and value are joined only if they have one input.
         yield FuseRotary()  # Before its steps are moved apart. The fusion of heads looks through the one op.
+        yield FuseDecode()  # Likewise, and the reshapes that it leaves meet their inverses in the next passes.
+        yield CSE  # Each layer has looked at the mask for itself.
         yield Fixpoint(SinkMovement(), Canonicalize(), FoldConstants(), FuseHeads())
+        yield FuseProjections()  # For those that the fusion of heads has left.
         yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
         yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
@@ -110,6 +118,7 @@ def _plan(settings: Settings) -> Iterator[Step]:
         yield CompressFeedForward()  # The next pass takes the weights that this one leaves.
     if settings.has_block_floats:
         yield CompressWeights()  # Now each weight goes straight from its upload to its op.
+        yield CompressCaches()
     if settings.fast_math:
         yield UseFastMath()
     if settings.fast_math and settings.has_block_floats:
@@ -122,11 +131,13 @@ def _plan(settings: Settings) -> Iterator[Step]:
 
 def _finalize(settings: Settings) -> Iterator[Step]:
     yield HoistWeights()  # After every pass that makes ops of weights.
+    yield UpdateInPlace()  # Now the weights are known for what they are, and no later pass reorders the device's ops.
     if settings.trace:
         yield OutlineTraces()  # With the weights' uploads gone, the runs between two transfers are long.
     if settings.opt_level > 1:
         yield PlanMemory()  # What crosses the edge of a function or a trace stays in DRAM, so those must be final.
         yield LegalizeMemory()  # For the shards that the chosen configs need.
+        yield ShareMoves()
         yield ReuseShards()  # Now each operand is the tensor that the kernel reads.
     yield InsertDeallocations()  # After the last change to the order of the ops.
     yield VerifyLegal()  # Whether or not the stages are checked, no illegal call may reach a chip.

@@ -6,13 +6,18 @@ import torch.nn.functional as F
 from torch import nn
 
 from ttc.dialects.tt.timing import streams
-from ttc.passes.plan import attention, choices
+from ttc.passes.plan import attention, banks, choices
 
 
 def make_shards_pay(monkeypatch):
     """They pay only at sizes that are slow to test. This makes them pay at any."""
     monkeypatch.setattr(choices, "DISPATCH", 0)
     monkeypatch.setattr(streams, "_SHARDED_NORM", 0)
+
+
+def make_banks_pay(monkeypatch):
+    """Likewise for weights that are sharded over DRAM."""
+    monkeypatch.setattr(banks, "DISPATCH", -math.inf)
 
 
 def make_parts_pay(monkeypatch):

@@ -13,12 +13,17 @@ from ttc.dialects.tt.control import *
 from ttc.dialects.tt.convolution import *
 from ttc.dialects.tt.creation import *
 from ttc.dialects.tt.declaration import *
+from ttc.dialects.tt.decode import *
 from ttc.dialects.tt.elementwise import *
+from ttc.dialects.tt.in_place import *
 from ttc.dialects.tt.indexing import *
 from ttc.dialects.tt.interfaces.kernel import *
 from ttc.dialects.tt.interfaces.mesh import *
 from ttc.dialects.tt.interfaces.time import Run as Run
+from ttc.dialects.tt.l1 import along_a_row as along_a_row
+from ttc.dialects.tt.l1 import by_sequence as by_sequence
 from ttc.dialects.tt.l1 import bytes_per_core as bytes_per_core
+from ttc.dialects.tt.l1 import divisors as divisors
 from ttc.dialects.tt.loss import *
 from ttc.dialects.tt.matmul import *
 from ttc.dialects.tt.mesh import *

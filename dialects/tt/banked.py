@@ -14,18 +14,12 @@ from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.blocking import REGISTERS
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, divisors
+from ttc.dialects.tt.l1 import along_a_row, ceil_div
 from ttc.dialects.tt.matmul import product_of
 from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, WEIGHTS, Activation, Operand, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, buffer_bytes, product_time
 from ttc.dialects.tt.types import TILE_SIZE, Memory, Place, Shards, Spec, spec_of, tile_bytes
-
-
-def along_a_row(spec: Spec, columns: int) -> Spec:
-    """In equal width shards, on as many as it can of the first row's cores."""
-    cores = max(count for count in divisors(spec.tiles[1]) if count <= columns)
-    return spec.at(Place(Memory.L1_WIDTH_SHARDED, Shards(cores, 1, spec.tiles[0], spec.tiles[1] // cores)))
 
 
 def over_banks(spec: Spec, banks: int) -> Spec:

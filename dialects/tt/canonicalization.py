@@ -68,8 +68,9 @@ def drop_identity(op: TtOp, rewriter: PatternRewriter) -> None:
 
 @_pattern_of(ReshapeOp, ToLayoutOp, ToMemoryOp, is_fold=True)
 def keep_the_last_conversion(op: ReshapeOp | ToLayoutOp | ToMemoryOp, rewriter: PatternRewriter) -> None:
-    """Of two conversions of one kind in a row, the first is not needed."""
-    if earlier := producer(op.input, type(op)):
+    """Of two conversions of one kind in a row, the first is not needed. Only the plan keeps a tensor in shards."""
+    earlier = producer(op.input, type(op))
+    if earlier and not spec_of(earlier.input).shards:
         rewriter.replace(op, op.with_arguments(input=earlier.input))
 
 
@@ -115,7 +116,7 @@ def convert_while_uploading(op: ReshapeOp | TypecastOp | ToLayoutOp | ToMemoryOp
         truncates = is_float(source) and not is_float(wanted.dtype)
         if truncates or source not in _HOLDS_EXACTLY[upload.dtype]:
             return
-    if wanted.split and not wanted.shape:  # The shares are cut along a dimension.
+    if wanted.shards or (wanted.split and not wanted.shape):  # The shares are cut along a dimension.
         return
     form = {"shape": wanted.shape, "dtype": wanted.dtype, "layout": wanted.layout, "memory": wanted.memory}
     rewriter.replace(op, upload.with_arguments(**form))

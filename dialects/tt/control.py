@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ttc.dialects import control
 from ttc.dialects.call import require
 from ttc.dialects.tensors import dtype_of, shape_of, torch_type
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.transfers import HostOperandOp
 from ttc.dialects.tt.types import (
     Layout,
     Memory,
@@ -108,10 +110,10 @@ class TraceOp(_Control):
 
 
 def is_device_only(op: Operation) -> bool:
-    """Whether the op sends the device the same commands on each run, and touches no host value."""
-    values = (*op.operands, *op.results)
+    """Whether the op touches no host value but for flags, and with the same flags sends the same commands."""
+    values = [x for x in (*op.operands, *op.results) if x.type != i1]
     on_device = (is_prepared(x) or (is_ttnn(x) and spec_of(x).memory != Memory.HOST) for x in values)
-    return isinstance(op, TtOp) and all(on_device)
+    return isinstance(op, TtOp) and not isinstance(op, HostOperandOp) and all(on_device)
 
 
 CONTROL_OPS: dict[str, type[control.ControlOp]] = {x.name: x for x in (CondOp, WhileOp, ScanOp, MapOp, TraceOp)}

@@ -15,7 +15,7 @@ from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import in_blocks
+from ttc.dialects.tt.l1 import own_shards
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     FLOATS,
@@ -82,7 +82,7 @@ class ElementwiseOp(TtOp):
         result = spec_of(self.result)
         reads_shards = all(Memory.L1_BLOCK_SHARDED in needs.memories for needs, _ in self.tensors())
         first_is_whole = shape_of(self.operands[0]) == result.shape
-        place = in_blocks(result, target) if reads_shards and first_is_whole and result.dtype in ALL_FLOATS else None
+        place = own_shards(result, target) if reads_shards and first_is_whole and result.dtype in ALL_FLOATS else None
         return [*([Config({"memory_config": str(place)})] if place else []), *super().configs(target)]
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:

@@ -11,6 +11,7 @@ from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Memory, Place, Sha
 
 _ALIGNMENT = 16  # Of a row in L1, in bytes.
 _SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a modest choice too.
+_LONG_ROW = 32  # In tiles. Shorter ones have weights too small to be worth sharding over DRAM.
 _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
 
 T = TypeVar("T")
@@ -39,6 +40,27 @@ def in_blocks(spec: Spec, target: Target) -> Place | None:
     if spec.layout != Layout.TILE or min(rows, across) < 2 or spec.shape[-1] % TILE_SIZE:
         return None
     return Place(Memory.L1_BLOCK_SHARDED, Shards(across, ceil_div(rows, height), height, columns // across))
+
+
+def along_a_row(spec: Spec, columns: int) -> Spec:
+    """In equal width shards, on as many as it can of the first row's cores."""
+    cores = max(count for count in divisors(spec.tiles[1]) if count <= columns)
+    return spec.at(Place(Memory.L1_WIDTH_SHARDED, Shards(cores, 1, spec.tiles[0], spec.tiles[1] // cores)))
+
+
+def own_shards(spec: Spec, target: Target) -> Place | None:
+    """Those in which norms and elementwise ops can work: blocks, or for one long row of tiles those of its products."""
+    rows, columns = spec.tiles
+    if rows == 1 and columns >= _LONG_ROW and spec.layout == Layout.TILE and spec.shape[-1] % TILE_SIZE == 0:
+        place = along_a_row(spec, target.grid[0]).place
+        return place if place.shards and place.shards.columns > 1 else None
+    return in_blocks(spec, target)
+
+
+def by_sequence(spec: Spec) -> Spec:
+    """[1, batch, heads, size] with a core for each sequence, in the order in which the decoding kernels count them."""
+    batch, (rows, columns) = math.prod(spec.shape[:-2]), spec.tiles
+    return spec.at(Place(Memory.L1_HEIGHT_SHARDED, Shards(batch, 1, rows // batch, columns)))
 
 
 def _cores_for(size: int, available: int) -> int:

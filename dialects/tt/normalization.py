@@ -13,7 +13,7 @@ from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import bytes_per_core, in_blocks
+from ttc.dialects.tt.l1 import bytes_per_core, own_shards
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     FLOATS,
@@ -105,9 +105,9 @@ class NormOp(TtOp):
         return self.splits_except(-1)
 
     def configs(self, target: Target) -> list[Config]:
-        """In block shards, a row of cores shares each row. That kernel keeps three shards of float32 for itself."""
+        """In shards, a row of cores shares each row. That kernel keeps three shards of float32 for itself."""
         result = spec_of(self.result)
-        if (place := in_blocks(result, target)) is None:
+        if (place := own_shards(result, target)) is None:
             return super().configs(target)
         buffers = 3 * bytes_per_core(result.at(place)._replace(dtype=DType.F32), target)
         return [Config({"memory_config": str(place)}, l1_bytes=buffers), *super().configs(target)]

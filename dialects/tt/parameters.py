@@ -26,6 +26,15 @@ class Role(StrEnum):
     INDEX = "index"  # Integers, with a dtype of their own.
 
 
+# What the kernels of caches need of the positions that they read.
+POSITIONS: dict[str, Any] = {
+    "role": Role.INDEX,
+    "dtypes": (DType.I32,),
+    "layout": Layout.ROW_MAJOR,
+    "memories": (Memory.DRAM,),
+}
+
+
 @dataclass(kw_only=True)
 class Operand(Parameter):
     """A tensor argument, and what ttnn needs of it. The first dtype and the first memory are preferred."""

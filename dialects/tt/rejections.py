@@ -11,7 +11,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
-from xdsl.ir import Data
+from xdsl.ir import Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -77,7 +77,7 @@ class Rejections:
     def __bool__(self) -> bool:
         return bool(self._rejected or self._by_location)
 
-    def kinds_for(self, op: TtOp) -> set[str]:
+    def kinds_for(self, op: Operation) -> set[str]:
         """The names of the ops that were rejected, of those made from the same aten op."""
         return {entry.kind for entry in self._rejected if entry.identity == identity_of(op)}
 

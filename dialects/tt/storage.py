@@ -15,6 +15,8 @@ from ttc.dialects.tt.declaration import named_place
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
+    INDICES,
+    NUMBERS,
     Choice,
     Operand,
     operand,
@@ -47,7 +49,7 @@ class TypecastOp(TtOp):
     keeps_layout = True
     may_pass_through = True
 
-    input = operand(layout=None)
+    input = operand(dtypes=(*NUMBERS, *INDICES, DType.BF8), layout=None)
     dtype = Choice("str", spellings=TTNN_DTYPES)
 
     def result_spec(self) -> Spec:
@@ -103,8 +105,17 @@ class ToMemoryOp(TtOp):
     def result_spec(self) -> Spec:
         return spec_of(self.input).at(named_place(self.memory, [Memory.HOST, *INTERLEAVED]))
 
-    def inverse_arguments(self) -> dict[str, Any]:
-        return {"memory": str(spec_of(self.input).place)}
+    @property
+    def enters_shards(self) -> bool:
+        """Whether it fills stated shards in L1. Such a move stays beside the op that it serves, until the plan."""
+        result = spec_of(self.result)
+        return result.is_sharded and result.shards is not None
+
+    def effects(self) -> Effects:
+        return fresh_results(self) if self.enters_shards else super().effects()
+
+    def inverse_arguments(self) -> dict[str, Any] | None:
+        return None if spec_of(self.input).shards else {"memory": str(spec_of(self.input).place)}
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
         """Keep the memory plan from putting the operand in L1, where the move might have nothing to do."""

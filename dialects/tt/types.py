@@ -65,7 +65,10 @@ TTNN_MEMORIES: dict[str, str] = {Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG", Memory.
 
 
 class Shards(NamedTuple):
-    """A grid of cores, and the tiles that each holds of a tensor whose leading dimensions are taken as rows."""
+    """A grid of cores, and the tiles that each holds of a tensor whose leading dimensions are taken as rows.
+
+    A single row of cores that is longer than the device's goes on in the device's next row.
+    """
 
     columns: int
     rows: int

@@ -20,7 +20,8 @@ def takes_stated_shards(value: SSAValue) -> bool:
     return all(
         isinstance(user, tt.TtOp)
         and user.parent is block_of(value)
-        and (user.has_fixed_shards or (user.takes_memory_config and user.memory_source is not value))
+        and user.memory_source is not value
+        and (user.has_fixed_shards or user.takes_memory_config or user.overwritable not in (None, value))
         for user in _users(value)
     )
 

@@ -140,8 +140,8 @@ class Lowering(Transfers):
 
     def check_indices(self, index: Value, low: int, high: int, ignored: int | None = None) -> bool:
         """Have the host check indices that it holds anyway, or the sum of two such. Gives whether it can."""
-        total = producer(_before_views(index), tt.AddOp)
-        uploads = [producer(_before_views(x), tt.FromTorchOp) for x in (total.operands if total else [index])]
+        total = producer(before_views(index), tt.AddOp)
+        uploads = [producer(before_views(x), tt.FromTorchOp) for x in (total.operands if total else [index])]
         held = sorted((upload.input for upload in uploads if upload), key=lambda x: -math.prod(shape_of(x)))
         if len(held) != (2 if total else 1) or any(math.prod(shape_of(offset)) > 1 for offset in held[1:]):
             return False
@@ -149,7 +149,7 @@ class Lowering(Transfers):
         return True
 
 
-def _before_views(x: Value) -> Value:
-    while isinstance(x.owner, tt.ReshapeOp | tt.PermuteOp | tt.RepeatOp):
+def before_views(x: Value, kinds: tuple[type[tt.TtOp], ...] = (tt.ReshapeOp, tt.PermuteOp, tt.RepeatOp)) -> Value:
+    while isinstance(x.owner, kinds):
         x = x.owner.operands[0]
     return x

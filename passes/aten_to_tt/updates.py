@@ -8,6 +8,7 @@ from functools import partial
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, inverse_permutation, is_float, rank_of, shape_of, with_size
+from ttc.passes.aten_to_tt import caches
 from ttc.passes.aten_to_tt.indexing import Selection, non_negative
 from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Value, lowers
 
@@ -41,13 +42,19 @@ lowers("scatter_add")(partial(scatter, reduce="add"))
 
 def _put(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None = None) -> Value:
     """Write `values` at `index` along `dim`. They have the shape of `x`, but there one entry for each index."""
+    if not reduce and (in_place := caches.put(b, x, dim % rank_of(x) - rank_of(x), index, values)):
+        return in_place
+    return caches.written_back(b, x, _put_into_a_copy(b, x, dim, index, values, reduce))
+
+
+def _put_into_a_copy(b: Lowering, x: Value, dim: int, index: Value, values: Value, reduce: str | None) -> Value:
     rank, size, count = rank_of(x), shape_of(x)[dim], math.prod(shape_of(index))
     checked = b.check_indices(index, -size, size)
     index, ones = non_negative(b, index, size), (1,) * rank
     if count > 1 or reduce or rank > tt.WhereOp.predicate.max_rank:
         index = b.expand(b.reshape(index, with_size(ones, dim, count)), shape_of(values))
         return _scatter(b, x, dim, index, values, reduce)
-    # For one entry, as in a decoder's cache, a `where` is one pass over `x`, and a legalised scatter is six.
+    # For one entry, a `where` is one pass over `x`, and a legalised scatter is six.
     positions = b.arange(0, size)
     if not checked:  # A `where` would ignore an index out of range. In a gather, the CPU devices report it.
         index = b(tt.GatherOp, b.with_rank(positions, 2), -1, b.reshape(index, (1, 1)))
@@ -82,6 +89,11 @@ def index_put(b: Lowering, x: Value, indices: Sequence[Value | None], values: Va
     values = b.reshape(values, (*before, math.prod(shape_of(chosen.index)), *after))
     if not others:
         return _put(b, x, dim, first, values, reduce)
+    (other_dim, positions), *more = others
+    is_one_for_each = caches.is_identity(first, shape_of(x)[0]) and shape_of(positions) == shape_of(first)
+    are_rows = (dim, other_dim) == (0, rank_of(x) - 2) and not (more or accumulate)
+    if is_one_for_each and are_rows and (in_place := caches.put_for_each_sequence(b, x, positions, values)):
+        return in_place
 
     moved = b.permute(x, chosen.order)
     rows = b.reshape(moved, (chosen.row_count, *chosen.row_shape))
@@ -105,6 +117,8 @@ def slice_scatter(
         start, _, _ = slice(start, None).indices(size)
     if isinstance(start, Number) or step > 1:
         return _put(b, x, dim, b.positions(start, count, step), values)
+    if in_place := caches.put(b, x, dim % rank_of(x) - rank_of(x), b.positions(start, count), values):
+        return in_place
     parts = [values]
     if start > 0:
         parts.insert(0, b.slice(x, dim, 0, start))

@@ -15,7 +15,17 @@ from xdsl.traits import is_speculatable
 from ttc.dialects import aten, tt
 from ttc.dialects.control import is_in_region
 from ttc.dialects.effects import is_idempotent
-from ttc.dialects.module import FORWARD, PREPARE, RESIDENT, WEIGHT, functions, make_function, weight_name
+from ttc.dialects.module import (
+    FORWARD,
+    PREPARE,
+    RESIDENT,
+    UPDATED,
+    WEIGHT,
+    argument_attribute,
+    functions,
+    make_function,
+    weight_name,
+)
 
 
 def _can_hoist(op: Operation) -> bool:
@@ -48,9 +58,11 @@ class HoistWeights(ModulePass):
         body = function.body.block
         prepare, forward = Block(), Block()
         prepare_attrs: list[dict[str, Attribute]] = []
+        forward_attrs: list[dict[str, Attribute]] = []
         for argument in body.args:
             if (name := weight_name(argument)) is None:
                 argument.replace_all_uses_with(_add_argument_for(forward, argument))
+                forward_attrs.append({UPDATED: UnitAttr()} if argument_attribute(argument, UPDATED) else {})
             else:
                 argument.replace_all_uses_with(_add_argument_for(prepare, argument))
                 prepare_attrs.append({WEIGHT: StringAttr(name)})
@@ -66,7 +78,6 @@ class HoistWeights(ModulePass):
                 forward.add_op(call)
 
         resident = [value for value in hoisted if any(use.operation.parent is not prepare for use in value.uses)]
-        forward_attrs: list[dict[str, Attribute]] = [{} for _ in forward.args]
         for value in resident:
             argument = _add_argument_for(forward, value)
             value.replace_uses_with_if(argument, lambda use: use.operation.parent is not prepare)

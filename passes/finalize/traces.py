@@ -31,9 +31,10 @@ class _Segment:
     after_results: set[SSAValue] = field(default_factory=set)
 
     def try_add(self, op: Operation) -> bool:
-        """Add the op, unless it is a device op that needs a result of `after`, and so must start a new segment."""
+        """Add the op, unless it is a device op that has to wait for `after`, and so must start a new segment."""
         if tt.is_device_only(op):
-            if not self.after_results.isdisjoint(op.operands):
+            overwrites = isinstance(op, tt.TtOp) and op.overwritable is not None and op.is_view
+            if not self.after_results.isdisjoint(op.operands) or (overwrites and self.after):
                 return False
             self.run.append(op)
             self.run_results.update(op.results)
@@ -46,6 +47,13 @@ class _Segment:
             self.after.append(op)
             self.after_results.update(op.results)
         return True
+
+    def take_moves(self) -> list[Operation]:
+        """The moves into shards that end the run. They serve the next op, and nothing in L1 may leave a trace."""
+        moves: list[Operation] = []
+        while self.run and isinstance(last := self.run[-1], tt.ToMemoryOp) and last.enters_shards:
+            moves.insert(0, self.run.pop())
+        return moves
 
 
 def _wrap_in_trace(run: list[Operation]) -> list[Operation]:
@@ -66,8 +74,10 @@ def _outline(block: Block) -> None:
     for op in list(block.ops)[:-1]:
         op.detach()
         if not segments[-1].try_add(op):
+            moves = segments[-1].take_moves()
             segments.append(_Segment())
-            segments[-1].try_add(op)
+            for each in (*moves, op):
+                segments[-1].try_add(each)
         if op.regions:
             segments.append(_Segment())
     for segment in segments:

@@ -15,11 +15,12 @@ from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.analysis.views import View, view_of
+from ttc.passes.fuse import groups
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
 from ttc.passes.simplify import fold_constants
 
-rules = Rules(fold_constants.rules)  # So that the joined weights count as constants in their turn.
+rules = Rules(groups.rules, fold_constants.rules)  # With the latter, joined weights count as constants in turn.
 
 
 def _joined_width(value: SSAValue) -> int:
@@ -27,7 +28,7 @@ def _joined_width(value: SSAValue) -> int:
     return heads * size
 
 
-def _is_plain(linear: tt.LinearOp) -> bool:
+def is_plain(linear: tt.LinearOp) -> bool:
     """Whether the linear has no activation, and its weight and bias are constants."""
     return not linear.activation and all(map(is_constant, linear.operands[1:]))
 
@@ -126,7 +127,7 @@ def scale_the_weights(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     if split is None or parts != list(split.results) or op.attn_mask is None or op.scale == 1:
         return None
     linear = private_producer(split.input, tt.LinearOp, split)
-    if linear is None or not _is_plain(linear):
+    if linear is None or not is_plain(linear):
         return None
     if not all(value.has_one_use() for value in (*parts, op.query, op.key, op.value)):
         return None
@@ -182,7 +183,7 @@ def join_linears(b: Builder, op: tt.ConcatOp) -> SSAValue | None:
     linears = [linear for value in op.inputs if value.has_one_use() and (linear := producer(value, tt.LinearOp))]
     if op.dim != -1 or len(linears) != len(op.inputs) or len({linear.input for linear in linears}) != 1:
         return None
-    if not all(map(_is_plain, linears)):
+    if not all(map(is_plain, linears)):
         return None
     bias = None
     if any(linear.bias for linear in linears):

@@ -45,10 +45,23 @@ def _operands_both_ways(value: SSAValue, kind: type[tt.ArithmeticOp]) -> list[tu
 
 def _has_kernel(x: SSAValue, *tables: SSAValue) -> bool:
     """Whether `tt.rotary` suits these. In float32, it would keep three digits where the separate ops keep all."""
-    *_, length, size = shape_of(x)
-    shared = all(broadcast(shape_of(table), (1, 1, length, size)) == (1, 1, length, size) for table in tables)
+    size = shape_of(x)[-1]
     in_tiles = size == tt.TILE_SIZE or size % (2 * tt.TILE_SIZE) == 0
-    return shared and in_tiles and all(dtype_of(value) == tt.DType.BF16 for value in (x, *tables))
+    return in_tiles and all(dtype_of(value) == tt.DType.BF16 for value in (x, *tables))
+
+
+def _fused(b: Builder, x: SSAValue, *tables: SSAValue) -> SSAValue:
+    batch, heads, length, size = shape = shape_of(x)
+    covered = broadcast((1, 1, 1, size), *map(shape_of, tables))
+    if length == covered[1] == 1 and batch <= b.target.cores and b.has_kernel(tt.DecodeRotaryOp):
+        rows = (b.reshape(b.expand(table, (batch, 1, 1, size)), (1, batch, 1, size)) for table in tables)
+        rotated = b(tt.DecodeRotaryOp, b.reshape(x, (1, batch, heads, size)), *rows)
+        return b.reshape(b.to_memory(rotated, tt.Memory.DRAM), shape)
+    if covered[:2] == (1, 1):
+        return b(tt.RotaryOp, x, *(b.expand(table, (1, 1, length, size)) for table in tables))
+    # Each sequence has positions of its own. So all the heads count as one, with tables that every layer shares.
+    as_one = (b.reshape(b.expand(value, shape), (1, 1, batch * heads * length, size)) for value in (x, *tables))
+    return b.reshape(b(tt.RotaryOp, *as_one), shape)
 
 
 @rules.on(tt.AddOp)
@@ -59,7 +72,7 @@ def rotary(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
         for rotated, sin in _operands_both_ways(sin_term, tt.MultiplyOp):
             for x, cos in _operands_both_ways(cos_term, tt.MultiplyOp):
                 if _before_rotation(rotated) is x and shape_of(x) == shape_of(op.result) and _has_kernel(x, cos, sin):
-                    return b(tt.RotaryOp, x, *(b.expand(table, (1, 1, *shape_of(x)[2:])) for table in (cos, sin)))
+                    return _fused(b, x, cos, sin)
     return None
 
 

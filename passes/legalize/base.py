@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from xdsl.context import Context
@@ -58,11 +58,13 @@ class Legalizer(ModulePass):
         if not broken_rule:
             return None
 
-        def convert(needs: tt.Operand, leaf: Any) -> Any:
-            return self.convert(b, op, needs, leaf) if tt.is_ttnn(leaf) else leaf
-
         declared = {needs.name: needs for needs, _ in op.tensors()}
-        converted = {name: map_leaves(partial(convert, needs), op.argument(name)) for name, needs in declared.items()}
+
+        @cache  # A list can hold one tensor several times.
+        def convert(name: str, leaf: Any) -> Any:
+            return self.convert(b, op, declared[name], leaf) if tt.is_ttnn(leaf) else leaf
+
+        converted = {name: map_leaves(partial(convert, name), op.argument(name)) for name in declared}
         legal = b.copy(op, **converted)
         return [
             new if new.type == old.type else self.restore(b, legal, new, tt.spec_of(old))

@@ -62,11 +62,11 @@ class ShardWeights(ModulePass):
         weights = (x.result for x in op.walk() if isinstance(x, tt.FromTorchOp) and x.is_constant)
         if sum(tt.spec_of(x).nbytes for x in weights) > _DRAM_SHARE * tt.target_of(op).dram:
             return
-        rules, rejections = Rules(), tt.Rejections(op)
+        rules = Rules()
 
         @rules.on(tt.ProductOp)
         def shard(b: Builder, product: tt.ProductOp) -> SSAValue | None:
-            is_open = tt.BankedLinearOp.name not in rejections.kinds_for(product)
-            return _if_faster(b, product) if is_open and _can_be_banked(product, b.target) else None
+            is_open = _can_be_banked(product, b.target) and b.has_kernel(tt.BankedLinearOp)
+            return _if_faster(b, product) if is_open else None
 
         rewrite(ctx, op, rules, repeat=False)

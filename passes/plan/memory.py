@@ -144,11 +144,10 @@ def _apply(op: tt.TtOp, choice: Choice, groups: dict[SSAValue, Group]) -> None:
 
 
 def _forget_moves(function: FuncOp) -> None:
-    """Drop the moves around the ops with fixed shards. `tt-legalize-memory` adds those that the plan needs."""
-    for move in [op for op in function.walk() if isinstance(op, tt.TtOp) and op.only_changes_place]:
-        neighbors = (move.operands[0].owner, *(use.operation for use in move.result.uses))
-        is_beside_one = any(isinstance(op, tt.TtOp) and op.has_fixed_shards for op in neighbors)
-        if is_beside_one and takes_stated_shards(move.result):
+    """Drop the moves into stated shards and out of them. `tt-legalize-memory` adds those that the plan needs."""
+    for move in [op for op in function.walk(reverse=True) if isinstance(op, tt.TtOp) and op.only_changes_place]:
+        has_shards = any(tt.spec_of(x).shards for x in (move.operands[0], move.result))
+        if has_shards and takes_stated_shards(move.result):
             Rewriter.replace_op(move, (), move.operands)
 
 

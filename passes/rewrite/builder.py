@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
@@ -68,6 +68,13 @@ class Builder:
         new = self.op(type(op), **{**op.arguments, **changes})
         new.attributes, new.location = dict(op.attributes), op.location
         return new
+
+    def has_kernel(self, *kinds: type[tt.TtOp]) -> bool:
+        """Whether the target has these ops, and the trial has rejected none that came from the aten op of `source`."""
+        module = self.source.get_toplevel_object()
+        assert isinstance(module, ModuleOp)
+        rejected = tt.Rejections(module).kinds_for(self.source)
+        return not any(self.target.name in kind.missing_on or kind.name in rejected for kind in kinds)
 
     def aten(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> AtenOp:
         """Add an aten op whose one result has this shape and element type."""

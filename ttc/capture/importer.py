@@ -28,7 +28,7 @@ from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tr
 from ttc.capture.regions import RegionImporter
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.dialects import aten
-from ttc.dialects.module import FORWARD, ON_DEVICE, WEIGHT, make_function
+from ttc.dialects.module import FORWARD, ON_DEVICE, UPDATED, WEIGHT, make_function
 from ttc.dialects.tensors import is_number, shape_of
 
 
@@ -145,6 +145,9 @@ class _Importer:
         self.imported.outputs = [describe(position, leaf) for position, leaf in enumerate(tree_leaves(node.args[0]))]
         self.entry.add_op(ReturnOp(*(value for value, _ in returned)))
         res_attrs: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()} if stays else {} for _, stays in returned]
+        for placeholder, argument in self.arguments.items():
+            if argument.index in self.on_device and argument.index in updated.values():
+                self.arg_attrs[self.values[placeholder].index][UPDATED] = UnitAttr()
         function = make_function(FORWARD, self.entry, self.arg_attrs, res_attrs)
         self.imported.module.body.block.add_op(function)
 

@@ -17,7 +17,7 @@ from ttc.dialects import tt
 from ttc.dialects.control import terminator
 from ttc.dialects.module import PREPARE, functions
 from ttc.dialects.origin import Origin
-from ttc.emit.calls import TTNN_CONSTANTS, Constant, call, expression, memory_config
+from ttc.emit.calls import TTNN_CONSTANTS, Constant, call, expression, memory_config, target_of
 from ttc.emit.functions import Names
 from ttc.emit.source import definitions
 from ttc.runtime.devices import Device
@@ -129,7 +129,7 @@ class Reproducer:
         arguments = f"dtype={TTNN_CONSTANTS[spec.dtype]}, layout={TTNN_CONSTANTS[spec.layout]}"
         if spec.memory != tt.Memory.HOST:  # If it lay in shards of ttnn's choice, ttnn makes those again from DRAM.
             place = tt.IN_DRAM if spec.is_sharded and not spec.shards else spec.place
-            arguments += f", device=device, memory_config={memory_config(place)}"
+            arguments += f", device=device, memory_config={memory_config(place, target_of(self.value.op))}"
         return f"ttnn.from_torch({stored}, {arguments})"
 
     def write(self, folder: Path) -> Path:

@@ -12,7 +12,7 @@ import os
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import metadata
@@ -39,6 +39,8 @@ class Compiled:
     report: Report
     input_types: list[str | None]  # Of the arguments of @forward that are ttnn tensors.
     result_types: list[str]
+    overwritten: Sequence[int] = ()  # The positions of the arguments that it writes into,
+    private: Sequence[int] = ()  # and of the results that have their buffer to themselves.
 
     @classmethod
     def from_json(cls, text: bytes) -> Compiled:

@@ -15,7 +15,7 @@ from ttc.capture import stacks
 from ttc.capture.importer import Argument, Imported, Returned, Saved
 from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import aten, tt
-from ttc.dialects.module import FORWARD, functions
+from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, functions, positions_with
 from ttc.dialects.text import to_text
 from ttc.driver.back_off import lower_until_accepted
 from ttc.driver.cache import Compiled, cached, key_of
@@ -29,6 +29,7 @@ from ttc.progress import stage
 from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable, ImmoderateWeights
+from ttc.runtime.interrupts import INTERRUPTS
 from ttc.runtime.lock import exclusive
 
 
@@ -40,7 +41,9 @@ def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
         forward = functions(legal)[FORWARD]
         inputs = [str(x.type) if tt.is_ttnn(x) else None for x in forward.args]
         results = list(map(str, forward.function_type.outputs))
-        return Compiled(to_text(module), to_text(legal), emit(legal), make_report(legal, device.kind), inputs, results)
+        buffers = positions_with(OVERWRITTEN, forward.arg_attrs), positions_with(PRIVATE, forward.res_attrs)
+        report = make_report(legal, device.kind)
+        return Compiled(to_text(module), to_text(legal), emit(legal), report, inputs, results, *buffers)
 
 
 @dataclass(eq=False)
@@ -75,13 +78,6 @@ class CompiledGraph:
         self._constants = [x for x in imported.weights.values() if not isinstance(x, Argument)]
         behind = iter(range(-len(self._constants), 0))
         self._positions = [x.index if isinstance(x, Argument) else next(behind) for x in imported.weights.values()]
-        # The first arguments of @forward are the inputs. Conversion leaves on the host what the device cannot hold.
-        given = zip(imported.inputs.items(), self.compiled.input_types, strict=False)
-        self._transfers = {
-            argument: transfer(host_type, device_type, device, options.precision)
-            for (argument, host_type), device_type in given
-            if device_type
-        }
 
     @property
     def compiled(self) -> Compiled:
@@ -91,6 +87,33 @@ class CompiledGraph:
         self._build = build(self.imported, self._options, self._device)
         for fallback in self.compiled.report.fallbacks:
             self._policy.notify(fallback)
+        # The first arguments of @forward are the inputs. Conversion leaves on the host what the device cannot hold.
+        compiled, inputs = self.compiled, self.imported.inputs
+        self._transfers = {
+            argument: transfer(host_type, device_type, self._device, self._options.precision)
+            for (argument, host_type), device_type in zip(inputs.items(), compiled.input_types, strict=False)
+            if device_type
+        }
+        self._overwritten = {argument for index, argument in enumerate(inputs) if index in compiled.overwritten}
+        kept = (index for index, text in enumerate(compiled.result_types) if text.startswith("!tt."))
+        self._may_share = any(index not in compiled.private for index in kept)  # A result with some input's buffer.
+
+    def _input(self, argument: Argument, value: Any) -> Any:
+        if argument not in self._transfers:
+            return stacks.items(on_host(value))
+        is_overwritten = argument in self._overwritten
+        return value.on_device(self._transfers[argument], to_overwrite=is_overwritten, may_be_shared=self._may_share)
+
+    def _run(self, weights: Sequence[Any], args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The program's inputs and results."""
+
+        def start_writes() -> None:
+            INTERRUPTS.hold()
+            for argument in self._overwritten:
+                args[argument.index].give_up()
+
+        inputs = [self._input(argument, args[argument.index]) for argument in self.imported.inputs]
+        return inputs, self._build.executable(weights, inputs, start_writes)
 
     def _saved(self, saved: Saved, value: Any) -> Any:
         if saved.dtype == stacks.STACK:
@@ -104,27 +127,28 @@ class CompiledGraph:
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         if self._device.l1_in_use() > self._build.l1_in_use:  # The plan was tried with more room.
             self._rebuild()
-        imported, transfers = self.imported, self._transfers
+        imported = self.imported
         weights = list(map([*args, *self._constants].__getitem__, self._positions))
         if DeviceTensor in map(type, weights):  # A view of one.
             weights = list(map(on_host, weights))
-        inputs = [
-            args[x.index].on_device(transfers[x]) if x in transfers else stacks.items(on_host(args[x.index]))
-            for x in imported.inputs
-        ]
         try:
-            results = self._build.executable(weights, inputs)
+            inputs, results = self._run(weights, args)
         except ImmoderateWeights:
             imported.module.attributes[aten.UNFOLDED] = UnitAttr()
             self._rebuild()
-            results = self._build.executable(weights, inputs)
+            inputs, results = self._run(weights, args)
         laid_out = lay_out([x for x in imported.outputs if isinstance(x, Result)], results, inputs)
+        updates: dict[int, DeviceTensor] = {}
 
         def output(x: Any) -> Any:
             if isinstance(x, Saved):
                 return self._saved(x, results[x.index])
-            if isinstance(x, Returned) and x.updated in transfers:
-                return DeviceTensor.holding(results[x.index], transfers[x.updated], like=args[x.updated.index])
+            if isinstance(x, Returned) and x.updated in self._transfers:
+                route, is_private = self._transfers[x.updated], x.index in self.compiled.private
+                if x.index not in updates:  # One result can be the new value of several arguments.
+                    like = args[x.updated.index]
+                    updates[x.index] = DeviceTensor.holding(results[x.index], route, like, is_private=is_private)
+                return updates[x.index]
             if isinstance(x, Argument | Returned):
                 return (args if isinstance(x, Argument) else results)[x.index]
             return laid_out.get(x, x)

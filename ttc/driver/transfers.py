@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
+import torch
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block
@@ -42,5 +44,14 @@ def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: 
 
 @lru_cache(256)
 def transfer(host_type: Attribute, device_type: str, device: Device, precision: str) -> Transfer:
-    upload, download = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
-    return Transfer((device, device_type), lambda x: upload((), [x])[0], lambda x: download((), [x])[0])
+    up, down = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
+    ttnn, is_compressed = device.ttnn, f"x{tt.DType.BF8}," in device_type
+
+    def upload(tensor: torch.Tensor) -> Any:
+        (value,) = up((), [tensor])
+        return ttnn.typecast(value, ttnn.bfloat8_b) if is_compressed else value
+
+    def download(value: Any) -> Any:
+        return down((), [ttnn.typecast(value, ttnn.bfloat16) if is_compressed else value])[0]
+
+    return Transfer((device, device_type), upload, download, ttnn.clone)

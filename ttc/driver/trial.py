@@ -35,17 +35,20 @@ def _memory_of(tensor: Any) -> str:
     return f"{config.buffer_type.name.lower()}_{layout}".removesuffix("_interleaved")
 
 
-def _shards_of(tensor: Any) -> tt.Shards:
+def _shards_of(tensor: Any, planned: tt.Shards) -> tt.Shards:
+    """A single row of cores in the plan can take several of the device's."""
     shards = tensor.memory_config().shard_spec
     grid = shards.grid.bounding_box().grid_size()
-    return tt.Shards(grid.x, grid.y, *(size // tt.TILE_SIZE for size in shards.shape))
+    is_wrapped = planned.rows == 1 and grid.x == tensor.device().compute_with_storage_grid_size().x
+    columns, rows = (shards.grid.num_cores(), 1) if is_wrapped else (grid.x, grid.y)
+    return tt.Shards(columns, rows, *(size // tt.TILE_SIZE for size in shards.shape))
 
 
 def _require_place(tensor: Any, planned: tt.Spec) -> None:
     if planned.memory != tt.Memory.HOST and _memory_of(tensor) != planned.memory:
         raise RuntimeError(f"its result is in {_memory_of(tensor)}, and not in {planned.memory}")
-    if planned.shards and _shards_of(tensor) != planned.shards:
-        raise RuntimeError(f"its result is in {_shards_of(tensor)}, and not in {planned.shards}")
+    if planned.shards and (found := _shards_of(tensor, planned.shards)) != planned.shards:
+        raise RuntimeError(f"its result is in {found}, and not in {planned.shards}")
 
 
 def _served(op: tt.TtOp) -> tt.TtOp:
@@ -61,6 +64,10 @@ def _form(tensor: Any) -> Hashable:
     return tuple(tensor.shape), tensor.dtype, tensor.layout, _memory_of(tensor)
 
 
+def _is_on_device(value: SSAValue) -> bool:
+    return tt.is_ttnn(value) or tt.is_prepared(value)
+
+
 class _Trial:
     """Runs @forward, and each region in it once.
 
@@ -68,7 +75,7 @@ class _Trial:
     """
 
     def __init__(self, module: ModuleOp, device: Device) -> None:
-        self._ttnn, self._handle = device.real, device.handle
+        self._ttnn, self._handle, self._target = device.real, device.handle, tt.target_of(module)
         self._globals = {"ttnn": device.real, "device": device.handle, "math": math, "torch": torch}
         exec("".join(HELPERS.values()), self._globals)
         self._hushed = hushed_if_it_fails if device.kind == "hardware" else nullcontext  # Our own mock logs nothing.
@@ -88,7 +95,7 @@ class _Trial:
         dtype, layout = (eval(TTNN_CONSTANTS[name], self._globals) for name in (spec.dtype, spec.layout))
         if spec.memory == tt.Memory.HOST:
             return self._ttnn.from_torch(torch.zeros(spec.shape, dtype=torch.bfloat16), dtype=dtype, layout=layout)
-        place = {"device": self._handle, "memory_config": eval(memory_config(spec.place), self._globals)}
+        place = {"device": self._handle, "memory_config": eval(memory_config(spec.place, self._target), self._globals)}
         if is_float(spec.dtype):
             if may_borrow and (form := (spec.shape, dtype, layout, spec.memory)) in self._resident:
                 return self._resident[form]  # A weight of another program: DRAM may have no room for a second one.
@@ -104,7 +111,7 @@ class _Trial:
                 self._scratch[key] = self._evaluate(maker)
             return self._scratch[key]
         if is_number(value):
-            return 0
+            return False if dtype_of(value) == "i1" else 0
         if not tt.is_ttnn(value):
             return torch.zeros(shape_of(value), dtype=getattr(torch, TORCH_DTYPES[dtype_of(value)]))
         spec = tt.spec_of(value)
@@ -116,12 +123,20 @@ class _Trial:
             self._scratch[spec] = self._make(spec, may_borrow=True)
         return self._scratch[spec]
 
+    def _writable(self, spec: tt.Spec) -> Any:
+        """A scratch tensor to overwrite. Another stand-in may be a weight of some program."""
+        if (key := (spec, "writable")) not in self._scratch:
+            self._scratch[key] = self._make(spec)
+        return self._scratch[key]
+
     def _evaluate(self, op: tt.TtOp) -> Any:
         # Indices are always stand-ins, which hold zeros. Ones computed from scratch data could be out of range.
         indices = [value for needs, value in op.tensors() if needs.role == tt.Role.INDEX]
         operands = {
             x: self._values[x] if x in self._values and x not in indices else self._stand_in(x) for x in op.operands
         }
+        if op.overwritable is not None and op.is_view:
+            operands[op.overwritable] = self._writable(tt.spec_of(op.overwritable))
         order = list(operands)
 
         def name(value: SSAValue | Constant) -> str:
@@ -145,7 +160,7 @@ class _Trial:
                 self._run_block(region.block)
             if isinstance(op, tt.DeallocateOp):
                 self._values.pop(op.input, None)
-            elif isinstance(op, tt.TtOp) and op.results and not isinstance(op, tt.ToTorchOp):
+            elif isinstance(op, tt.TtOp) and any(map(_is_on_device, op.results)):
                 try:
                     with self._hushed():
                         self._run(op)

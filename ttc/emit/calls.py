@@ -85,20 +85,26 @@ def target_of(op: Operation) -> tt.Target:
     return tt.target_of(module)
 
 
-def memory_config(place: tt.Place) -> Code:
+def memory_config(place: tt.Place, target: tt.Target) -> Code:
     if (shards := place.shards) is None:
         return Code(TTNN_CONSTANTS[place.memory])
-    shape, grid = [shards.height * tt.TILE_SIZE, shards.width * tt.TILE_SIZE], f"x={shards.columns}, y={shards.rows}"
+    shape = [shards.height * tt.TILE_SIZE, shards.width * tt.TILE_SIZE]
     if place.memory == tt.Memory.DRAM_WIDTH_SHARDED:
         banks = f"ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), ttnn.CoreCoord({shards.columns - 1}, 0))])"
         spec = f"ttnn.ShardSpec(\n        {banks},\n        {shape}, ttnn.ShardOrientation.ROW_MAJOR,\n    )"
         kind = "ttnn.TensorMemoryLayout.WIDTH_SHARDED, ttnn.BufferType.DRAM"
         return Constant("BANKS", f"ttnn.MemoryConfig(\n    {kind},\n    {spec},\n)")
     strategy = place.memory.split("_")[1].upper()
-    settings = (
-        f"{shape}, ttnn.CoreGrid({grid}), ttnn.ShardStrategy.{strategy}, use_height_and_width_as_shard_shape=True"
-    )
+    cores = f"ttnn.CoreGrid(x={shards.columns}, y={shards.rows})"
+    if shards.columns > target.grid[0]:
+        cores = f"ttnn.num_cores_to_corerangeset({shards.columns}, ttnn.CoreCoord{target.grid}, row_wise=True)"
+    settings = f"{shape}, {cores}, ttnn.ShardStrategy.{strategy}, use_height_and_width_as_shard_shape=True"
     return Constant("SHARDS", f"ttnn.create_sharded_memory_config(\n    {settings}\n)")
+
+
+def result_config(op: tt.TtOp) -> Code:
+    """The memory config of the op's result."""
+    return memory_config(tt.spec_of(op.results[0]).place, target_of(op))
 
 
 def _memory_config(op: tt.TtOp) -> Code | None:
@@ -108,7 +114,7 @@ def _memory_config(op: tt.TtOp) -> Code | None:
     """
     *given, wanted = (tt.spec_of(x).place for x in (*op.operands, op.results[0]) if tt.is_ttnn(x))
     is_plain = {*given, wanted} == {tt.IN_DRAM} and not isinstance(op, tt.WindowOp)
-    return memory_config(wanted) if not is_plain and (wanted.shards or wanted.memory in tt.INTERLEAVED) else None
+    return result_config(op) if not is_plain and (wanted.shards or wanted.memory in tt.INTERLEAVED) else None
 
 
 def _ttnn_value(parameter: Parameter, value: Any) -> Any:
@@ -288,7 +294,7 @@ def _to_memory(op: tt.ToMemoryOp, name: Namer) -> str:
         return f"ttnn.from_device({name(op.input)})"
     if tt.spec_of(op.input).memory == tt.Memory.HOST:
         return f"ttnn.to_device({name(op.input)}, device, memory_config={TTNN_CONSTANTS[op.memory]})"
-    return ttnn_call(op, name, {"memory": memory_config(tt.spec_of(op.result).place)})
+    return ttnn_call(op, name, {"memory": result_config(op)})
 
 
 @call.register
@@ -328,3 +334,27 @@ def _pad(op: tt.PadOp, name: Namer) -> str:
     arguments = [(None, op.input), (None, Code(list(op.full_padding))), (None, 0)]
     placed = [("memory_config", place)] if (place := _memory_config(op)) else []
     return _call("ttnn.pad", [*arguments, *placed], name)
+
+
+@call.register
+def _update(op: tt.UpdateOp, name: Namer) -> str:
+    cache = op.cache if op.in_place else Code(f"ttnn.clone({name(op.cache)})")
+    return ttnn_call(op, name, {"cache": cache, "in_place": None})
+
+
+@call.register
+def _slice_tiles(op: tt.SliceTilesOp, name: Namer) -> str:
+    """ttnn takes the length as one of `num_devices` equal parts, and its kernel never reads the ends."""
+    parts = shape_of(op.input)[2] // tt.TILE_SIZE
+    bounds = Code(f"{name(op.starts)}, {name(op.starts)}")
+    return ttnn_call(op, name, {"starts": bounds, "slice_dim": 2, "num_devices": parts})
+
+
+@call.register
+def _start_writes(op: tt.StartWritesOp, name: Namer) -> str:
+    return "start_writes()"
+
+
+@call.register
+def _visible_prefix(op: tt.VisiblePrefixOp, name: Namer) -> str:
+    return _call("visible_prefix", op.spelled_arguments(), name)

@@ -15,7 +15,7 @@ from ttc.dialects.call import CallOp
 from ttc.dialects.control import block_of, terminator
 from ttc.dialects.module import FORWARD, is_resident, weight_name
 from ttc.dialects.origin import Origin
-from ttc.dialects.tensors import is_torch
+from ttc.dialects.tensors import is_number, is_torch, shape_of
 from ttc.dialects.text import describe
 from ttc.emit.calls import Constant, call, expression
 from ttc.errors import TtcError
@@ -23,6 +23,15 @@ from ttc.errors import TtcError
 MAX_NESTING = 20  # Python takes no more loops inside each other.
 
 Line = tuple[str, Operation | None]  # A line of Python, and the op that it comes from.
+
+
+def _viewed_outside(value: SSAValue, block: Block) -> SSAValue | None:
+    """The value from outside the block whose buffer `value` surely has, if there is one."""
+    while block_of(value) is block:
+        if not (isinstance(value.owner, tt.TtOp) and value.owner.is_view):
+            return None
+        value = value.owner.operands[0]
+    return value
 
 
 class Names:
@@ -158,13 +167,27 @@ class Function:
     def _trace(self, op: tt.TraceOp) -> None:
         (body,) = op.blocks
         name = self.names.define("trace")
-        given = (x for inner in body.ops for x in inner.operands if block_of(x) is not body and not is_resident(x))
-        inputs = list(dict.fromkeys(map(self.names, given)))
-        with self._indented(f"def {name}({', '.join(inputs)}):", op):
+        # A replay copies its inputs and its results. What it overwrites must stay where it is, as the weights do.
+        written = [_viewed_outside(x.result, body) for x in body.ops if isinstance(x, tt.UpdateOp) and x.in_place]
+        pinned = list(dict.fromkeys(self.names(x) for x in written if x))
+        given = [x for inner in body.ops for x in inner.operands if block_of(x) is not body and not is_resident(x)]
+        flags = list(dict.fromkeys(map(self.names, filter(is_number, given))))
+        inputs = [x for x in dict.fromkeys(map(self.names, given)) if x not in (*pinned, *flags)]
+        yielded = dict(zip(op.results, terminator(body).operands, strict=True))
+        views = {
+            result: base for result, x in yielded.items() if (base := _viewed_outside(x, body)) and base in written
+        }
+        copied = {result: x for result, x in yielded.items() if result not in views}
+        with self._indented(f"def {name}({', '.join((*inputs, *flags))}):", op):
             self._block(body)
-            self._write(f"return [{', '.join(map(self.names, terminator(body).operands))}]", None)
-        results = ", ".join(self.names.define("traced", result) for result in op.results)
-        self._write(f"[{results}] = replay({', '.join((name, 'resident', *inputs))})", op)
+            self._write(f"return [{', '.join(map(self.names, copied.values()))}]", None)
+        results = ", ".join(self.names.define("traced", result) for result in copied)
+        staying = f"[*resident, {', '.join(pinned)}]" if pinned else "resident"
+        arguments = (name, staying, *inputs, *(f"{flag}={flag}" for flag in flags))
+        self._write(f"[{results}] = replay({', '.join(arguments)})", op)
+        for result, base in views.items():
+            view = f"ttnn.reshape({self.names(base)}, {list(shape_of(result))})"
+            self._write(f"{self.names.define('traced', result)} = {view}", op)
 
     def _initialize_carries(self, loop: control.LoopOp) -> list[str]:
         carries = [self.names.define("carry", *channel.receivers) for channel in loop.channels()]

@@ -2,8 +2,20 @@
 
 HELPERS = {
     "replay": """
-def replay(run, resident, *inputs):
-    return run(*inputs)  # On a card, ttc's runtime puts a function here that records a trace of `run`.
+def replay(run, resident, *inputs, **flags):
+    return run(*inputs, **flags)  # On a card, ttc's runtime puts a function here that records a trace.
+""",
+    "start_writes": """
+def start_writes():
+    pass  # ttc's runtime puts a function here that marks the tensors that are about to be overwritten.
+""",
+    "visible_prefix": """
+def visible_prefix(mask, batch):
+    mask = mask.reshape(-1, mask.shape[-1])
+    visible, hidden = (mask, ~mask) if mask.dtype == torch.bool else (mask == 0, mask.float() <= -(2.0**80))
+    last = (visible.sum(1, keepdim=True) - 1).clamp(min=0)
+    is_prefix = torch.where(torch.arange(mask.shape[1]) <= last, visible, hidden).all().item()
+    return last.flatten().int().expand(batch), is_prefix
 """,
     "to_int32": """
 def to_int32(tensor):

@@ -7,7 +7,7 @@ from typing import Any
 from ttc.dialects import tt
 from ttc.dialects.tensors import shape_of
 from ttc.dialects.tt.blocking import best_subblock
-from ttc.emit.calls import Code, Constant, Namer, call, compute_config, memory_config, target_of, ttnn_call
+from ttc.emit.calls import Code, Constant, Namer, call, compute_config, expression, result_config, target_of, ttnn_call
 
 _PRODUCTS = {"both": "ReuseMultiCast", "lhs": "ReuseMultiCast1D", "rhs": "ReuseMultiCast1D", "none": "Reuse"}
 
@@ -57,7 +57,7 @@ def _banked_linear(op: tt.BankedLinearOp, name: Namer) -> str:
     settings = f"{sizes}, fused_activation={tt.PRODUCT_ACTIVATIONS.get(op.activation)}"
     config = Constant("PRODUCT", f"ttnn.MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig(\n    {settings}\n)")
     changes: dict[str, Any] = dict.fromkeys(("activation", "columns", "banks", "depth"))
-    changes |= {"memory_config": memory_config(tt.spec_of(op.result).place), "program_config": config}
+    changes |= {"memory_config": result_config(op), "program_config": config}
     return ttnn_call(op, name, changes | {"compute_kernel_config": compute_config(op, sums_in_l1=True)})
 
 
@@ -76,9 +76,9 @@ def _split_groups(op: tt.SplitGroupsOp, name: Namer) -> str:
 
 @call.register
 def _heads_product(op: tt.HeadsMatmulOp, name: Namer) -> str:
-    blocking, place = op.blocking, tt.spec_of(op.result).place
+    blocking = op.blocking
     config = _config("PRODUCT", "MatmulMultiCoreReuseProgramConfig", tt.shards_of(op.result)[:2], *_sizes(blocking))
-    return ttnn_call(op, name, {"memory_config": memory_config(place), "program_config": config})
+    return ttnn_call(op, name, {"memory_config": result_config(op), "program_config": config})
 
 
 @call.register
@@ -91,7 +91,7 @@ def _heads_softmax(op: tt.HeadsSoftmaxOp, name: Namer) -> str:
 
 @call.register
 def _join_heads(op: tt.JoinHeadsOp, name: Namer) -> str:
-    return ttnn_call(op, name, {"memory_config": memory_config(tt.spec_of(op.result).place)})
+    return ttnn_call(op, name, {"memory_config": result_config(op)})
 
 
 @call.register
@@ -99,3 +99,19 @@ def _attention(op: tt.AttentionOp, name: Namer) -> str:
     sizes = {"q_chunk_size": op.query_chunk or op.chunk, "k_chunk_size": op.chunk, "exp_approx_mode": False}
     config = _config("ATTENTION", "SDPAProgramConfig", target_of(op).grid, sizes)
     return ttnn_call(op, name, {"chunk": None, "query_chunk": None, "program_config": config})
+
+
+@call.register
+def _decode_attention(op: tt.DecodeAttentionOp, name: Namer) -> str:
+    sizes = {"q_chunk_size": tt.TILE_SIZE, "k_chunk_size": op.chunk, "exp_approx_mode": False}
+    config = _config("ATTENTION", "SDPAProgramConfig", target_of(op).grid, sizes)
+    changes: dict[str, Any] = {"chunk": None, "program_config": config}
+    if op.attn_mask is not None and op.is_causal is not False:  # ttnn refuses to get both.
+        changes["attn_mask"] = Code(f"None if {expression(op.is_causal, name)} else {name(op.attn_mask)}")
+    return ttnn_call(op, name, changes)
+
+
+@call.register
+def _decode_heads(op: tt.DecodeHeadsOp, name: Namer) -> str:
+    rows = Code(f"ttnn.reshape({name(op.input)}, {[1, 1, shape_of(op.results[0])[1], shape_of(op.input)[-1]]})")
+    return ttnn_call(op, name, {"input": rows, "memory_config": Code("ttnn.L1_HEIGHT_SHARDED_MEMORY_CONFIG")})

@@ -26,6 +26,7 @@ from ttc.errors import OptionError, TtcError
 from ttc.installed import load_plugins
 from ttc.runtime.device_tensor import on_host
 from ttc.runtime.devices import open_device
+from ttc.runtime.interrupts import INTERRUPTS
 
 
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
@@ -95,7 +96,8 @@ def backend(
 
     def call(*args: Any) -> Any:
         compile_again_if_postponed()
-        return run(*args)
+        with INTERRUPTS:
+            return run(*args)
 
     return call
 

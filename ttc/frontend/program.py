@@ -33,6 +33,7 @@ from ttc.passes.aten.keep_on_host import require_matches
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
 from ttc.runtime.devices import Device, is_card, open_device
+from ttc.runtime.interrupts import INTERRUPTS
 from ttc.runtime.lock import LOCK
 from ttc.shipping.nesting import describe, structure_of
 from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
@@ -205,7 +206,7 @@ class Program:
                     raise TtcError(f"the model changes {pair}; pass a clone, or use torch.compile")
 
     def __call__(self, *inputs: Any) -> Any:
-        with self._following_the_model(), torch.no_grad():
+        with self._following_the_model(), torch.no_grad(), INTERRUPTS:
             return self._run(inputs)
 
     def __copy__(self) -> Program:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import torch
@@ -23,6 +23,10 @@ from ttc.errors import TtcError
 aten = torch.ops.aten
 
 _NO_MEMORY = "a ttc.to_device tensor has no memory on the host to share with another tensor; use clone or copy_"
+_HALF_WRITTEN = (
+    "a call failed while it was updating this ttc.to_device tensor in place, so its values are lost. "
+    "Overwrite all of it, as with zero_, copy_ or a cache's reset(), or make a new one"
+)
 _OVERWRITES = (aten.zero_, aten.fill_, aten.copy_)
 _READS_ONLY_THE_SHAPE = (
     *(aten.empty_like, aten.zeros_like, aten.ones_like, aten.full_like),
@@ -37,6 +41,17 @@ class Transfer:
     form: Hashable  # Equal where the tensors on the device are interchangeable.
     upload: Callable[[torch.Tensor], Any]
     download: Callable[[Any], torch.Tensor]
+    clone: Callable[[Any], Any]
+
+
+@dataclass(eq=False)
+class _Held:
+    """A ttnn tensor, and the states that hold it. If it `is_private`, no other ttnn tensor shares its buffer."""
+
+    value: Any
+    transfer: Transfer
+    is_private: bool
+    holders: weakref.WeakSet[_State] = field(default_factory=weakref.WeakSet)
 
 
 class _State:
@@ -46,28 +61,36 @@ class _State:
 
     def __init__(self, host: torch.Tensor) -> None:
         self.host, self.host_is_current = host, True
-        self.device: tuple[Any, Transfer] | None = None
+        self.device: _Held | None = None
+        self.loss = ""  # Why neither copy is current, if that is so.
         self.all.add(self)
+
+    def hold(self, held: _Held | None) -> None:
+        if self.device:
+            self.device.holders.discard(self)
+        self.device = held
+        if held:
+            held.holders.add(self)
 
     def download(self) -> None:
         if not self.host_is_current:
             if self.device is None:
-                raise TtcError("the tensor's device has been closed")
-            value, transfer = self.device
+                raise TtcError(self.loss)
             with torch.inference_mode():  # The one mode in which a tensor from any mode can be written.
-                self.host.copy_(transfer.download(value))
+                self.host.copy_(self.device.transfer.download(self.device.value))
             self.host_is_current = True
 
 
 def drop_device_tensors() -> None:
     for state in _State.all:
-        state.device = None
+        if state.device:
+            state.device, state.loss = None, "the tensor's device has been closed"
 
 
 class DeviceTensor(WrapperTensor):
     """A tensor with a copy on the host, on the device, or both.
 
-    No program changes a ttnn tensor that it is given. It returns a new one, which takes the old one's place.
+    A program returns an updated ttnn tensor, which takes the old one's place. It may lie in the old one's buffer.
     """
 
     _host: torch.Tensor  # A view of `_state.host`, whose values may be stale.
@@ -82,10 +105,11 @@ class DeviceTensor(WrapperTensor):
         return self
 
     @classmethod
-    def holding(cls, value: Any, transfer: Transfer, like: torch.Tensor) -> Self:
+    def holding(cls, value: Any, transfer: Transfer, like: torch.Tensor, *, is_private: bool = False) -> Self:
         """Wrap a program's result."""
         self = cls(torch.empty_like(like))
-        self._state.device, self._state.host_is_current = (value, transfer), False
+        self._state.hold(_Held(value, transfer, is_private))
+        self._state.host_is_current = False
         return self
 
     def is_whole(self) -> bool:
@@ -96,15 +120,20 @@ class DeviceTensor(WrapperTensor):
         self._state.download()
         return self._host
 
-    def on_device(self, transfer: Transfer) -> Any:
-        state = self._state
-        if state.device is not None:
-            value, last_transfer = state.device
-            if last_transfer.form == transfer.form:
-                return value
-        value = transfer.upload(self.on_host())
-        state.device = value, transfer
-        return value
+    def on_device(self, transfer: Transfer, *, to_overwrite: bool = False, may_be_shared: bool = False) -> Any:
+        """The ttnn tensor. One `to_overwrite` has its buffer to itself; one that `may_be_shared` has that no longer."""
+        held = self._state.device
+        if held is None or held.transfer.form != transfer.form:
+            self._state.hold(held := _Held(transfer.upload(self.on_host()), transfer, is_private=True))
+        elif to_overwrite and not (held.is_private and len(held.holders) == 1):
+            self._state.hold(held := _Held(transfer.clone(held.value), transfer, is_private=True))
+        held.is_private &= not may_be_shared
+        return held.value
+
+    def give_up(self) -> None:
+        """Make the tensor unreadable until it gets a new value, since a program is about to overwrite its buffer."""
+        self._state.hold(None)
+        self._state.host_is_current, self._state.loss = False, _HALF_WRITTEN
 
     def __tensor_flatten__(self) -> tuple[list[str], None]:
         return ["_host"], None
@@ -121,7 +150,8 @@ class DeviceTensor(WrapperTensor):
         if torch.Tag.inplace_view in op.tags and op is not aten.detach_.default:
             raise TtcError(f"{op} would change the shape or the storage of a tensor on the device; use a view")
         if op is aten.copy_.default and _can_share(*args[:2]):
-            first._state.device, first._state.host_is_current = args[1]._state.device, False
+            first._state.hold(args[1]._state.device)
+            first._state.host_is_current = False
             return first
 
         # These are stale until they are downloaded, which only an op that reads their values needs.
@@ -146,7 +176,8 @@ class DeviceTensor(WrapperTensor):
         result = op(*host_args, **host_kwargs)
         written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, cls)}
         for tensor in written.values():
-            tensor._state.device, tensor._state.host_is_current = None, True
+            tensor._state.hold(None)
+            tensor._state.host_is_current = True
         return tree_map_only(torch.Tensor, lambda x: written.get(id(x), x), result)
 
     def numpy(self, *, force: bool = False) -> Any:
@@ -183,7 +214,8 @@ def _can_share(target: Any, source: Any) -> bool:
     if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
         return False
     alike = (target.shape, target.dtype) == (source.shape, source.dtype)
-    return alike and target.is_whole() and source.is_whole() and not source._state.host_is_current
+    is_on_device = source._state.device is not None and not source._state.host_is_current
+    return alike and is_on_device and target.is_whole() and source.is_whole()
 
 
 def refuse_borrowed_storage(base: torch.Tensor) -> None:

@@ -6,7 +6,7 @@ import builtins
 import re
 import traceback
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -72,8 +72,12 @@ class Executable:
         return [eval(recipe.result, names) for recipe in recipes]
 
     @exclusive
-    def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> list[Any]:
+    def __call__(
+        self, weights: Sequence[torch.Tensor], inputs: Sequence[Any], start_writes: Callable[[], None] = lambda: None
+    ) -> list[Any]:
+        """`start_writes` is called once the host's checks have passed, if the program then overwrites an input."""
         self._device.require_own_process()
+        self._program["start_writes"] = start_writes
         must_switch = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")  # Asking is cheaper than switching.
         try:
             with _no_grad_or_autocast() if must_switch else nullcontext(), self._device.noting_l1_left_behind():
@@ -95,5 +99,7 @@ class Executable:
                 raise
             kind = ImmoderateWeights if " = moderate(" in statement else TtcError
             message = f"{origin}: {gist(error)}"
+        finally:
+            del self._program["start_writes"]  # It would keep the inputs alive.
         # Outside the handler, so that no traceback keeps the call's device tensors alive.
         raise kind(message)

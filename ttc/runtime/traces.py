@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 log = logging.getLogger("ttc")
@@ -112,8 +113,9 @@ class Tracer:
         recording.traces[memory] = self._capture(run, recording)
         return recording.traces[memory]
 
-    def __call__(self, run: Run, resident: Sequence[Any], *inputs: Any) -> list[Any]:
-        key, ttnn = run.__code__, self._ttnn
+    def __call__(self, run: Run, resident: Sequence[Any], *inputs: Any, **flags: bool) -> list[Any]:
+        """The tensors in `resident` are used where they lie. Each choice of `flags` has traces of its own."""
+        key, ttnn, run = (run.__code__, *flags.values()), self._ttnn, partial(run, **flags)
         if key not in self._recordings:  # A capture builds no kernels, so they all run once before it.
             results = run(*inputs)
             self._recordings[key] = first = _Recording([*map(ttnn.clone, inputs)], [*map(ttnn.clone, results)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ _CONFIGS = (
     *("MatmulMultiCoreReuseProgramConfig", "MatmulMultiCoreReuseMultiCastProgramConfig"),
     *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
     *("MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "SoftmaxShardedMultiCoreProgramConfig", "Shape"),
-    *("MemoryConfig", "ShardSpec", "CoreRangeSet", "CoreRange", "CoreCoord"),
+    *("MemoryConfig", "ShardSpec", "CoreRangeSet", "CoreRange", "CoreCoord", "num_cores_to_corerangeset"),
     *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor"),
 )
 _PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value,
@@ -80,11 +81,26 @@ def over_chips(
     return compute
 
 
-def models(path: str, *, sees_mesh: bool = False) -> Callable[[Function], Function]:
+def _overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function`, with its result in the buffer of its first operand."""
+
+    @wraps(function)
+    def compute(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result = function(x, *args, **kwargs)
+        x.buffer.written = result.data, *result.others
+        x.follow_writes()
+        return replace(x)
+
+    return compute
+
+
+def models(path: str, *, sees_mesh: bool = False, in_place: bool = False) -> Callable[[Function], Function]:
     """Register the CPU version of the function at `path` under `ttnn`."""
 
     def register(function: Function) -> Function:
         FUNCTIONS[path] = over_chips(function, sees_mesh=sees_mesh, leaves_mesh=path == "get_device_tensors")
+        if in_place:
+            FUNCTIONS[path] = _overwriting(FUNCTIONS[path])
         return function
 
     return register
@@ -102,6 +118,8 @@ def _call(run: Callable[..., Any], path: str, /, *args: Any, **kwargs: Any) -> A
         raise TypeError(f"ttnn.{path} needs ttnn tensors, but got a torch tensor; upload it with ttnn.from_torch")
     tensors = tensors_in(*args, *kwargs.values())
     require(all(x.real is None or x.real.is_allocated() for x in tensors), f"ttnn.{path} got a deallocated tensor")
+    for x in tensors:
+        x.follow_writes()
     result = run(path, *args, **kwargs)
     if path != "fill_implicit_tile_padding":  # Many kernels overwrite their operands' padding.
         for x in tensors:

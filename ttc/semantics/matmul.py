@@ -119,12 +119,15 @@ def split_heads(
 
 
 @models("experimental.rotary_embedding_hf")
-def rotary(x: Tensor, cos: Tensor, sin: Tensor, *, compute_kernel_config: Config | None = None) -> Tensor:
+def rotary(
+    x: Tensor, cos: Tensor, sin: Tensor, *, is_decode_mode: bool = False, compute_kernel_config: Config | None = None
+) -> Tensor:
     """`x * cos + rotate_half(x) * sin`, where each of the two products is rounded."""
     for operand in (x, cos, sin):
         check(operand, FLOATS)
     check_precise(compute_kernel_config)
-    require(len(x.shape) == 4 and cos.shape == sin.shape == (1, 1, *x.shape[2:]), "all heads must share cos and sin")
+    table = (1, x.shape[1], 1, x.shape[-1]) if is_decode_mode else (1, 1, *x.shape[2:])
+    require(len(x.shape) == 4 and cos.shape == sin.shape == table, "all heads must share cos and sin")
     first, second = matrix_input(x).chunk(2, -1)
     straight = computed(matrix_input(x) * matrix_input(cos), x.dtype)
     rotated = computed(torch.cat([-second, first], -1) * matrix_input(sin), x.dtype)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
+    ALL_FLOATS,
     BF16,
     F32,
     NUMBERS,
@@ -44,7 +46,15 @@ def permute(x: Tensor, dims: Sequence[int]) -> Tensor:
 
 
 @models("slice")
-def slice_(x: Tensor, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int]) -> Tensor:
+def slice_(
+    x: Tensor, starts: Any, ends: Any, steps: Sequence[int] = (), *, slice_dim: int = 0, num_devices: int = 1
+) -> Tensor:
+    """Given tensors, the kernel reads only the starts, and gives one part in `num_devices` along `slice_dim`."""
+    if isinstance(starts, Tensor):
+        check(x, ALL_FLOATS)
+        start, length = int(starts.values[slice_dim]), x.shape[slice_dim] // num_devices
+        require(starts.values.sum() == start and not start % 32 and not length % 32, "only whole tiles are modelled")
+        return x.moved(x.data.narrow(slice_dim, start, length).contiguous())
     check(x, NUMBERS, None)
     return x.moved(x.data[tuple(map(slice, starts, ends, steps))].contiguous())
 

@@ -59,6 +59,7 @@ class Buffer:
     """What a tensor shares with its views."""
 
     padding: float = POISON
+    written: tuple[torch.Tensor, ...] = ()  # Each chip's elements, once an op has overwritten them.
 
 
 @dataclass(eq=False)
@@ -73,6 +74,12 @@ class Tensor:
     real: Any = None  # On the emulated device, ttnn's own tensor.
     chips: int = 1
     others: tuple[torch.Tensor, ...] = ()  # What the chips after the first hold, if not the same.
+
+    def follow_writes(self) -> None:
+        """See what has been written into the buffer, maybe through another view."""
+        if self.buffer.written:
+            self.data, *others = (data.reshape(self.shape) for data in self.buffer.written)
+            self.others = tuple(others)
 
     def on_chip(self, chip: int) -> Tensor:
         return replace(self, data=(self.data, *self.others)[chip], others=()) if self.others else self

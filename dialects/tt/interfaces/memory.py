@@ -28,8 +28,13 @@ class MemoryInterface(TtnnCall):
     @property
     def memory_source(self) -> SSAValue | None:
         """The operand that may share its buffer with the result, so that the two must be in the same memory."""
-        shares = self.may_view or (self.may_pass_through and self.operands[0].type == self.result.type)
+        shares = self.may_view or self.is_view or (self.may_pass_through and self.operands[0].type == self.result.type)
         return self.operands[0] if shares else None
+
+    @property
+    def overwritable(self) -> SSAValue | None:
+        """The operand whose buffer the result takes if the op's argument `in_place` is set, if it has that argument."""
+        return None
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
         """The memories of the device from which the op can read `operand`."""

@@ -14,6 +14,7 @@ _LAUNCH = 4000
 _SCORE_TILE = 430  # Its maximum, subtraction, exponential, sum and scaling.
 _SCORE_ROW = 2000  # For each row of tiles, and in fused attention for each chunk of keys.
 _SOFTMAX_TRAFFIC = 1.5  # Times what the same bytes cost other ops.
+_CORES_PER_HEAD = 16  # The most that the decoding kernel takes.
 _RAGGED = 12_000  # For a softmax whose length fills no whole tile.
 
 
@@ -53,6 +54,21 @@ def attention_time(
         moved.append(mask._replace(shape=(all_steps, queries * TILE_SIZE, keys * TILE_SIZE)))
     dram, l1 = (traffic_time((x for x in moved if x.memory == memory), target) for memory in (Memory.DRAM, Memory.L1))
     return _LAUNCH + overlapped(compute, l1) + dram
+
+
+def decode_time(query: Spec, key: Spec, chunk: int, *, passes: int, target: Target) -> float:
+    """For one query row. The cores share each head's chunks of keys, and the keys and values are read once."""
+    heads, chunks = math.prod(key.shape[:2]), ceil_div(key.shape[2], chunk * TILE_SIZE)
+    steps = ceil_div(heads, target.cores) * ceil_div(chunks, min(_CORES_PER_HEAD, max(1, target.cores // heads)))
+    score_tile = _SCORE_TILE + 2 * query.tiles[1] * (16 * max(passes, 2) + 2)
+    compute = steps * ceil_div(query.shape[2], TILE_SIZE) * (chunk * score_tile + _SCORE_ROW)
+    return _LAUNCH + overlapped(compute, traffic_time((key, key), target))
+
+
+def decode_bytes(query: Spec, chunk: int) -> int:
+    """Two chunks each of keys and of values, their scores and mask, and the results of the head's other cores."""
+    heads, size = ceil_div(query.shape[2], TILE_SIZE), query.tiles[1]
+    return (4 * chunk * size + heads * (3 * chunk + (_CORES_PER_HEAD + 6) * (size + 2))) * tile_bytes(DType.BF16)
 
 
 def attention_bytes(query: Spec, chunks: tuple[int, int]) -> int:

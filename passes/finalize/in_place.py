@@ -1,0 +1,151 @@
+"""tt-update-in-place: let an update overwrite its operand, where nothing reads the old value afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import is_speculatable
+
+from ttc.dialects import control, tt
+from ttc.dialects.control import Channel, ControlOp, block_of, terminator
+from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, UPDATED, argument_attribute, functions, mark
+from ttc.dialects.tensors import dtype_of
+from ttc.passes.analysis.liveness import Liveness
+from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.edges import feed
+
+
+def _viewed(op: object) -> SSAValue | None:
+    """The operand that the op's result may be a view of. What an update gives is a new value, even in place."""
+    return op.memory_source if isinstance(op, tt.TtOp) and op.overwritable is None else None
+
+
+def _with_views(value: SSAValue) -> Iterator[SSAValue]:
+    yield value
+    for use in value.uses:
+        if _viewed(use.operation) is value:
+            yield from _with_views(use.operation.results[0])
+
+
+def _around(op: Operation, value: SSAValue) -> Iterator[Operation]:
+    """The loops and branches that hold `op`, and not the definition of `value`."""
+    while op.parent is not block_of(value) and (parent := op.parent_op()):
+        yield (op := parent)
+
+
+def _exclude_each_other(first: Operation, second: Operation, branches: list[Operation]) -> bool:
+    """Whether the two ops are on different sides of one of these branches."""
+    sides = ([[block.is_ancestor(op) for block in x.regions] for op in (first, second)] for x in branches)
+    return any(any(other) and own != other for own, other in sides)
+
+
+def _channel_of(value: SSAValue) -> Channel | None:
+    """The carry or the branch's result that `value` receives. The body still needs what a loop's test gets."""
+    op = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
+    if not isinstance(op, ControlOp) or (isinstance(op, control.WhileOp) and value in op.test.args):
+        return None
+    return next((channel for channel in op.channels() if value in channel.receivers), None)
+
+
+class _Buffers:
+    """Finds out whether an op is the last to need a buffer, and makes that so for the carries that it is asked for."""
+
+    def __init__(self, function: FuncOp, target: tt.Target, *, may_overwrite_arguments: bool) -> None:
+        self._position, self._target = Liveness(function).position, target
+        self._may_overwrite_arguments = may_overwrite_arguments
+        self._claimed: set[SSAValue] = set()
+        self.overwritten: list[int] = []
+
+    def _last_use_of(self, user: Operation, index: int) -> SSAValue | None:
+        """The value that has the operand's buffer, if all that shares it has been read by then, and kept by nothing."""
+        root = user.operands[index]
+        while (viewed := _viewed(root.owner)) is not None:
+            root = viewed
+        around = list(_around(user, root))
+        if any(isinstance(op, control.LoopOp) for op in around):
+            return None
+        for use in (use for value in _with_views(root) for use in value.uses):
+            other = use.operation
+            if (other, use.index) == (user, index) or _exclude_each_other(user, other, around):
+                continue
+            is_earlier = self._position.get(other, -1) < self._position[user]  # The others are this pass's clones.
+            if not isinstance(other, tt.TtOp) or not is_earlier:
+                return None
+        return root
+
+    def is_private(self, user: Operation, index: int) -> bool:
+        root = self._last_use_of(user, index)
+        return root is not None and (isinstance(root.owner, tt.TtOp) or root in self._claimed)
+
+    def claim(self, user: Operation, index: int) -> bool:
+        """Whether the op may overwrite this operand. If it is a carry, whatever feeds that is made private too."""
+        if (root := self._last_use_of(user, index)) is None:
+            return False
+        if isinstance(root.owner, tt.TtOp) or root in self._claimed:
+            return True
+        if channel := _channel_of(root):
+            self._claimed.update(filter(_channel_of, channel.receivers))
+            for place in channel.feeds:
+                if not self.claim(*place):
+                    b = Builder(place[0], self._target)
+                    feed(b, place, partial(b, tt.CloneOp))
+        elif isinstance(root, BlockArgument) and argument_attribute(root, UPDATED) and self._may_overwrite_arguments:
+            self._claimed.add(root)
+            self.overwritten.append(root.index)
+        return root in self._claimed
+
+
+def _can_fail_on_the_host(op: Operation) -> bool:
+    if isinstance(op, tt.FromTorchOp):
+        return dtype_of(op.input) == "i64"  # It may not fit int32.
+    is_plumbing = isinstance(op, (ControlOp, *tt.STACK_OPS)) or op is op.parent_block().last_op  # type: ignore[union-attr]
+    return not is_plumbing and not tt.is_device_only(op) and not is_speculatable(op)
+
+
+def _checks_after(first: Operation) -> list[Operation] | None:
+    """The host's work from `first` on that can fail, with the host's work that it needs. None if some has to wait."""
+    later = [first]
+    while later[-1].next_op:
+        later.append(later[-1].next_op)
+    needed = {inner for op in later for inner in op.walk() if _can_fail_on_the_host(inner)}
+    for op in reversed(later):
+        if op in needed:
+            needed.update(x.owner for x in op.operands if isinstance(x.owner, Operation))
+    early = [op for op in later if op in needed]
+    is_nested = any(inner in needed for op in later for inner in op.walk() if inner is not op)
+    return None if is_nested or any(op.regions or tt.is_device_only(op) for op in early) else early
+
+
+@dataclass(frozen=True)
+class UpdateInPlace(ModulePass):
+    """Let each update overwrite its operand if nothing reads that afterwards, and put the host's checks first."""
+
+    name = "tt-update-in-place"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if (function := functions(op).get(FORWARD)) is None:
+            return
+        body, returned = function.body.block, terminator(function.body.block)
+        updates = [call for call in function.walk() if isinstance(call, tt.TtOp) and call.overwritable is not None]
+        if not updates and not any(map(tt.is_ttnn, returned.operands)):
+            return
+        first = body.find_ancestor_op_in_block(updates[0]) if updates else None
+        checks = _checks_after(first) if first else None
+        buffers = _Buffers(function, tt.target_of(op), may_overwrite_arguments=checks is not None)
+        for update in updates:
+            update.set_literals(in_place=buffers.claim(update, 0))
+        if buffers.overwritten and first and checks is not None:
+            start = tt.StartWritesOp.call({}, ())
+            start.location = first.location
+            Rewriter.insert_op([*map(body.detach_op, checks), start], InsertPoint.before(first))
+        private = [i for i, x in enumerate(returned.operands) if tt.is_ttnn(x) and buffers.is_private(returned, i)]
+        mark(function, OVERWRITTEN, arguments=buffers.overwritten)
+        mark(function, PRIVATE, results=private)

@@ -39,6 +39,8 @@ def test_every_op_has_semantics():
     assert {op.ttnn for op in tt.ALL_OPS.values()} - FUNCTIONS.keys() == {
         "check_indices",
         "deallocate",
+        "start_writes",
+        "visible_prefix",
     }  # Those two are plain Python.
 
 

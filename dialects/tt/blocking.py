@@ -75,3 +75,25 @@ def modest_blocking(product: Product, target: Target) -> Blocking:
     if best := best_blockings(product, target):
         return best[-1]
     return min(sizes := _buffers(product, target), key=sizes.__getitem__)
+
+
+@lru_cache(16)
+def rectangles(target: Target) -> dict[int, tuple[int, int]]:
+    """For each number of cores that fills a rectangle of the grid, the columns and rows of the widest."""
+    columns, rows = target.grid
+    return {across * down: (across, down) for across, down in combinations(range(1, columns + 1), range(1, rows + 1))}
+
+
+@lru_cache(1024)
+def best_on_rectangles(product: Product, target: Target) -> list[Blocking]:
+    """Like `best_blockings`, for a kernel that shares out only columns, and whose cores must fill a rectangle."""
+    rows, inner, columns = product.sizes
+    shares = {pair for cores in rectangles(target) for pair in _sides(columns, cores)}
+    widths = sorted((wide, width) for wide, width in shares if ceil_div(columns, wide) in rectangles(target))
+    buffers = {}
+    for (tall, height), (wide, width), depth in combinations(sorted(_sides(rows, 1)), widths, _depths(inner)):
+        subblock = best_subblock(height, width, product.sums, is_sharded=False)
+        blocking = Blocking("lhs", (tall, wide), (height, width, depth), subblock)
+        buffers[blocking] = buffer_bytes(product, blocking)
+    best = fastest_that_fit(buffers, lambda x: product_time(product, x, target), target)
+    return best or [min(buffers, key=buffers.__getitem__)]

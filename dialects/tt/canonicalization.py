@@ -30,6 +30,7 @@ _HOLDS_EXACTLY = {
     "f32": ("f32", "bf16", "f16", "i1"),
     "i32": ("i32", "i64", "i16", "i8", "ui8", "i1"),  # An upload refuses an int64 that does not fit.
     "ui32": (),
+    "ui16": (),
 }
 
 

@@ -70,7 +70,7 @@ class ToLayoutOp(TtOp):
     only_moves = True
     may_pass_through = True
 
-    input = operand(layout=None)
+    input = operand(dtypes=(*NUMBERS, *INDICES, DType.U16), layout=None)
     layout = Choice("str", spellings=TTNN_LAYOUTS)
 
     def result_spec(self) -> Spec:

@@ -25,6 +25,7 @@ class DType(StrEnum):
     F32 = "f32"
     I32 = "i32"
     U32 = "ui32"
+    U16 = "ui16"
 
 
 class Layout(StrEnum):
@@ -59,6 +60,7 @@ TTNN_DTYPES: dict[str, str] = {
     DType.F32: "ttnn.float32",
     DType.I32: "ttnn.int32",
     DType.U32: "ttnn.uint32",
+    DType.U16: "ttnn.uint16",
 }
 TTNN_LAYOUTS: dict[str, str] = {Layout.TILE: "ttnn.TILE_LAYOUT", Layout.ROW_MAJOR: "ttnn.ROW_MAJOR_LAYOUT"}
 TTNN_MEMORIES: dict[str, str] = {Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG", Memory.L1: "ttnn.L1_MEMORY_CONFIG"}
@@ -154,7 +156,7 @@ class Spec(NamedTuple):
 
 
 def tile_bytes(dtype: DType) -> int:
-    return {DType.BF4: 576, DType.BF8: 1088, DType.BF16: 2048}.get(dtype, 4096)
+    return {DType.BF4: 576, DType.BF8: 1088, DType.BF16: 2048, DType.U16: 2048}.get(dtype, 4096)
 
 
 def whole_tiles(size: int) -> int:

@@ -23,7 +23,9 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     convolution,
     creation,
     elementwise,
+    experts,
     gradients,
+    histogram,
     indexing,
     logic,
     loss,
@@ -39,7 +41,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     window_gradients,
 )
 from ttc.passes.aten_to_tt.control import close_edges, open_edges
-from ttc.passes.aten_to_tt.lowering import LOWERINGS, PLUGIN_LOWERINGS, Lowering, Number
+from ttc.passes.aten_to_tt.lowering import LIBRARY_LOWERINGS, LOWERINGS, PLUGIN_LOWERINGS, Lowering, Number
 from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
@@ -116,7 +118,7 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
     if constant := _of_empty_operands(b, op):
         return constant
     name = op.target if isinstance(op, aten.OpaqueOp) else op.name
-    own = LOWERINGS.get(op.overload)
+    own = LIBRARY_LOWERINGS.get(name) or LOWERINGS.get(op.overload)
     if added := PLUGIN_LOWERINGS.get(name if name.count(".") == 2 else f"{name}.default"):
         try:
             return _apply(b, added, op)

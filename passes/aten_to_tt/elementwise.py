@@ -168,7 +168,9 @@ def cast(b: Lowering, x: Value, *_: object) -> Value:
     if bounds := NARROW_RANGES.get(wanted):  # A narrow integer wraps around.
         above_lowest = b(tt.SubtractOp, b.promote(x), bounds.start)
         return b(tt.AddOp, b(tt.RemainderOp, above_lowest, b.tensor(len(bounds))), bounds.start)
-    return as_bool(b, x) if b.gives_bool else x
+    if b.gives_bool:
+        return as_bool(b, x)
+    return x if is_float(wanted) else b.unrounded(x)
 
 
 @lowers("copy")

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of
+from ttc.passes.analysis.bounds import position_limit
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 
 
-def _select_rows(b: Lowering, x: Value, count: int, index: Value) -> Value:
+def select_rows(b: Lowering, x: Value, count: int, index: Value) -> Value:
     """View `x` as `count` rows, and pick those in `index`. ttnn.embedding has only bfloat16; the rest is gathered."""
     width, length = math.prod(shape_of(x)) // count, math.prod(shape_of(index))
     if width == 1:
@@ -39,12 +40,14 @@ def index_select(b: Lowering, x: Value, dim: int, index: Value) -> Value:
     x = b.move_dim(b.with_rank(x, 1), dim, 0)
     count, *rest = shape_of(x)
     b.check_indices(index, 0, count)
-    rows = _select_rows(b, x, count, index)
+    rows = select_rows(b, x, count, index)
     return b.move_dim(b.reshape(rows, (math.prod(shape_of(index)), *rest)), 0, dim)
 
 
 def non_negative(b: Lowering, index: Value, size: int) -> Value:
     """Add `size` to the indices that count from the end, since ttnn's indices are unsigned."""
+    if position_limit(index):
+        return index
     return b(tt.AddOp, index, b(tt.MultiplyOp, b(tt.LtOp, index, 0), size))
 
 
@@ -81,5 +84,5 @@ class Selection:
 @lowers("index.Tensor")
 def index(b: Lowering, x: Value, indices: Sequence[Value | None]) -> Value:
     chosen = Selection(b, x, indices)
-    rows = _select_rows(b, b.permute(x, chosen.order), chosen.row_count, chosen.index)
+    rows = select_rows(b, b.permute(x, chosen.order), chosen.row_count, chosen.index)
     return b.move_dim(b.reshape(rows, (math.prod(shape_of(chosen.index)), *chosen.row_shape)), 0, chosen.result_dim)

@@ -40,6 +40,8 @@ Operand = SSAValue | float  # PyTorch lets a number stand in for some tensors.
 Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None]])
 
 LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+# For the ops that other libraries define, by their full names.
+LIBRARY_LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 # By PyTorch's full name of the op, as in "aten.relu.default". They come before ttc's own lowerings and decompositions.
 PLUGIN_LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
 
@@ -51,6 +53,14 @@ def lowers(*overloads: str) -> Callable[[Function], Function]:
         for overload in overloads:
             assert overload in aten.schemas() and overload not in LOWERINGS, overload
             LOWERINGS[overload] = function
+        return function
+
+    return register
+
+
+def lowers_library_op(name: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        LIBRARY_LOWERINGS[name] = function
         return function
 
     return register
@@ -100,6 +110,18 @@ class Lowering(Transfers):
         """Like `promote`, but a number becomes a constant of rank 0."""
         promoted = self.promote(x, dtype)
         return promoted if isinstance(promoted, SSAValue) else self.full((), promoted, dtype or self.dtype)
+
+    def before_cast(self, x: Value) -> Value:
+        """The op's first operand, or what it was cast from if PyTorch has it as a float32.
+
+        Counts pass through floats, which a narrow precision keeps as bfloat16. That would round those above 256.
+        """
+        cast = producer(x, tt.TypecastOp)
+        return cast.input if cast and dtype_of(self.source.operands[0]) == "f32" else x
+
+    def unrounded(self, x: Value) -> Value:
+        """The op's first operand, as it was before the precision rounded it to bfloat16."""
+        return self.before_cast(x) if dtype_of(x) == tt.DType.BF16 else x
 
     def is_nan(self, x: Value) -> Value:
         return self(tt.IsnanOp, self.with_nans(x))

@@ -99,8 +99,12 @@ def min_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 
 
 def accumulate(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int, *_: object) -> Value:
+    return running(kind, b, as_bool(b, x) if b.gives_bool else b.promote(x), dim)
+
+
+def running(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int) -> Value:
     """A running sum or product. If ttnn cannot take the rank, the dimensions on each side of `dim` are merged."""
-    x = b.with_rank(as_bool(b, x) if b.gives_bool else b.promote(x), 1)
+    x = b.with_rank(x, 1)
     shape, dim = shape_of(x), dim % rank_of(x)
     if len(shape) > kind.input.max_rank:
         merged = b.reshape(x, (math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])))
@@ -108,16 +112,24 @@ def accumulate(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int, *_:
     return b(kind, x, dim - len(shape)) if shape[dim] > 1 else x
 
 
-lowers("cumsum")(partial(accumulate, tt.CumsumOp))
+@lowers("cumsum")
+def cumsum(b: Lowering, x: Value, dim: int, *_: object) -> Value:
+    """Counts stay exact at every precision."""
+    counts = b.unrounded(x)
+    if b.gives_bool or dtype_of(counts) != tt.DType.I32 or counts is x or tt.DType.F32 not in b.target.dtypes:
+        return accumulate(tt.CumsumOp, b, x, dim)
+    return running(tt.CumsumOp, b, b.cast(counts, tt.DType.F32 if is_float(b.dtype) else b.dtype), dim)
+
+
 lowers("cumprod")(partial(accumulate, tt.CumprodOp))
 
 
 @lowers("prod.dim_int")
 def prod(b: Lowering, x: Value, dim: int, *_: object) -> Value:
     """The end of a running product: ttnn.prod has no integers, and multiplies in bfloat16 (tt-metal#44942)."""
-    running = accumulate(tt.CumprodOp, b, x, dim)
-    length = shape_of(running)[dim]
-    return b.slice(running, dim, length - 1, length)
+    products = accumulate(tt.CumprodOp, b, x, dim)
+    length = shape_of(products)[dim]
+    return b.slice(products, dim, length - 1, length)
 
 
 @lowers("prod")

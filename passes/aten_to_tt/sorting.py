@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, shape_of
+from ttc.passes.analysis.bounds import position_limit
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 
 
@@ -16,6 +17,8 @@ def _argsort(b: Lowering, rows: Value, descending: bool) -> Value:
 
     if is_float(dtype_of(rows)):
         return order_by(b.ranked(rows, b.with_nans(rows)))
+    if (limit := position_limit(rows)) and limit <= 2**24:
+        return order_by(rows)
     # A float32 cannot hold every int32, so this is a radix sort: by the low 16 bits, and then by the high ones.
     low_order = order_by(b(tt.BitwiseAndOp, rows, b.tensor(2**16 - 1, tt.DType.I32)))
     high_bits = b(tt.BitwiseRightShiftOp, b(tt.GatherOp, rows, -1, low_order), b.tensor(16, tt.DType.I32))

@@ -50,8 +50,8 @@ class Propagation:
             return
         shape = shape_of(op.operands[position])
         is_large = math.prod(shape) >= _SMALLEST_SPLIT_WEIGHT * self._chips
-        if is_constant(op.operands[position]) and is_large and len(shape) == 2 and shape[1] >= self._chips:
-            yield position, self._split_along(shape, 1)
+        if is_constant(op.operands[position]) and is_large and shape[-1] >= self._chips:
+            yield position, self._split_along(shape, len(shape) - 1)
 
     def _look_up_plan(self, op: tt.TtOp) -> SplitPlan | None:
         """The plan for a `tt.WindowLookUp` whose rows are split by images, or None for any other op.

@@ -25,7 +25,7 @@ Op = TypeVar("Op", bound=Operation)
 
 # The torch dtype in which the host computes a constant of each device dtype. Integers stay wide, so
 # that the upload notices an overflow.
-HOST_DTYPES = {"bf16": "bf16", "f32": "f32", "i32": "i64", "ui32": "i64"}
+HOST_DTYPES = {"bf16": "bf16", "f32": "f32", "i32": "i64", "ui32": "i64", "ui16": "i64"}
 
 
 def torch_dtype(dtype: str) -> Symbol:

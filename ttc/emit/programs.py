@@ -31,24 +31,33 @@ def _rows(shards: tt.Shards) -> dict[str, Any]:
     return {"block_h": shards.height, "block_w": shards.width, "subblock_w": subblock}
 
 
-def _product_config(op: tt.ProductOp) -> Constant:
-    (height, width, _), multicast = op.block, op.multicast
+def _product_config(op: tt.ProductOp, blocking: tt.Blocking, grid: tuple[int, int]) -> Constant:
+    (height, width, _), multicast = blocking.block, blocking.multicast
     activation = tt.PRODUCT_ACTIVATIONS.get(op.arguments.get("activation", ""))
-    lines = _sizes(tt.Blocking(multicast, op.per_core, op.block, op.subblock))
+    lines = _sizes(blocking)
     if multicast != "none":
         direction = {"transpose_mcast": False} if multicast == "both" else {"mcast_in0": multicast == "lhs"}
         lines[1] |= {"out_block_h": height, "out_block_w": width}
         lines.append({**direction, "fuse_batch": not op.is_batched, "fused_activation": activation})
-    return _config("PRODUCT", f"MatmulMultiCore{_PRODUCTS[multicast]}ProgramConfig", target_of(op).grid, *lines)
+    return _config("PRODUCT", f"MatmulMultiCore{_PRODUCTS[multicast]}ProgramConfig", grid, *lines)
 
 
 @call.register
 def _product(op: tt.ProductOp, name: Namer) -> str:
     changes: dict[str, Any] = dict.fromkeys((*tt.Blocking._fields, "input_shards"))
     if op.multicast:
-        changes |= {"activation": None, "core_grid": None, "program_config": _product_config(op)}
+        config = _product_config(op, tt.Blocking(op.multicast, op.per_core, op.block, op.subblock), target_of(op).grid)
+        changes |= {"activation": None, "core_grid": None, "program_config": config}
         changes["compute_kernel_config"] = compute_config(op, sums_in_l1=True)
     return ttnn_call(op, name, changes)
+
+
+@call.register
+def _sparse_product(op: tt.SparseMatmulOp, name: Namer) -> str:
+    target = target_of(op)
+    changes: dict[str, Any] = dict.fromkeys(tt.Blocking._fields)
+    changes["program_config"] = _product_config(op, op.blocking(target), op.grid(target))
+    return ttnn_call(op, name, changes | {"compute_kernel_config": compute_config(op, sums_in_l1=True)})
 
 
 @call.register

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import torch
 
@@ -16,7 +17,9 @@ from ttc.semantics.tensor import (
     BF16,
     BY_HEADS,
     FLOATS,
+    ROW_MAJOR,
     TILE_SIZE,
+    U16,
     Config,
     Constant,
     Tensor,
@@ -54,6 +57,31 @@ def linear(
     else:
         result = left @ right + (0 if first_row is None else first_row)
     return computed(activated(result, [program.get("fused_activation"), activation]), dtype or x.dtype)
+
+
+@models("sparse_matmul")
+def sparse_matmul(
+    x: Tensor,
+    y: Tensor,
+    *,
+    sparsity: Tensor,
+    indices: Tensor,
+    is_input_a_sparse: bool,
+    is_input_b_sparse: bool,
+    program_config: Config,
+    dtype: Constant | None = None,
+    compute_kernel_config: Config | None = None,
+) -> Tensor:
+    """Block `i` of `x` times matrix `indices[i]` of `y`. With indices, the kernels never read `sparsity`."""
+    require(is_input_a_sparse and is_input_b_sparse, "only a block of its own for each index is modelled")
+    check(sparsity, (BF16,), ROW_MAJOR)
+    check(indices, (U16,), ROW_MAJOR)
+    chosen, matrices = indices.values.flatten().tolist(), y.shape[1]
+    require(x.shape[1] == len(chosen) <= matrices, "needs an index for each block, and no more than there are matrices")
+    require(max(chosen) < matrices, "an index is out of range")
+    product = partial(linear, dtype=dtype, program_config=program_config, compute_kernel_config=compute_kernel_config)
+    blocks = [product(x.moved(x.data[0, block]), y.moved(y.data[0, matrix])) for block, matrix in enumerate(chosen)]
+    return blocks[0].moved(torch.stack([block.data for block in blocks])[None])
 
 
 @models("transformer.scaled_dot_product_attention")

@@ -19,6 +19,7 @@ from ttc.semantics.tensor import (
     POISON,
     ROW_MAJOR,
     TORCH_DTYPES,
+    U16,
     U32,
     Config,
     Constant,
@@ -34,13 +35,14 @@ from ttc.semantics.tensor import (
 from ttc.semantics.window import Prepared
 
 ALL_DTYPES = tuple(TORCH_DTYPES)
+_UNSIGNED = {U16: 2**16, U32: 2**32}
 _DEFAULT_DTYPES = {torch.bfloat16: BF16, torch.float16: BF16, torch.float32: F32, torch.int32: I32, torch.int64: U32}
 
 
 def _converted(data: torch.Tensor, dtype: Constant) -> torch.Tensor:
     if dtype in BLOCK_BITS:
         return block_float(data, dtype)
-    return data.long() % 2**32 if dtype == U32 else data.to(TORCH_DTYPES[dtype])
+    return data.long() % _UNSIGNED[dtype] if dtype in _UNSIGNED else data.to(TORCH_DTYPES[dtype])
 
 
 @models("from_torch")
@@ -120,7 +122,7 @@ def typecast(x: Tensor, dtype: Constant) -> Tensor:
     if dtype == I32 and x.dtype in FLOATS:
         finite = x.values.isfinite()
         return with_undefined(computed(x.values.where(finite, 0), I32, x.layout), ~finite)
-    values = _converted(x.values, U32) if dtype == U32 else unpacked(x).to(x.values.dtype)
+    values = _converted(x.values, dtype) if dtype in _UNSIGNED else unpacked(x).to(x.values.dtype)
     return computed(values, dtype, x.layout)
 
 

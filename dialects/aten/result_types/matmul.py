@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ttc.dialects.aten.result_types.promotion import promote_types
-from ttc.dialects.aten.result_types.rule import Expected, like, result_of
+from ttc.dialects.aten.result_types.rule import Expected, given_dtype, like, result_of
 from ttc.dialects.call import require
 from ttc.dialects.tensors import Shape, broadcast, dtype_of, shape_of
 
@@ -23,6 +23,20 @@ def _product(left: Shape, right: Shape) -> Shape:
 @result_of("matmul", "mm", "bmm")
 def matmul(x: SSAValue, y: SSAValue) -> Expected:
     return like(x, _product(shape_of(x), shape_of(y)))
+
+
+@result_of("_grouped_mm")
+def grouped_mm(x: SSAValue, y: SSAValue, ends: SSAValue | None, bias: SSAValue | None, dtype: object) -> Expected:
+    """A factor of rank 2 is cut into groups at `ends`. Their products are stacked only if both are, or neither."""
+    left, right = shape_of(x), shape_of(y)
+    shape = _product(left, right)
+    require({len(left), len(right)} <= {2, 3}, "the factors must have rank 2 or 3")
+    require((ends is None) == (len(left) == len(right) == 3), "needs offsets for a factor of rank 2, and for no other")
+    if ends is not None:
+        (groups,) = shape_of(ends)
+        require(shape[:-2] in ((), (groups,)), "needs an offset for each matrix")
+        shape = shape[-2:] if shape[:-2] else (groups, *shape)
+    return Expected(shape, given_dtype(dtype, (dtype_of(x),)))
 
 
 @result_of("addmm")

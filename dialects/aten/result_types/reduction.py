@@ -42,6 +42,12 @@ def extreme(x: SSAValue, dims: Dims = None, keepdim: bool = False) -> Expected:
     return like(x, _reduced(x, dims, keepdim))
 
 
+@result_of("histc")
+def histogram(x: SSAValue, bins: int, *_: Any) -> Expected:
+    require(bins > 0, "needs at least one bin")
+    return like(x, (bins,))
+
+
 @result_of("argmax", "argmin")
 def index_of_extreme(x: SSAValue, dim: int | None, keepdim: bool) -> Expected:
     return Expected(_reduced(x, dim, keepdim), INDEX)

@@ -127,6 +127,8 @@ def _plan(settings: Settings) -> Iterator[Step]:
     if settings.opt_level > 1:
         yield ShardWeights()  # It competes with each product's best config.
     yield PrepareConvolutions()  # The arrangement of the weights depends on the config.
+    if settings.has_block_floats:
+        yield CSE  # Products that share a weight have each compressed it for themselves.
 
 
 def _finalize(settings: Settings) -> Iterator[Step]:

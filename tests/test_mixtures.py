@@ -48,10 +48,10 @@ def test_a_block_of_experts(name, dtype, tolerance, count):
 
 @pytest.mark.parametrize(("precision", "opening"), [("bfloat8", "bf8"), ("bfloat4", "bf4")])
 @pytest.mark.parametrize("count", [1, 45])
-def test_the_experts_weights_are_compressed(precision, opening, count):
+def test_the_experts_weights_are_compressed_and_held_once(precision, opening, count):
     block, x = block_and_tokens("qwen3_moe", torch.bfloat16, count)
     text = program(block, x, precision=precision, device="reference").ir("tt")
-    assert set(re.findall(r"tensor<1x16x(\d+)x64x(bf[48]),", text)) == {("64", opening), ("32", "bf8")}
+    assert re.findall(r"from_torch.*tensor<1x16x(\d+)x64x(\w+),", text) == [("64", opening), ("32", "bf8")]
 
 
 @torch.no_grad()

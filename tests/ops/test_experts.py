@@ -9,6 +9,7 @@ from torch import nn
 
 import ttc
 from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, assert_close, check, compiled, program
+from ttc.dialects import tt
 
 
 class Grouped(nn.Module):
@@ -61,6 +62,18 @@ def test_columns_that_fill_no_rectangle_of_cores_evenly(options, tolerance):
     """They are 67 tiles, and the sums take several steps."""
     x = torch.randn(2, 416).bfloat16()
     check(Grouped(3, 416, 2136), x, ends_of([1, 0, 1]), tolerance=tolerance, **options)
+
+
+@pytest.mark.parametrize("precision", ["keep", "bfloat4"])
+def test_a_core_that_makes_several_blocks_each_way(precision, monkeypatch):
+    """As for a large model's experts. The last core's share reaches past the columns."""
+    several = tt.Blocking("lhs", per_core=(2, 4), block=(1, 2, 1), subblock=(1, 2))
+    monkeypatch.setattr(tt.experts, "best_on_rectangles", lambda *_: [several])
+    model, x, ends = Grouped(2, 64, 200), torch.randn(70, 64).bfloat16(), ends_of([5, 65])
+    model.weight.data = torch.randint(-3, 4, model.weight.shape).bfloat16()  # Each precision holds these exactly.
+    closing = Grouped(2, 200, 64) if precision == "bfloat4" else None
+    run = (lambda x, ends: closing(model(x, ends).relu(), ends)) if closing else model
+    check(run, x, ends, precision=precision)
 
 
 @pytest.mark.parametrize("counts", [[1, 0, 1, 0], [9, 0, 20, 3]], ids=["few", "many"])

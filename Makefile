@@ -28,7 +28,7 @@ lint: .venv/installed
 	$(BIN)/mypy benchmarks examples tools
 
 # Full-size and pretrained models, sweeps, and some tests again on other devices. A part takes at most fifteen minutes.
-SLOW_PARTS := ops random zoo zoo-fast-math opinfo-even opinfo-odd result-types rest blackhole meshes oldest
+SLOW_PARTS := ops random zoo zoo-fast-math opinfo-even opinfo-odd result-types language-models rest blackhole meshes oldest
 RANDOM := tests/test_random_graphs.py tests/test_random_loops.py tests/test_random_programs.py tests/test_ir_files.py
 
 test-slow: $(SLOW_PARTS:%=slow-%)
@@ -54,8 +54,11 @@ slow-opinfo-odd: .venv/installed
 slow-result-types: .venv/installed
 	$(PYTEST) -m slow tests/test_result_types.py
 
+slow-language-models: .venv/installed
+	$(PYTEST) -m slow tests/test_language_models.py
+
 slow-rest: .venv/installed
-	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) $(patsubst %,tests/test_%.py,zoo opinfo result_types))
+	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) $(patsubst %,tests/test_%.py,zoo opinfo result_types language_models))
 
 slow-blackhole: .venv/installed
 	$(PYTEST) tests/ops --target blackhole

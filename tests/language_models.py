@@ -23,7 +23,7 @@ DECODERS = {
     "gemma3_text": _GROUPED | {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
     "deepseek_v3": _GROUPED | _LATENT | {"num_key_value_heads": 2, "first_k_dense_replace": 2},
 }
-RECURRENT = {"mamba": _WIDTHS, "lfm2": _GROUPED | {"layer_types": ["conv", "full_attention"]}}
+RECURRENT = {"mamba": _WIDTHS, "lfm2": _GROUPED | {"layer_types": ["full_attention", "conv"]}}
 ENCODER_DECODERS = {
     "t5": {"d_model": 64, "d_kv": 32, "d_ff": 64, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0},
     "bart": _BOTH_STACKS | {"max_position_embeddings": 200},

@@ -14,14 +14,7 @@ from tests.harness import FLOAT32, assert_close
 
 transformers = pytest.importorskip("transformers")
 
-from tests.language_models import (  # noqa: E402 - it needs transformers.
-    DECODERS,
-    ENCODER_DECODERS,
-    RECURRENT,
-    prompt,
-    small,
-    with_copy_for_generation,
-)
+from tests.language_models import RECURRENT, prompt, small, with_copy_for_generation  # noqa: E402
 from ttc.frontend.huggingface import forward, supply  # noqa: E402
 
 IN_FULL = {"max_new_tokens": 3, "return_dict_in_generate": True, "output_logits": True}
@@ -45,7 +38,7 @@ def assert_same(models, *inputs, **settings):
     return want, got
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", ["falcon", "gemma3_text", "deepseek_v3"])
 def test_a_padded_batch_of_several_chunks(name):
     tokens = prompt(38, rows=2)
     tokens[0, :34] = 0
@@ -82,11 +75,10 @@ def test_embeddings_for_a_prompt_and_hidden_states():
     assert_close(got.hidden_states, want.hidden_states, FLOAT32)
 
 
-@pytest.mark.parametrize("name", ["mistral", *RECURRENT])
-@pytest.mark.parametrize("make", [lambda model: ttc.static_cache(model, 64), lambda _: transformers.DynamicCache()])
-def test_going_on_from_a_cache(name, make):
+@pytest.mark.parametrize(("name", "is_static"), [("mistral", True), ("mistral", False), ("mamba", False)])
+def test_going_on_from_a_cache(name, is_static):
     eager, model = with_copy_for_generation(small(name))
-    cache, text = make(model), prompt(0)
+    cache, text = ttc.static_cache(model, 64) if is_static else transformers.DynamicCache(), prompt(0)
     for length in (9, 1, 4):
         text = torch.cat([text, prompt(length)], 1)
         got, want = model.generate(text, cache=cache, **IN_FULL), eager.generate(text, **IN_FULL)
@@ -95,7 +87,7 @@ def test_going_on_from_a_cache(name, make):
         assert got.cache is cache and cache.get_seq_length() == text.shape[1] - 1
 
 
-@pytest.mark.parametrize("name", ["llama", "mamba"])
+@pytest.mark.parametrize("name", ["llama", "lfm2"])
 def test_copying_cropping_and_resetting_a_cache(name):
     eager, model = with_copy_for_generation(small(name))
     text, cache = prompt(9), ttc.static_cache(model, 64)
@@ -127,14 +119,22 @@ def test_memory_is_reused_only_if_nobody_has_seen_it(name, monkeypatch):
     assert len(made) == 2
 
 
+def test_a_layer_has_the_fields_of_a_static_layer():
+    cache = ttc.static_cache(small("llama"), 8)
+    for layer in cache.layers:
+        layer.cumulative_length.fill_(3)
+        layer.keys = layer.keys + 1
+    assert cache.get_seq_length() == 3
+    assert cache.layers[1].keys.all() and not cache.layers[1].values.any()
+
+
 def test_keys_that_are_not_finite_spoil_no_later_text():
     models = with_copy_for_generation(small("llama"))
     models[1].generate(inputs_embeds=torch.full((1, 40, 64), torch.nan), max_new_tokens=1)
     assert_same(models, prompt(3))
 
 
-@pytest.mark.parametrize("name", ENCODER_DECODERS)
-@pytest.mark.parametrize("beams", [1, 2])
+@pytest.mark.parametrize(("name", "beams"), [("t5", 1), ("bart", 2), ("whisper", 2)])
 def test_an_encoder_decoder(name, beams, kinds):
     models = with_copy_for_generation(small(name))
     for length in (5, 128):

@@ -103,8 +103,8 @@ def test_beams_are_reordered_on_the_device(name, traffic):
 
 
 @pytest.mark.slow
-def test_more_batch_sizes_than_dynamo_would_compile(monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "recompile_limit", 2)
+@torch._dynamo.config.patch(recompile_limit=2)
+def test_more_batch_sizes_than_dynamo_would_compile():
     eager, model = with_copy_for_generation(small("gpt2", num_hidden_layers=1))
     for rows in (1, 2, 3):
         assert_greedy(eager, model.generate(prompt(1, rows), max_new_tokens=2), 2)

@@ -1,6 +1,6 @@
 """Every change that ttc makes to PyTorch, each with its reason.
 
-All but `allow_updates_in_loops` last only while a model is traced, which is under Dynamo's compile lock. A Python
+All but those of Dynamo last only while a model is traced, which is under Dynamo's compile lock. A Python
 kernel, in an op's `py_kernels`, overrides the C++ one for the tracers alone: eager PyTorch never runs it.
 """
 
@@ -36,6 +36,7 @@ from ttc.capture.private import (
     call_kernel,
     dispatcher_has_kernel,
     dynamo_builtins,
+    dynamo_config,
     dynamo_higher_order_ops,
     export_trace,
     has_derivative,
@@ -70,6 +71,11 @@ def allow_updates_in_loops(ttc_while_loop: Callable[..., Any]) -> None:
     # Dynamo's messages ask the op for its name.
     loop_gradients.while_loop.name = torch.ops.higher_order.while_loop.name  # type: ignore[attr-defined]
     dynamo_higher_order_ops._call_while_loop = trace_loop_with_updates  # type: ignore[assignment]
+
+
+def skip_when_traced(log: Callable[..., Any]) -> None:
+    """Have Dynamo leave out the calls of a logging function, at which it would break the graph."""
+    dynamo_config.ignore_logging_functions.add(log)
 
 
 # torch.export.

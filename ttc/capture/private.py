@@ -57,6 +57,7 @@ with required():
     from torch._decomp import decomposition_table as all_decompositions
     from torch._decomp.decompositions import upsample_compute_output_size
     from torch._dispatch.python import enable_python_dispatcher
+    from torch._dynamo import config as dynamo_config
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.convert_frame import compile_lock
     from torch._dynamo.exc import UncapturedHigherOrderOpError
@@ -103,6 +104,7 @@ _require(torch.ops.aten.relu.default, "_schema", "_op_dk", "py_kernels", "_dispa
 _require(torch.ops.aten, "_assert_async.msg", "_assert_scalar", "_local_scalar_dense", "_to_copy")
 _require(torch.ops.aten, "_has_compatible_shallow_copy_type")
 _require(torch.fx.proxy.TracerBase, "_filter_traceback_frames")
+_require(dynamo_config, "ignore_logging_functions")
 _require(dynamo_higher_order_ops, "_call_while_loop")
 _require(export_trace, "register_buffer_assignment_hook")
 

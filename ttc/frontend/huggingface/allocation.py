@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -90,22 +91,21 @@ def _zeros(batch_size: int, like: torch.Tensor, rows: int | None = None) -> torc
 
 def device_layers(examples: list[Any], batch_size: int, limit: int, capacity: int) -> list[Any]:
     """For each layer of an example cache, an empty one with `capacity` rows, of which `limit` may be used."""
-    attends = any(getattr(example, "keys", None) is not None for example in examples)
-    length = Length(0, limit if attends else None)
+    recurrent = [isinstance(example, LinearAttentionLayer) for example in examples if _is_filled(example)]
+    length = Length(len(recurrent), None if all(recurrent) else limit, any(recurrent))
+    indices = itertools.count()
     layers: list[Any] = []
     for example in examples:
         if not _is_filled(example):
             layers.append(DummyLayer())
-            continue
-        if isinstance(example, LinearAttentionLayer):
+        elif isinstance(example, LinearAttentionLayer):
             convolutions = [x for x in example.conv_states.values() if x is not None]
             states = convolutions + [x for x in example.recurrent_states.values() if x is not None]
             tensors = [_zeros(batch_size, state) for state in states]
-            layers.append(RecurrentLayer(tensors, length, length.layers, len(convolutions)))
+            layers.append(RecurrentLayer(tensors, length, next(indices), len(convolutions)))
         else:
             tensors = [_zeros(batch_size, x, capacity) for x in (example.keys, example.values)]
-            layers.append(AttentionLayer(tensors, length, length.layers))
-        length.layers += 1
+            layers.append(AttentionLayer(tensors, length, next(indices)))
     return layers
 
 

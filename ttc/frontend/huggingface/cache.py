@@ -5,6 +5,7 @@ Dynamo traces these methods into the model's graph, so they are plain Python on 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,14 +18,14 @@ from ttc.errors import TtcError
 class Length:
     """The number of tokens in a cache: one tensor on the host, which the first layer of each step advances."""
 
-    def __init__(self, layers: int, limit: int | None) -> None:
-        self.layers, self.limit = layers, limit
+    def __init__(self, layers: int, limit: int | None, is_recurrent: bool) -> None:
+        self.layers, self.limit, self.is_recurrent = layers, limit, is_recurrent
         self.value = torch.tensor(0)
         self._start: Any = None  # During a step, the value before it.
         self._behind: list[int] = []  # The layers that have not yet taken that step.
 
     def seen_by(self, layer: int) -> Any:
-        return self._start if layer in self._behind else self.value.clone()
+        return self._start if layer in self._behind else self.value
 
     def advance(self, layer: int, count: int) -> Any:
         """Let `layer` take `count` tokens, and give the position of the first."""
@@ -40,6 +41,14 @@ class Length:
     def set(self, value: int) -> None:
         self.value.fill_(value)
         self._start, self._behind = None, []
+
+    def crop(self, tokens_to_remove: int) -> None:
+        if self.is_recurrent:
+            rule = "a recurrent state on the device cannot go back to an earlier token"
+            raise TtcError(f"{rule}, as crop() and assisted generation need. Start again with a new cache")
+        if tokens_to_remove > 0:
+            raise TtcError(f"crop() takes minus the number of tokens to remove, not {tokens_to_remove}")
+        self.set(max(int(self.value + tokens_to_remove), 0))
 
     def require_room(self, count: int) -> None:
         held = int(self.value)
@@ -83,12 +92,15 @@ class DeviceLayer:
         return self._tensors[0].shape, self.dtype, self._order is None
 
 
+def _tensor_at(index: int) -> Any:
+    return property(lambda layer: layer.tensors()[index], lambda layer, x: operator.setitem(layer.tensors(), index, x))
+
+
 class KeysAndValues(DeviceLayer, StaticLayer):
     """Keys and values of shape [batch, heads, capacity, size]."""
 
     is_initialized = True
-    keys = property(lambda self: self.tensors()[0])
-    values = property(lambda self: self.tensors()[1])
+    keys, values = _tensor_at(0), _tensor_at(1)
 
     def __init__(self, tensors: list[torch.Tensor]) -> None:
         super().__init__(tensors)
@@ -99,7 +111,7 @@ class KeysAndValues(DeviceLayer, StaticLayer):
 class AttentionLayer(KeysAndValues):
     """Each token has the row of its position. That goes for a sliding window too, which is then only a mask."""
 
-    cumulative_length = property(lambda self: self.get_seq_length())
+    cumulative_length = property(lambda self: self.length.seen_by(self.index))
 
     def __init__(self, tensors: list[torch.Tensor], length: Length, index: int) -> None:
         super().__init__(tensors)
@@ -114,7 +126,7 @@ class AttentionLayer(KeysAndValues):
         return keys, values
 
     def get_seq_length(self) -> Any:
-        return self.length.seen_by(self.index)
+        return self.length.seen_by(self.index).clone()
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         if not torch.compiler.is_compiling():  # generate() makes each step's mask on the host, before the step.
@@ -126,12 +138,8 @@ class AttentionLayer(KeysAndValues):
         self.length.set(0)
 
     def crop(self, tokens_to_remove: int) -> None:
-        """A cache crops each of its layers, and the first does it for all."""
-        held = int(self.length.value)
-        if tokens_to_remove > 0:
-            raise TtcError(f"crop() takes minus the number of tokens to remove, not {tokens_to_remove}")
-        if self.index == 0:
-            self.length.set(max(held + int(tokens_to_remove), 0))
+        if self.index == 0:  # A cache crops each of its layers, and the first does it for all.
+            self.length.crop(tokens_to_remove)
 
 
 class CrossAttentionLayer(KeysAndValues):
@@ -188,7 +196,7 @@ class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
         return self.tensors()[self._convolutions + state_idx].copy_(recurrent_states)
 
     def get_seq_length(self) -> Any:
-        return self.length.seen_by(self.index)
+        return self.length.seen_by(self.index).clone()
 
     def rewind(self) -> None:
         super().rewind()
@@ -196,11 +204,11 @@ class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
         for tensor in self._tensors:
             tensor.zero_()
 
-    def crop(self, *args: Any, **kwargs: Any) -> None:
-        rule = "a recurrent state on the device cannot go back to an earlier token"
-        raise TtcError(f"{rule}, as crop() and assisted generation need. Start again with a new cache")
+    def crop(self, tokens_to_remove: int) -> None:
+        self.length.crop(tokens_to_remove)
 
-    activate_past_recording = crop
+    def activate_past_recording(self, *args: Any, **kwargs: Any) -> None:
+        self.length.crop(0)
 
 
 class DeviceCache(StaticCache):

@@ -11,7 +11,7 @@ from transformers.masking_utils import create_masks_for_generate
 from ttc.capture.private import tree_map_only
 from ttc.errors import TtcError
 from ttc.frontend.huggingface import chunks
-from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, RecurrentLayer
+from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache
 from ttc.frontend.huggingface.encoder import pad_source
 from ttc.frontend.huggingface.forward import Forward
 from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts
@@ -87,16 +87,15 @@ class DecoderForward(Forward):
 
     def _decode(self, cache: Any, inputs: dict[str, Any], batch_size: int, count: int) -> Any:
         """Feed `count` tokens. If that fails, keys and values are as they were, since the length is."""
-        layers, mask = on_device(cache), inputs.get(self._prefix + "attention_mask")
-        length, held = layers[0].length, int(layers[0].length.value)
+        length, mask = on_device(cache)[0].length, inputs.get(self._prefix + "attention_mask")
+        held = int(length.value)
         length.require_room(count)
-        is_recurrent = any(isinstance(layer, RecurrentLayer) for layer in layers)
-        if is_recurrent and torch.is_tensor(mask) and mask.dim() == 2 and not mask.all():
+        if length.is_recurrent and torch.is_tensor(mask) and mask.dim() == 2 and not mask.all():
             rule = "a recurrent state takes a prompt token by token, and then cannot tell padding from text"
             raise TtcError(f"{rule}. Pass prompts of one length, or one at a time")
         try:
             if chunks.can_split(inputs) and _is_padding_mask(mask):
-                size, room = (1, count) if is_recurrent else (_chunk_size(length.limit), length.limit - held)
+                size, room = (1, count) if length.is_recurrent else (_chunk_size(length.limit), length.limit - held)
                 pieces = chunks.split(count, size, room)
                 outputs = [self._step(cache, chunks.inputs_of(x, inputs), batch_size, x) for x in pieces]
                 output = chunks.join(pieces, outputs, inputs.get("logits_to_keep", 0))
@@ -104,7 +103,7 @@ class DecoderForward(Forward):
                 output = self._step(cache, inputs, batch_size, chunks.Chunk(0, count, count))
         except BaseException:
             self._supply.never_reuse(cache)
-            if not is_recurrent:
+            if not length.is_recurrent:
                 length.set(held)
             raise
         if not output.logits.sum().isfinite():  # Nor are the keys, then, and no mask would hide them.

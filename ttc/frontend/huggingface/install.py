@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from transformers import StaticCache
+from transformers.utils.logging import warning_once
 
+from ttc.capture.patches import skip_when_traced
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.allocation import unknown_layers
 from ttc.frontend.huggingface.decoder import DecoderForward
@@ -38,6 +40,7 @@ def _obstacle(model: Any, max_cache_len: int) -> str | None:
 def install(model: Any, max_cache_len: int, options: dict[str, Any]) -> None:
     if obstacle := _obstacle(model, max_cache_len):
         raise TtcError(f"ttc.for_generation cannot serve a {type(model).__name__}: {obstacle}")
+    skip_when_traced(warning_once)
     vars(model).pop("create_masks_for_generate", None)  # Of an earlier call.
     forward = DecoderForward(model, max_cache_len, options)
     model.forward = forward

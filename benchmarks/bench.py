@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 import ttc
-from benchmarks import by_hand, workloads
+from benchmarks import by_hand, tuned, workloads
 from benchmarks.cost import count
 from ttc.runtime.devices import Device, open_device
 
@@ -69,11 +69,12 @@ def _warm_seconds(runs: dict[str, Run], clock: Callable[[], float]) -> dict[str,
     return {name: statistics.median(times) for name, times in rounds.items()}
 
 
-def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[str, Run, dict[str, Any] | None]]:
+def _programs(name: str, batch: int, device: Device) -> Iterator[tuple[str, Run, dict[str, Any] | None]]:
     """The programs to compare: a label, a function that runs one inference, and any options for the estimate.
 
     Each program has a model of its own, so that it uploads its own weights.
     """
+    ttnn, handle = device.real, device.handle
     for label, changes in (("ttc", {}), ("ttc, opt_level=0", {"opt_level": 0})):
         model, inputs = workloads.load(name, batch)
         options: dict[str, Any] = {"device": handle, "fallback": "error", **changes}
@@ -83,6 +84,8 @@ def _programs(name: str, batch: int, ttnn: Any, handle: Any) -> Iterator[tuple[s
         program = cache(partial(ttc.compile, model, inputs, device=handle, fallback="error"))
         yield "ttc.compile", lambda: program()(*inputs), None  # Without Dynamo's guards.
         yield "by hand", by_hand.PROGRAMS[name](ttnn, handle, batch), None
+    if name == "bert" and tuned.fits(device.target, batch):
+        yield "hand-tuned", tuned.whole_bert(device.target, ttnn, handle), None
     if importlib.util.find_spec("torch_ttnn"):
         torch_ttnn = importlib.import_module("torch_ttnn")
         model, inputs = workloads.load(name, batch)
@@ -110,7 +113,7 @@ def _compare(name: str, batch: int, device: Device) -> None:
     """Print a row of the table for each program of one workload."""
     torch._dynamo.reset()
     runs, first_calls, estimates = {}, {}, {}
-    for label, run, options in _programs(name, batch, device.real, device.handle):
+    for label, run, options in _programs(name, batch, device):
         runs[label] = run
         first_calls[label] = _seconds(run, time.perf_counter)
         if options:

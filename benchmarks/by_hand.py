@@ -23,6 +23,26 @@ def _weight(ttnn: Any, device: Any, *shape: int, layout: Any = None) -> Any:
     return ttnn.zeros(shape, dtype=ttnn.bfloat16, layout=layout or ttnn.TILE_LAYOUT, device=device)
 
 
+def bert_embedding(ttnn: Any, device: Any, batch: int, mask_rows: int) -> Callable[[], tuple[Any, Any]]:
+    """Uploads the tokens and the mask, and gives the first layer's input and that mask."""
+    length, width = 128, 768
+    l1, compute = ttnn.L1_MEMORY_CONFIG, _compute_config(ttnn)
+    table = _weight(ttnn, device, 30522, width, layout=ttnn.ROW_MAJOR_LAYOUT)
+    positions = _weight(ttnn, device, batch, length, width)
+    norm = {"weight": _weight(ttnn, device, width), "bias": _weight(ttnn, device, width), "epsilon": 1e-12}
+    tokens = torch.zeros(batch, length, dtype=torch.int32)
+    host_mask = torch.zeros(batch, 1, mask_rows, length).bfloat16()
+
+    def run() -> tuple[Any, Any]:
+        indices = ttnn.from_torch(tokens, dtype=ttnn.uint32, device=device, memory_config=l1)
+        mask = ttnn.from_torch(host_mask, layout=ttnn.TILE_LAYOUT, device=device)
+        x = ttnn.embedding(indices, table, layout=ttnn.TILE_LAYOUT, memory_config=l1)
+        x = ttnn.layer_norm(x, residual_input_tensor=positions, memory_config=l1, compute_kernel_config=compute, **norm)
+        return x, mask
+
+    return run
+
+
 def bert(ttnn: Any, device: Any, batch: int) -> Run:
     length, width, heads = 128, 768, 12
     l1 = ttnn.L1_MEMORY_CONFIG
@@ -60,17 +80,11 @@ def bert(ttnn: Any, device: Any, batch: int) -> Run:
 
         return run
 
-    table = _weight(ttnn, device, 30522, width, layout=ttnn.ROW_MAJOR_LAYOUT)
-    positions = _weight(ttnn, device, batch, length, width)
-    first_norm = norm()
+    embedding = bert_embedding(ttnn, device, batch, mask_rows=length)
     layers = [layer() for _ in range(12)]
-    tokens = torch.zeros(batch, length, dtype=torch.int32)
-    host_mask = torch.zeros(batch, 1, length, length).bfloat16()
 
     def run() -> Any:
-        indices = ttnn.from_torch(tokens, dtype=ttnn.uint32, device=device, memory_config=l1)
-        mask = ttnn.from_torch(host_mask, layout=ttnn.TILE_LAYOUT, device=device)
-        x = first_norm(ttnn.embedding(indices, table, layout=ttnn.TILE_LAYOUT, memory_config=l1), positions)
+        x, mask = embedding()
         for step in layers:
             x = step(x, mask)
         return ttnn.to_torch(x)

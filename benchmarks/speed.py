@@ -45,8 +45,7 @@ def _programs(case: Case, options: dict[str, Any], device: Device) -> Iterator[t
     program = ttc.compile(model, inputs, device=device.handle, fallback="error", trace=True, **options)
     yield "ttc", program.report.estimate_ms, partial(program, *inputs)
     encoder = tuned.ENCODERS.get(case.workload)
-    has_room = all(size >= needed for size, needed in zip(device.target.grid, tuned.GRID, strict=True))
-    if encoder and has_room and case.batch == tuned.BATCH and case.tokens in (None, encoder.tokens):
+    if encoder and tuned.fits(device.target, case.batch) and case.tokens in (None, encoder.tokens):
         module = tuned.module_of(case.workload, device.target, is_fast=bool(options))
         run = tuned.runner(module, device.real, device.handle)
         yield "hand-tuned, the layers alone", sum(kernel_times(module).values()) / 1e6, run

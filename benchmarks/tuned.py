@@ -8,6 +8,7 @@ no embedding and no head, and are checked for legality only.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.context import Context
@@ -15,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, SSAValue
 
+from benchmarks import by_hand
 from ttc.dialects import tt
 from ttc.dialects.module import FORWARD, functions, make_function
 from ttc.dialects.tt.blocking import best_subblock
@@ -42,13 +44,9 @@ class _Writer:
         self._dtype = tt.DType.BF8 if is_fast else tt.DType.BF16
         self._fidelity = "LoFi" if is_fast else "HiFi3"
         self._rows = encoder.tokens // tt.TILE_SIZE
-        self._arguments: dict[tt.Spec, SSAValue] = {}
 
     def _argument(self, *shape: int, dtype: tt.DType = tt.DType.BF16) -> SSAValue:
-        """The layers share their weights, which changes no time."""
-        if (spec := tt.Spec(shape, dtype)) not in self._arguments:
-            self._arguments[spec] = self.block.insert_arg(tt.TensorType(spec), len(self.block.args))
-        return self._arguments[spec]
+        return self.block.insert_arg(tt.TensorType(tt.Spec(shape, dtype)), len(self.block.args))
 
     def _op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
         if kind.takes_compute_config:
@@ -72,14 +70,13 @@ class _Writer:
         return self._op(tt.LinearOp, x, weight, bias=bias, activation=activation, **blocking, **places).result
 
     def _norm(self, x: SSAValue, residual: SSAValue | None = None) -> SSAValue:
-        row, place = self._argument(_WIDTH), self._blocks(_WIDTH)
-        operands = {"weight": row, "bias": row, "residual_input_tensor": residual}
-        return self._op(tt.LayerNormOp, x, epsilon=1e-12, memory_config=place, **operands).result
+        operands = {"weight": self._argument(_WIDTH), "bias": self._argument(_WIDTH), "residual_input_tensor": residual}
+        return self._op(tt.LayerNormOp, x, epsilon=1e-12, memory_config=self._blocks(_WIDTH), **operands).result
 
-    def _attention(self, x: SSAValue) -> SSAValue:
+    def _attention(self, x: SSAValue, mask: SSAValue) -> SSAValue:
         joint = self._op(tt.ToMemoryOp, self._linear(x, 3 * _WIDTH), self._blocks(3 * _WIDTH, _HEAD_CORES)).result
         query, key, value = self._op(tt.SplitGroupsOp, joint, num_heads=_HEADS, cores=_HEAD_CORES).results
-        scores, mask = self._op(tt.HeadsMatmulOp, query, key).result, self._argument(BATCH, 1, 1, self._encoder.tokens)
+        scores = self._op(tt.HeadsMatmulOp, query, key).result
         weights = self._op(tt.HeadsSoftmaxOp, scores, (_WIDTH // _HEADS) ** -0.5, mask).result
         joined = self._op(tt.JoinHeadsOp, self._op(tt.HeadsMatmulOp, weights, value).result).result
         return self._linear(self._op(tt.ToMemoryOp, joined, self._blocks(_WIDTH)).result, _WIDTH)
@@ -90,8 +87,9 @@ class _Writer:
     def layers(self) -> SSAValue:
         place = self._blocks(_WIDTH)
         given = self._argument(BATCH, self._encoder.tokens, _WIDTH, dtype=self._dtype)
+        mask = self._argument(BATCH, 1, 1, self._encoder.tokens)
         x: SSAValue = self._op(tt.ToMemoryOp, given, place).result
-        for part in (self._attention, self._feed_forward) * _LAYERS:
+        for part in (partial(self._attention, mask=mask), self._feed_forward) * _LAYERS:
             if self._encoder.is_norm_first:
                 x = self._op(tt.AddOp, part(self._norm(x)), x, memory_config=place).result
             else:
@@ -108,10 +106,27 @@ def module_of(name: str, target: tt.Target, *, is_fast: bool) -> ModuleOp:
     return module
 
 
-def runner(module: ModuleOp, ttnn: Any, device: Any) -> Callable[[], object]:
-    """Runs the layers on zeros, and downloads their result."""
+def _loaded(module: ModuleOp, ttnn: Any, device: Any) -> tuple[Callable[..., object], list[Any]]:
+    """A function that runs the layers and downloads their result, and zeros for its arguments."""
     dtypes = {tt.DType.BF8: ttnn.bfloat8_b, tt.DType.BF16: ttnn.bfloat16}
     specs = map(tt.spec_of, functions(module)[FORWARD].args)
-    inputs = [ttnn.zeros(x.shape, dtypes[x.dtype], ttnn.TILE_LAYOUT, device) for x in specs]
+    zeros = [ttnn.zeros(x.shape, dtypes[x.dtype], ttnn.TILE_LAYOUT, device) for x in specs]
     forward = load_source(emit(module), ttnn)["forward"]
-    return lambda: ttnn.to_torch(forward(device, (), *inputs)[0])
+    return lambda *inputs: ttnn.to_torch(forward(device, (), *inputs)[0]), zeros
+
+
+def runner(module: ModuleOp, ttnn: Any, device: Any) -> Callable[[], object]:
+    """Runs the layers on zeros, and downloads their result."""
+    layers, zeros = _loaded(module, ttnn, device)
+    return partial(layers, *zeros)
+
+
+def whole_bert(target: tt.Target, ttnn: Any, device: Any) -> Callable[[], object]:
+    """Runs the layers after the plain hand-written program's uploads and embedding. BERT has no head."""
+    layers, (_, _, *weights) = _loaded(module_of("bert", target, is_fast=False), ttnn, device)
+    embedding = by_hand.bert_embedding(ttnn, device, BATCH, mask_rows=1)
+    return lambda: layers(*embedding(), *weights)
+
+
+def fits(target: tt.Target, batch: int) -> bool:
+    return batch == BATCH and all(size >= needed for size, needed in zip(target.grid, GRID, strict=True))

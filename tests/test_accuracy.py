@@ -10,6 +10,7 @@ from torch import nn
 
 from examples import mnist_loop
 from tests.harness import OPTIONS
+from tests.layers import Layer
 from ttc.check import accuracy
 from ttc.check.findings import check
 from ttc.check.summary import to_screen
@@ -84,6 +85,16 @@ def test_a_fault_deep_in_bert(module, function, op, code, plant, examine, device
 
     assert scripts_error(found.script, device, monkeypatch) > 1
     assert not examine(model, *inputs, keep_on_host=[f"{op}@{module}"]).failures
+    monkeypatch.undo()
+    assert scripts_error(found.script, device, monkeypatch) < 1
+
+
+def test_the_script_has_an_operand_as_it_was_before_the_call_overwrote_it(
+    plant, examine, device, monkeypatch, small_shards
+):
+    plant("add", lambda *_, output_tensor=None, **__: output_tensor is not None)
+    found = examine(Layer(192), torch.randn(3, 70, 192))
+    assert found.accuracy.culprit.origin.op == "aten.add.Tensor"
     monkeypatch.undo()
     assert scripts_error(found.script, device, monkeypatch) < 1
 

@@ -49,7 +49,8 @@ def test_weights_over_the_banks_of_dram(precision, tolerance, monkeypatch):
 
 
 @torch.no_grad()
-@pytest.mark.parametrize(("norm", "is_norm_first"), [(nn.LayerNorm, True), (nn.LayerNorm, False), (nn.RMSNorm, True)])
+@pytest.mark.parametrize("is_norm_first", [True, False])
+@pytest.mark.parametrize("norm", [nn.LayerNorm, nn.RMSNorm])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 def test_an_encoder_layer_in_shards(dtype, norm, is_norm_first, small_shards):
     model = nn.Sequential(Layer(192, norm, is_norm_first=is_norm_first), nn.Linear(192, 10)).to(dtype)
@@ -58,6 +59,7 @@ def test_an_encoder_layer_in_shards(dtype, norm, is_norm_first, small_shards):
     assert_close(run(x), model(x), BFLOAT16)
     lines = run.ir("tt").splitlines()
     assert all(any(op in line and "l1_block_sharded<" in line for line in lines) for op in ("_norm(", "tt.linear("))
+    assert any("overwrites=" in line and ("tt.add(" if is_norm_first else "_norm(") in line for line in lines)
 
 
 @torch.no_grad()

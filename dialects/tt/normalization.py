@@ -19,6 +19,7 @@ from ttc.dialects.tt.parameters import (
     FLOATS,
     Operand,
     operand,
+    require_choice,
 )
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
@@ -92,6 +93,13 @@ class NormOp(TtOp):
     weight = operand("Tensor?", keyword=True, dtypes=FLOATS)
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
     residual_input_tensor = operand("Tensor?", keyword=True, dtypes=FLOATS)
+    overwrites = Parameter("str?", None, keyword=True)  # "input", if the result takes that operand's shards.
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.overwrites is not None:
+            require_choice(self.overwrites, ("input",))
+            require(spec_of(self.input).shards and self.input.type == self.result.type, "can only overwrite shards")
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)

@@ -1,7 +1,7 @@
-"""tt-reuse-shards: let the sum of two images in shards overwrite the older one.
+"""tt-reuse-shards: let arithmetic and norms in shards overwrite an operand that is not needed again.
 
 Otherwise each block of a residual network leaves its result lower in L1 than the one before, until the gaps above
-it have taken the room of a kernel's buffers.
+it have taken the room of a kernel's buffers. And making new shards takes the host longer than the rest of the call.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ttc.dialects.module import functions
 from ttc.passes.analysis.liveness import Liveness
 
 
-def _maker(op: tt.ArithmeticOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | None:
+def _maker(op: tt.TtOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | None:
     """The op that made `x`, if `x` is like the result, has its buffer to itself, and is not needed after `op`."""
     maker = producer(x, tt.TtOp)
     if maker is None or maker.memory_source is not None or maker.parent is not op.parent or x.type != op.result.type:
@@ -28,18 +28,28 @@ def _maker(op: tt.ArithmeticOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | No
     return maker if not has_view and liveness.last_use(x) is op else None
 
 
+def _overwritten(op: tt.TtOp, liveness: Liveness) -> str | None:
+    """The name of the operand whose buffer the result can take."""
+    if isinstance(op, tt.NormOp):  # With a residual, as in Tenstorrent's BERT.
+        is_open = op.residual_input_tensor and tt.spec_of(op.result).shards and _maker(op, op.input, liveness)
+        return "input" if is_open else None
+    if not isinstance(op, tt.ArithmeticOp) or len(op.operands) != 2 or not tt.spec_of(op.result).is_sharded:
+        return None
+    makers = {side: _maker(op, op.argument(side), liveness) for side in ("lhs", "rhs")}
+    positions = {side: liveness.position[maker] for side, maker in makers.items() if maker}
+    if len(positions) < 2 and not tt.spec_of(op.result).shards:  # Shards that are left to ttnn may differ unseen.
+        return None
+    return min(positions, key=positions.__getitem__, default=None)
+
+
 @dataclass(frozen=True)
 class ReuseShards(ModulePass):
-    """Let arithmetic on two images in shards write its result over the older one."""
+    """Let arithmetic and norms in shards write their result over the oldest operand that is not needed again."""
 
     name = "tt-reuse-shards"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for liveness in map(Liveness, functions(op).values()):
-            for call in (call for call in liveness.ops if isinstance(call, tt.ArithmeticOp)):
-                result = tt.spec_of(call.result)
-                if not result.is_sharded or result.shards or len(call.operands) != 2:
-                    continue
-                lhs, rhs = (_maker(call, x, liveness) for x in call.operands)
-                if lhs and rhs:
-                    call.set_literals(overwrites="lhs" if liveness.position[lhs] < liveness.position[rhs] else "rhs")
+            for call in liveness.ops:
+                if isinstance(call, tt.TtOp) and (name := _overwritten(call, liveness)):
+                    call.set_literals(overwrites=name)

@@ -116,7 +116,13 @@ class Reproducer:
             if op is self.value.op:
                 finished_runs += 1
 
+        # The probe comes after its call, so for this run none of them may overwrite an operand.
+        overwritten = {op: side for op in self.calls if (side := op.arguments.get("overwrites"))}
+        for op in overwritten:
+            op.set_literals(overwrites=None)
         run_probed(module, snapshot, device, self.calls, keep)
+        for op, side in overwritten.items():
+            op.set_literals(overwrites=side)
 
     def _upload(self, value: SSAValue, key: str) -> str:
         """The script's expression for an operand, whose tensor is stored under `key`."""

@@ -74,8 +74,9 @@ def _banked_linear(op: tt.BankedLinearOp, name: Namer) -> str:
 def _norm(op: tt.NormOp, name: Namer) -> str:
     if (shards := tt.spec_of(op.result).shards) is None:
         return ttnn_call(op, name)
-    config = _config("NORM", "LayerNormShardedMultiCoreProgramConfig", shards[:2], _rows(shards) | {"inplace": False})
-    return ttnn_call(op, name, {"program_config": config})
+    settings = _rows(shards) | {"inplace": bool(op.overwrites)}
+    config = _config("NORM", "LayerNormShardedMultiCoreProgramConfig", shards[:2], settings)
+    return ttnn_call(op, name, {"overwrites": None, "program_config": config})
 
 
 @call.register

@@ -144,7 +144,11 @@ def normalize(
     values = values * (values.square().mean(-1, keepdim=True) + epsilon).rsqrt()
     scale = matrix_input(weight) if weight else 1
     shift = matrix_input(bias) if bias else 0
-    return computed(values * scale + shift, x.dtype)
+    result = computed(values * scale + shift, x.dtype)
+    if program_config and program_config.fields.get("inplace"):
+        x.data = result.data
+        return x.moved(x.data, view=True)
+    return result
 
 
 models("layer_norm")(partial(normalize, True))

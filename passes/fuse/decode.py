@@ -13,11 +13,14 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.literal import map_leaves
+from ttc.dialects.module import ops_in
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of
 from ttc.dialects.tt.l1 import ceil_div
+from ttc.passes.analysis.constants import is_constant
 from ttc.passes.fuse import groups
+from ttc.passes.fuse.neighbors import norm_in_bfloat16
 from ttc.passes.rewrite.builder import Builder
-from ttc.passes.rewrite.rules import RulePass, Rules
+from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
 
 rules = Rules(groups.rules)
 
@@ -92,6 +95,23 @@ def decode_attention(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     return b.reshape(attended, shape_of(op.result))
 
 
+rules.on(tt.TypecastOp)(norm_in_bfloat16)  # Now, before a reshape to heads comes between a cast and its norm.
+
+
+@rules.on(tt.TypecastOp)
+def round_the_gain(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
+    """Some models apply a norm's weight before they cast back. In bfloat16, as others have it, it needs no cast."""
+    product = private_producer(op.input, tt.MultiplyOp, op)
+    if product is None or len(product.operands) != 2 or op.dtype != tt.DType.BF16:
+        return None
+    for normed, gain in (product.operands, product.operands[::-1]):
+        norm = private_producer(normed, tt.NormOp, product)
+        widened = producer(norm.input, tt.TypecastOp) if norm else None
+        if widened and dtype_of(widened.input) == op.dtype and is_constant(gain):
+            return b(tt.MultiplyOp, b.cast(normed, op.dtype), b.cast(gain, op.dtype))
+    return None
+
+
 def _packed(shape: Shape) -> Shape:
     """The shape with its ones in front. In [batch, 1, width], each row would have a row of tiles to itself."""
     return (*sorted(shape[:-1], key=lambda size: size > 1), *shape[-1:])
@@ -149,5 +169,5 @@ class FuseDecode(RulePass):
     rules = rules
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(map(_has_one_query, op.walk())):
+        if any(_has_one_query(call) or isinstance(call, tt.DecodeRotaryOp) for call in ops_in(op)):
             super().apply(ctx, op)

@@ -1,4 +1,4 @@
-"""The rule that drops the repeat of keys and values over a group of query heads. ttnn's kernels share them."""
+"""The rules that drop the repeat of keys and values over a group of query heads."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.tensors import shape_of, with_size
+from ttc.dialects.tensors import rank_of, shape_of, with_size
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Rules
 
@@ -34,3 +34,19 @@ def share_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     if key is None or value is None or shape_of(key) != shape_of(value):
         return None
     return b.copy(op, key=key, value=value).result
+
+
+@rules.on(tt.MatmulOp)
+def stack_the_group(b: Builder, op: tt.MatmulOp) -> SSAValue | None:
+    """Where attention stays spelled out, the heads of a group become the rows of one product."""
+    if rank_of(op.lhs) != 4 or shape_of(op.lhs)[:2] != shape_of(op.rhs)[:-2]:
+        return None
+    permute = producer(op.rhs, tt.PermuteOp)
+    is_transposed = permute is not None and permute.dims == (0, 1, 3, 2)
+    if (shared := _before_repeat(b, permute.input if permute and is_transposed else op.rhs)) is None:
+        return None
+    batch, heads, rows, size = shape_of(op.lhs)
+    groups = shape_of(shared)[1]
+    stacked = b.reshape(op.lhs, (batch, groups, heads // groups * rows, size))
+    product = b.copy(op, lhs=stacked, rhs=b.move_dim(shared, -1, -2) if is_transposed else shared)
+    return b.reshape(product.result, shape_of(op.result))

@@ -111,3 +111,21 @@ def test_a_saved_program_keeps_bfloat4(tmp_path):
     run.save(tmp_path / "saved")
     loaded = ttc.load(tmp_path / "saved", device=run.report.device)
     assert "bfloat4_b" in loaded.source and torch.equal(loaded(x), run(x))
+
+
+def rotated(x, positions, rates):
+    angles = (rates[None, :, None] @ positions[:, None].float()).transpose(1, 2)
+    angles = torch.cat([angles, angles], -1)
+    return x * angles.cos() + x.flip(-1) * angles.sin()
+
+
+def with_time_step(x, steps, rates):
+    angles = (steps[..., None] / 7) * rates
+    return x + torch.cat([angles.sin(), angles.cos()], -1) + angles.repeat(1, 1, 2) / 1e4
+
+
+@pytest.mark.parametrize("function", [rotated, with_time_step])
+@pytest.mark.parametrize("precision", ["bfloat16", "bfloat8"])
+def test_a_large_angle_is_not_rounded(function, precision):
+    positions, rates = torch.randint(3000, 16000, (2, 9)), 1e4 ** -torch.linspace(0, 1, 16)
+    check(function, torch.randn(2, 9, 32), positions, rates, precision=precision, tolerance=BFLOAT16)

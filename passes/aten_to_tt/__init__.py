@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.context import Context
@@ -18,6 +19,7 @@ from ttc.dialects.control import is_in_region
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
 from ttc.errors import OptionError
+from ttc.passes.analysis.angles import ops_of_angles
 from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers its lowerings.
     attention,
     convolution,
@@ -144,13 +146,13 @@ class ConvertAtenToTt(ModulePass):
     target: str | None = None  # By default the module's own, or Wormhole.
     precision: str = "keep"
 
-    def convert(self, outer: Builder, op: Operation) -> Sequence[SSAValue | None] | None:
+    def convert(self, angles: set[Operation], outer: Builder, op: Operation) -> Sequence[SSAValue | None] | None:
         if not isinstance(op, aten.AtenOp) or op.attributes.keys() & {aten.ONCE, aten.FALLBACK}:
             return None
         if _runs_once(op):
             op.attributes[aten.ONCE] = UnitAttr()
             return None
-        b = Lowering(op, outer.target, self.precision)
+        b = Lowering(op, outer.target, "keep" if op in angles else self.precision)
         b.ops = outer.ops
         try:
             results = _lower(b, op)
@@ -169,6 +171,7 @@ class ConvertAtenToTt(ModulePass):
                 raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value}")
         current = tt.target_of(op)
         tt.set_target(op, current if self.target in (None, current.name) else tt.TARGETS[str(self.target)])
+        angles = ops_of_angles(op)
         uploads = open_edges(op, self.precision)
-        rewrite(ctx, op, self.convert, repeat=False)
+        rewrite(ctx, op, partial(self.convert, angles), repeat=False)
         close_edges(op, uploads)

@@ -73,7 +73,9 @@ class Transfers(Builder):
         if 0 in shape_of(tensor):
             raise Unsupported("a ttnn tensor has at least one element")
         if download := producer(tensor, tt.ToTorchOp):
-            return self.reshape(download.input, shape_of(tensor))
+            held = download.input  # An angle is float32 at any precision.
+            held = self.cast(held, self.storage(dtype_of(tensor))) if is_float(dtype_of(tensor)) else held
+            return self.reshape(held, shape_of(tensor))
         # An input may hold float32's lowest value, as masks do, which bfloat16 would round to an infinity.
         saturate = self.narrows(dtype_of(tensor)) and weight_name(tensor) is None
         return self(tt.FromTorchOp, tensor, shape_of(tensor), self.storage(dtype_of(tensor)), saturate=saturate)

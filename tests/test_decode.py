@@ -11,6 +11,7 @@ import ttc
 from benchmarks.cost import count
 from tests.harness import BFLOAT16, OPTIONS, assert_close, compiled, program
 from tests.layers import make_banks_pay
+from ttc.passes.plan import banks
 
 LOWEST = torch.finfo(torch.bfloat16).min
 
@@ -179,6 +180,15 @@ def test_a_wide_layer_stays_in_shards(monkeypatch):
     lines = run.ir("tt").splitlines()
     for name in ("rms_norm", "banked_linear", "add", "multiply"):
         assert any(f"tt.{name}(" in line and "l1_width_sharded" in line for line in lines), name
+
+
+@pytest.mark.parametrize(("batch", "precision"), [(1, "keep"), (11, "bfloat8")])
+def test_a_prompt_shares_sharded_weights_where_dram_is_short(batch, precision, monkeypatch, traffic):
+    make_banks_pay(monkeypatch)
+    monkeypatch.setattr(banks, "_DRAM_SHARE", 0)
+    prompt, token = generate(Layer(12, 6, 32, 64, batch), tolerance=2 * BFLOAT16, precision=precision)
+    assert token.ir("tt").count("tt.banked_linear(") == prompt.ir("tt").count("banks=") > 0
+    assert traffic["up"].count((384, 768)) == 1
 
 
 @pytest.mark.ttnn

@@ -11,6 +11,7 @@ from torch import nn
 
 from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, program
 from tests.layers import Bottleneck, Layer, make_parts_pay, make_shards_pay
+from ttc.dialects import tt
 from ttc.passes.fuse import strides
 from ttc.passes.plan import banks
 
@@ -46,6 +47,22 @@ def test_weights_over_the_banks_of_dram(precision, tolerance, monkeypatch):
     run = program(model, x, precision=precision)
     assert run.ir("tt").count("tt.banked_linear(") == 2
     assert_close(run(x), model(x), tolerance)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("precision", ["keep", "bfloat8", "bfloat4"])
+@pytest.mark.parametrize("rows", [40, 300])
+def test_many_rows_read_weights_over_the_banks(rows, precision, monkeypatch):
+    """The last bank's shard is not full, and a core's columns lie in several banks."""
+    monkeypatch.setattr(banks, "DISPATCH", -math.inf)
+    monkeypatch.setattr(banks, "_DRAM_SHARE", 0)
+    monkeypatch.setattr(tt.matmul, "best_blockings", lambda *given: [next(tt.blocking._from_banks(*given))])
+    model = nn.Sequential(nn.Embedding(50, 384), nn.Linear(384, 1120), nn.SiLU(), nn.Linear(1120, 384, bias=False))
+    model[1].weight.data = torch.randint(-3, 4, (1120, 384)) / 32  # Each precision holds these exactly.
+    tokens = torch.randint(50, (rows,))
+    run = program(model, tokens, precision=precision)
+    assert run.ir("tt").count("banks=") == 2
+    assert_close(run(tokens), model(tokens), 3e-2)
 
 
 @torch.no_grad()

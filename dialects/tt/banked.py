@@ -12,18 +12,26 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.blocking import REGISTERS
+from ttc.dialects.tt.blocking import REGISTERS, over_banks
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import along_a_row, ceil_div
 from ttc.dialects.tt.matmul import product_of
 from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, WEIGHTS, Activation, Operand, operand
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.timing.products import Blocking, buffer_bytes, product_time
-from ttc.dialects.tt.types import TILE_SIZE, Memory, Place, Shards, Spec, spec_of, tile_bytes
+from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
+from ttc.dialects.tt.types import TILE_SIZE, Place, Spec, spec_of, tile_bytes
 
 
-def over_banks(spec: Spec, banks: int) -> Spec:
-    return spec.at(Place(Memory.DRAM_WIDTH_SHARDED, Shards(banks, 1, spec.tiles[0], ceil_div(spec.tiles[1], banks))))
+def banked_blocking(product: Product, banks: int, depth: int) -> Blocking:
+    width = ceil_div(product.sizes[2], banks)
+    return Blocking("lhs", (1, width), (1, width, depth), (1, min(width, REGISTERS[product.sums])))
+
+
+def banked_bytes(product: Product, blocking: Blocking) -> int:
+    """The kernel keeps a third step of the weight, and its part of the result before it sends that to the shards."""
+    _, width, depth = blocking.block
+    more = width * (depth * tile_bytes(product.rhs.dtype) + tile_bytes(product.result.dtype))
+    return buffer_bytes(product, blocking) + more
 
 
 class BankedLinearOp(TtOp):
@@ -61,16 +69,10 @@ class BankedLinearOp(TtOp):
         spec = spec_of(arguments[needs.name])
         return (along_a_row(spec, self.columns) if needs.name == "input" else over_banks(spec, self.banks)).place
 
-    @property
-    def _blocking(self) -> Blocking:
-        width = ceil_div(spec_of(self.weight).tiles[1], self.banks)
-        return Blocking("lhs", (1, width), (1, width, self.depth), (1, min(width, REGISTERS[self.sums_dtype])))
-
     def own_l1_bytes(self, run: Run, target: Target) -> int:
-        """It keeps a third step of the weight, and its part of the result before it sends that to the shards."""
-        product, (_, width, depth) = product_of(self, run, target), self._blocking.block
-        more = width * (depth * tile_bytes(product.rhs.dtype) + tile_bytes(product.result.dtype))
-        return buffer_bytes(product, self._blocking) + more
+        product = product_of(self, run, target)
+        return banked_bytes(product, banked_blocking(product, self.banks, self.depth))
 
     def time(self, run: Run, target: Target) -> float:
-        return product_time(product_of(self, run, target), self._blocking, target)
+        product = product_of(self, run, target)
+        return product_time(product, banked_blocking(product, self.banks, self.depth), target)

@@ -9,13 +9,17 @@ from itertools import product as combinations
 from ttc.dialects.tt.l1 import ceil_div, divisors, fastest_that_fit
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
-from ttc.dialects.tt.types import DType
+from ttc.dialects.tt.types import DType, Memory, Place, Shards, Spec
 
 MULTICASTS = ("both", "lhs", "rhs", "none")
 REGISTERS = {DType.F32: 4, DType.BF16: 8}  # How many tiles of sums the matrix unit holds.
 
 _DEEPEST_STEP = 12  # The most that Tenstorrent's tuned programs take.
 _BLOCK_SIDES = (4, 8, 12, 16, 24, 32)
+
+
+def over_banks(spec: Spec, banks: int) -> Spec:
+    return spec.at(Place(Memory.DRAM_WIDTH_SHARDED, Shards(banks, 1, spec.tiles[0], ceil_div(spec.tiles[1], banks))))
 
 
 @lru_cache(1024)
@@ -60,8 +64,19 @@ def _sharded(product: Product, target: Target) -> Iterator[Blocking]:
         yield Blocking("both", (height, width), (height, width, depth), subblock)
 
 
+def _from_banks(product: Product, target: Target) -> Iterator[Blocking]:
+    """Only the kernel that multicasts both operands reads a weight over DRAM's banks, in one block across."""
+    rows, inner, columns = product.sizes
+    width = ceil_div(columns, target.grid[0])
+    tall = ceil_div(rows, target.grid[1])
+    for height, depth in combinations(divisors(tall), _depths(inner)):
+        subblock = best_subblock(height, width, product.sums, is_sharded=False)
+        yield Blocking("both", (tall, width), (height, width, depth), subblock)
+
+
 def _buffers(product: Product, target: Target) -> dict[Blocking, int]:
-    candidates = _sharded if product.lhs.shards or product.result.shards else _interleaved
+    has_shards = product.lhs.shards or product.result.shards
+    candidates = _from_banks if product.rhs.shards else _sharded if has_shards else _interleaved
     return {blocking: buffer_bytes(product, blocking) for blocking in candidates(product, target)}
 
 

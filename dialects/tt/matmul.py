@@ -10,7 +10,7 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings, modest_blocking
+from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings, modest_blocking, over_banks
 from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_end
@@ -29,7 +29,7 @@ from ttc.dialects.tt.parameters import (
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
 from ttc.dialects.tt.timing.rates import function_time
-from ttc.dialects.tt.types import IN_DRAM, IN_L1, Place, Spec
+from ttc.dialects.tt.types import IN_DRAM, IN_L1, Place, Spec, spec_of
 
 _LEFT_TO_TTNN = dict.fromkeys((*Blocking._fields, "input_shards"))
 _LIKELY_IN_L1 = 0.25  # A tensor that takes less than this share of it.
@@ -60,6 +60,7 @@ class ProductOp(TtOp):
     block = Parameter("int[]?", None, keyword=True)
     subblock = Parameter("int[]?", None, keyword=True)
     input_shards = Parameter("str?", None, keyword=True)  # Those in which the first operand must lie.
+    banks = Parameter("int?", None, keyword=True)  # Of DRAM, if the weight and the bias lie `over_banks`.
 
     @property
     def is_batched(self) -> bool:
@@ -69,6 +70,7 @@ class ProductOp(TtOp):
     def verify_(self) -> None:
         super().verify_()
         require(not self.input_shards or stated_shards(self.input_shards), "input_shards must state shards")
+        require(not self.banks or self.multicast in (None, "both"), "must multicast both to read a weight over banks")
         if self.multicast is None:
             return
         require_choice(self.multicast, MULTICASTS)
@@ -88,17 +90,24 @@ class ProductOp(TtOp):
     def configs(self, target: Target) -> list[Config]:
         """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
         product = product_of(self, self.as_planned, target)
-        lhs, result = (
+        if self.banks:
+            lhs, result = (x.at(_likely_place(x, target)) for x in (product.lhs, product.result))
+            product = product._replace(lhs=lhs, result=result)
+            last = Config(modest_blocking(product, target)._asdict(), shares_l1=False)
+            return [*self._configs(product, target), last]
+        lefts, results = (
             [x.at(place) for place in (_likely_place(x, target), not self.is_batched and in_blocks(x, target)) if place]
             for x in (product.lhs, product.result)
         )
         rhs = product.rhs.at(_likely_place(product.rhs, target) if self.is_batched else IN_DRAM)
-        products = (product._replace(lhs=x, rhs=rhs, result=y) for x in lhs for y in result)
+        products = (product._replace(lhs=x, rhs=rhs, result=y) for x in lefts for y in results)
         configs = [config for each in products for config in self._configs(each, target)]
         return [*configs, Config(_LEFT_TO_TTNN, shares_l1=False)]
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
-        return stated_shards(arguments["input_shards"]) if needs.name in ("lhs", "input") else None
+        if needs.name in ("lhs", "input"):
+            return stated_shards(arguments["input_shards"])
+        return over_banks(spec_of(arguments[needs.name]), self.banks).place if self.banks else None
 
     def time(self, run: Run, target: Target) -> float:
         """ttnn's own choice is taken to be as good as our modest one."""

@@ -43,3 +43,26 @@ func.func @packed(%q: !q, %k: !tt.tensor<4x1x64x32xbf16, tile, dram>, %w: !tt.te
 // CHECK-LABEL: @packed(
 // CHECK: tt.linear({{.*}} : !tt.tensor<1x4x32xbf16,
 // CHECK: tt.add({{.*}} : !tt.tensor<1x4x32xbf16,
+
+// -----
+
+// Where attention is spelled out, a group's heads become the rows of one product. A norm's gain is applied in bfloat16.
+!q = !tt.tensor<1x4x1x32xbf16, tile, dram>
+!wide = !tt.tensor<1x4x1x32xf32, tile, dram>
+func.func @spelled_out(%q: !q, %k: !tt.tensor<1x1x64x32xbf16, tile, dram>, %gain: tensor<32xf32> {tt.weight = "gain"}) -> (!q, !tt.tensor<1x4x1x64xbf16, tile, dram>) {
+  %other = tt.attention(%q, %k, %k, is_causal=false, scale=0.5) : !q
+  %widened = tt.typecast(%q, "f32") : !wide
+  %normed = tt.rms_norm(%widened, epsilon=1.0e-06) : !wide
+  %row = tt.from_torch(%gain, [32], "f32") : !tt.tensor<32xf32, tile, dram>
+  %scaled = tt.multiply(%normed, %row) : !wide
+  %query = tt.typecast(%scaled, "bf16") : !q
+  %all = tt.repeat(%k, [1, 4, 1, 1]) : !tt.tensor<1x4x64x32xbf16, tile, dram>
+  %transposed = tt.permute(%all, [0, 1, 3, 2]) : !tt.tensor<1x4x32x64xbf16, tile, dram>
+  %scores = tt.matmul(%query, %transposed) : !tt.tensor<1x4x1x64xbf16, tile, dram>
+  func.return %other, %scores : !q, !tt.tensor<1x4x1x64xbf16, tile, dram>
+}
+// CHECK-LABEL: @spelled_out(
+// CHECK: tt.rms_norm({{.*}}xbf16,
+// CHECK: tt.multiply({{.*}}xbf16,
+// CHECK-NOT: tt.repeat
+// CHECK: tt.matmul({{.*}} : !tt.tensor<1x1x4x64xbf16,

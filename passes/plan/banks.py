@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,8 +11,12 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import shape_of
+from ttc.dialects.module import FORWARD, UPDATED, argument_attribute, functions, ops_in
+from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.dialects.tt.banked import banked_blocking, banked_bytes
+from ttc.dialects.tt.blocking import modest_blocking, over_banks
 from ttc.dialects.tt.l1 import divisors
+from ttc.dialects.tt.timing.products import Product, product_time
 from ttc.dialects.tt.timing.rates import DISPATCH
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.rewrite.builder import Builder
@@ -19,54 +24,85 @@ from ttc.passes.rewrite.rules import Rules, rewrite
 
 _DEEPEST_STEP = 8  # As in Tenstorrent's language models.
 _L1_SHARE = 0.6
-_DRAM_SHARE = 0.4  # The most that the weights may take. A program of more rows holds its own form of each.
-
-
-def _banked(b: Builder, op: tt.ProductOp, depth: int) -> tt.TtOp:
-    (x, *constants), columns, banks = op.operands, b.target.grid[0], b.target.banks
-    x = b(tt.ToMemoryOp, x, str(tt.along_a_row(tt.spec_of(x), columns).place))
-    weight, *bias = (b(tt.ToMemoryOp, x, str(tt.over_banks(tt.spec_of(x), banks).place)) for x in constants)
-    kept = {name: op.arguments.get(name) for name in ("activation", "fidelity", "fast_math", "result_dtype")}
-    sizes = {"columns": columns, "banks": banks, "depth": depth}
-    return b.op(tt.BankedLinearOp, x, weight, bias=bias[0] if bias else None, **sizes, **kept)
+_DRAM_SHARE = 0.8  # The most that two forms of the weights may take, with the caches.
 
 
 def _can_be_banked(op: tt.ProductOp, target: tt.Target) -> bool:
-    x, weight, *bias = op.operands
-    if tt.spec_of(x).tiles[0] > 1 or op.is_batched or any(size % tt.TILE_SIZE for size in shape_of(weight)):
+    _, weight, *bias = op.operands
+    if op.is_batched or op.banks or any(size % tt.TILE_SIZE for size in shape_of(weight)):
         return False
-    fills_banks = tt.over_banks(tt.spec_of(weight), target.banks).has_fitting_shards
-    return fills_banks and all(is_constant(each) and each.has_one_use() for each in (weight, *bias))
+    if bias and not is_constant(bias[0]) and op.argument("activation"):
+        return False
+    fills_banks = over_banks(tt.spec_of(weight), target.banks).has_fitting_shards
+    return fills_banks and is_constant(weight) and weight.has_one_use()
 
 
-def _if_faster(b: Builder, op: tt.ProductOp) -> SSAValue | None:
-    """With the deepest steps that fit. The moves into its shards and out of them are two more calls."""
-    shards = tt.along_a_row(tt.spec_of(op.operands[0]), b.target.grid[0]).shards
-    assert shards
-    for depth in (depth for depth in reversed(divisors(shards.width)) if depth <= _DEEPEST_STEP):
-        banked = _banked(b, op, depth)
-        fits = banked.own_l1_bytes(banked.as_planned, b.target) <= _L1_SHARE * b.target.l1
-        if fits and banked.time(banked.as_planned, b.target) + 2 * DISPATCH < op.time(op.as_planned, b.target):
-            return b.to_memory(banked.result, tt.Memory.DRAM)
-        b.discard()
+def _with_one_row(op: tt.ProductOp) -> Product:
+    """The product as a step of decoding has it. Nothing of it differs between the programs of one model."""
+    weight = tt.spec_of(op.operands[1])
+    dtype = tt.DType.F32 if weight.dtype == tt.DType.F32 else tt.DType.BF16
+    x, result = (tt.Spec((1, size), dtype, memory=tt.Memory.L1) for size in weight.shape)
+    return Product(x, weight, result, op.as_planned.passes, has_bias=True, activation=0, sums=op.sums_dtype)
+
+
+def _depth_that_pays(plain: Product, target: tt.Target) -> int | None:
+    """The deepest step that fits, if banks save more than a call. The planner spares most moves around them."""
+    lhs, result = (tt.along_a_row(x, target.grid[0]) for x in (plain.lhs, plain.result))
+    banked = plain._replace(lhs=lhs, rhs=over_banks(plain.rhs, target.banks), result=result)
+    assert lhs.shards
+    for depth in reversed(divisors(lhs.shards.width)):
+        blocking = banked_blocking(banked, target.banks, depth)
+        if depth <= _DEEPEST_STEP and banked_bytes(banked, blocking) <= _L1_SHARE * target.l1:
+            saved = product_time(plain, modest_blocking(plain, target), target) - product_time(banked, blocking, target)
+            return depth if saved > DISPATCH else None
     return None
+
+
+def _shard(rejections: tt.Rejections, is_crowded: bool, b: Builder, op: tt.ProductOp) -> SSAValue | None:
+    (x, weight, *biases), columns, banks = op.operands, b.target.grid[0], b.target.banks
+    has_few_rows = tt.spec_of(x).tiles[0] == 1 and b.has_kernel(tt.BankedLinearOp)
+    if not (has_few_rows or is_crowded) or not _can_be_banked(op, b.target):
+        return None
+    if (depth := _depth_that_pays(_with_one_row(op), b.target)) is None:
+        return None
+
+    def dealt(constant: SSAValue) -> SSAValue:
+        return b(tt.ToMemoryOp, constant, str(over_banks(tt.spec_of(constant), banks).place))
+
+    operands = {"weight": dealt(weight), "bias": next(map(dealt, filter(is_constant, biases)), None)}
+    kept = {name: op.arguments.get(name) for name in ("activation", "fidelity", "fast_math", "result_dtype")}
+    if has_few_rows:
+        x = b(tt.ToMemoryOp, x, str(tt.along_a_row(tt.spec_of(x), columns).place))
+        product = b.op(tt.BankedLinearOp, x, **operands, columns=columns, banks=banks, depth=depth, **kept)
+    else:
+        product = b.op(tt.LinearOp, x, **operands, banks=banks, **kept)
+        product.configure(rejections.config_for(product))
+    result = b.to_memory(product.result, tt.Memory.DRAM)
+    if biases and not operands["bias"]:  # A residual of one row.
+        result = b(tt.AddOp, result, b.cast(b.reshape(biases[0], shape_of(result)), dtype_of(result)))
+    return result
 
 
 @dataclass(frozen=True)
 class ShardWeights(ModulePass):
-    """Shard a weight over DRAM's banks, where that is estimated to make a product of few rows faster."""
+    """Shard a weight over DRAM's banks, where that is estimated to make a product of few rows faster.
+
+    A program of more rows reads an interleaved weight faster, and so holds its own form of each. Where DRAM has no
+    room for both, a language model's programs all take the sharded one, and no other model's does.
+    """
 
     name = "tt-shard-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        weights = (x.result for x in op.walk() if isinstance(x, tt.FromTorchOp) and x.is_constant)
-        if sum(tt.spec_of(x).nbytes for x in weights) > _DRAM_SHARE * tt.target_of(op).dram:
-            return
-        rules = Rules()
-
-        @rules.on(tt.ProductOp)
-        def shard(b: Builder, product: tt.ProductOp) -> SSAValue | None:
-            is_open = _can_be_banked(product, b.target) and b.has_kernel(tt.BankedLinearOp)
-            return _if_faster(b, product) if is_open else None
-
-        rewrite(ctx, op, rules, repeat=False)
+        calls = ops_in(op)
+        weights = [x.result for x in calls if isinstance(x, tt.FromTorchOp) and x.is_constant]
+        arguments = function.args if (function := functions(op).get(FORWARD)) else ()
+        caches = [x for x in arguments if argument_attribute(x, UPDATED) and tt.is_ttnn(x)]
+        is_crowded = (
+            sum(tt.spec_of(x).nbytes for x in (*weights, *weights, *caches)) > _DRAM_SHARE * tt.target_of(op).dram
+        )
+        reads_tokens = any(isinstance(x, tt.EmbeddingOp) and is_constant(x.operands[1]) for x in calls)
+        if caches or reads_tokens or not is_crowded:
+            rules = Rules()
+            rules.on(tt.ProductOp)(partial(_shard, tt.Rejections(op), is_crowded))
+            rewrite(ctx, op, rules, repeat=False)

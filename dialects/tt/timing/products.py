@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of
-from ttc.dialects.tt.types import DType, Memory, Spec, tile_bytes
+from ttc.dialects.tt.types import IN_DRAM, DType, Memory, Spec, tile_bytes
 
 _BIAS = 40  # For each tile. It is a guess.
 _BANK_GAIN = 1.24  # How many times as fast DRAM gives sharded weights. The few cores' arithmetic may not keep up.
@@ -67,8 +67,10 @@ def product_time(product: Product, blocking: Blocking, target: Target) -> float:
         if x.memory == Memory.L1_HEIGHT_SHARDED:  # The core has it.
             return 0, 0
         kb = tiles * tile_bytes(x.dtype) / 1024
-        if x.memory == Memory.DRAM_WIDTH_SHARDED:  # Each core reads the bank beside it.
-            return rates.latency, readers * kb * rates.dram_kb / _BANK_GAIN
+        if x.memory == Memory.DRAM_WIDTH_SHARDED:
+            if blocking.multicast == "both":
+                return fetch(x.at(IN_DRAM), tiles, readers)
+            return rates.latency, readers * kb * rates.dram_kb / _BANK_GAIN  # Each core reads the bank beside it.
         own = rates.latency + kb * rates.multicast_kb + (0 if x.is_sharded else tiles * rates.read)
         return own, readers * kb * {Memory.DRAM: rates.dram_kb, Memory.L1: l1_kb}.get(x.memory, 0)
 

@@ -83,6 +83,7 @@ confirm: .venv/installed
 
 bench: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.decode
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bench
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.training
 	for chips in 1 2 8; do OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.meshes $$chips || break; done

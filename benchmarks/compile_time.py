@@ -11,18 +11,16 @@ import time
 import unittest.mock
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from xdsl.dialects.builtin import ModuleOp
 
-import ttc
 from benchmarks import workloads
+from benchmarks.decode import step_graph
 from ttc.dialects.text import TtcContext
-from ttc.driver import back_off, compiler, specializations
+from ttc.driver import back_off, specializations
 from ttc.passes.pipeline import AtenToTtnn
 from ttc.runtime.executable import Executable
 
@@ -73,25 +71,6 @@ def _stages(name: str) -> Counter[str]:
     return spent
 
 
-class _Captured(BaseException):
-    """Ends a call as soon as its graph is imported."""
-
-
-@torch.no_grad()
-def _llama_graph(layers: int, tokens: int) -> ModuleOp:
-    """The aten IR of one step at Llama-3.1-8B's widths. The weights are never touched, and so take no memory."""
-    widths = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
-    config = transformers.LlamaConfig(num_hidden_layers=layers, **widths)
-    with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    model.to_empty(device="cpu")
-    torch._dynamo.reset()
-    step = torch.compile(model.forward, backend="ttc", fullgraph=True, options={"device": "reference"})
-    with unittest.mock.patch.object(compiler, "_compile", side_effect=_Captured) as compile, suppress(_Captured):
-        step(torch.ones(1, tokens, dtype=torch.long), past_key_values=ttc.static_cache(model, 1024))
-    return compile.call_args.args[0]
-
-
 def _passes_seconds(module: ModuleOp) -> float:
     start = time.process_time()
     AtenToTtnn(precision="bfloat8").apply(TtcContext(), module)
@@ -116,7 +95,8 @@ def main() -> None:
             print("ttc-opt on {} ops: {:.1f} s, {:.0f} MB".format(ops, *_ttc_opt(ops, Path(folder))), flush=True)
     for name, tokens in (("decode", 1), ("prefill", 128)):
         for layers in (32, 8):
-            seconds = _passes_seconds(_llama_graph(layers, tokens))
+            model = workloads.unfilled_llama("Llama-3.1-8B", num_hidden_layers=layers)
+            seconds = _passes_seconds(step_graph(model, 1, tokens))
             print(f"the passes on Llama's {name} graph of {layers} layers: {seconds:.1f} s", flush=True)
     for name in ("bert", "resnet18", "resnet50"):
         _stages(name)  # For the imports, and ttnn's kernels.

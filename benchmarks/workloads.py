@@ -84,3 +84,22 @@ def load(name: str, batch: int = 1) -> Workload:
     model, inputs = WORKLOADS[name]()
     inputs = tuple(torch.cat([x] * batch) for x in inputs)
     return model.bfloat16().eval(), tuple(x.bfloat16() if x.is_floating_point() else x for x in inputs)
+
+
+_LLAMA_SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "tie_word_embeddings")
+LLAMAS = {
+    "Llama-3.2-1B": (16, 2048, 8192, 32, True),
+    "Llama-3.2-3B": (28, 3072, 8192, 24, True),
+    "Llama-3.1-8B": (32, 4096, 14336, 32, False),
+}
+
+
+def unfilled_llama(name: str, **changes: Any) -> Any:
+    """A model of that shape in bfloat16. Its weights are never written, and so take no memory."""
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    shared = {"vocab_size": 128256, "num_key_value_heads": 8, "max_position_embeddings": 131072, "eos_token_id": None}
+    config = LlamaConfig.from_dict(shared | dict(zip(_LLAMA_SIZES, LLAMAS[name], strict=True)) | changes)
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    return model.to_empty(device="cpu").eval()

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import ttc
+from benchmarks import workloads
 from tests.harness import BFLOAT16, OPTIONS, assert_close, compiled
 from ttc.driver import compiler
 
@@ -48,6 +49,14 @@ def test_twenty_prompts_make_two_programs(programs, traffic):
     assert crossings(traffic, 160)[0] <= 4  # Its zeros, and again if the first call's frames outlive that call.
 
 
+def test_grouped_heads_give_eagers_tokens_across_a_tiles_edge():
+    eager, model = with_copy_for_generation(small("llama", num_attention_heads=4, num_key_value_heads=2))
+    text = prompt(30, rows=2)
+    text[0, :7] = 0
+    settings = {"attention_mask": text > 0, "max_new_tokens": 6}
+    assert torch.equal(model.generate(text, **settings), eager.generate(text, **settings))
+
+
 def test_an_encoder_and_its_cache_are_on_the_device(programs, traffic):
     eager, model = with_copy_for_generation(small("t5"))
     for source in (prompt(7), prompt(40)):
@@ -68,6 +77,25 @@ def test_a_padded_batch_and_its_next_turn(name, programs):
         assert_greedy(eager, output.sequences[:1, 34:], 4)
         assert_greedy(eager, output.sequences[1:], 4)
         text, cache = torch.cat([output.sequences, prompt(5, rows=2)], 1), output.cache
+    assert len(programs) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["qwen3", "gemma2", "gemma3_text", "mistral"])
+def test_a_model_in_bfloat16(name):
+    eager, model = with_copy_for_generation(small(name, num_attention_heads=4, num_key_value_heads=2).bfloat16())
+    assert_greedy(eager.float(), model.generate(prompt(30, rows=3), max_new_tokens=5), 5)
+
+
+@pytest.mark.slow
+@pytest.mark.ttnn
+def test_llama_8b_with_a_long_cache_fits_one_chip(programs, device):
+    """ttnn's own allocator holds the weights and the cache for both programs. A mock computes nothing."""
+    if device.kind != "emulated":
+        pytest.skip("its weights are not initialised")
+    model = workloads.unfilled_llama("Llama-3.1-8B")
+    ttc.for_generation(model, 16384, device=device.handle, precision="bfloat8", fallback="error")
+    assert model.generate(prompt(5), max_new_tokens=3).shape == (1, 8)
     assert len(programs) == 2
 
 

@@ -134,7 +134,7 @@ class SliceTilesOp(TtOp):
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
-        require(len(shape) == 4 and shape[2] % TILE_SIZE == 0, "needs rank 4, and whole rows of tiles")
+        require(len(shape) == 4 and not any(size % TILE_SIZE for size in shape[2:]), "needs rank 4, and whole tiles")
         require(shape_of(self.starts) == (4,), "needs a start for each dimension")
         return (*shape[:2], TILE_SIZE, shape[3])
 

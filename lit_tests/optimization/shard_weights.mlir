@@ -32,8 +32,7 @@ func.func @forward(%x: !tt.tensor<1x768xbf16, tile, dram>, %y: !tt.tensor<64x409
 // A residual that was fused as a bias does not lie over the banks, so it is added afterwards.
 func.func @forward(%x: !tt.tensor<1x12288xbf16, tile, dram>, %residual: !tt.tensor<4096xbf16, tile, dram>, %w: tensor<12288x4096xbf16> {tt.weight = "w"}) {
   // CHECK: tt.banked_linear(%2, %1, columns=8
-  // CHECK: %[[ROW:.*]] = tt.reshape(%residual, [1, 4096])
-  // CHECK-NEXT: tt.add(%{{.*}}, %[[ROW]])
+  // CHECK: tt.add(%{{.*}}, %residual)
   %0 = tt.from_torch(%w, [12288, 4096], "bf16") : !tt.tensor<12288x4096xbf16, tile, dram>
   %1 = tt.linear(%x, %0, bias=%residual) : !tt.tensor<1x4096xbf16, tile, dram>
   tt.deallocate(%1)

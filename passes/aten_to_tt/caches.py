@@ -143,7 +143,8 @@ def put(b: Lowering, x: Value, dim: int, index: Value, values: Value) -> Value |
     if size <= _TILE:
         return None
     is_run = not _may_be_split(b, x) and (count == 1 or _counts_up(index))
-    fits_tiles = size % _TILE == 0 and count + 2 * _TILE <= size and outer * (count // _TILE + 2) <= _MOST_BLOCKS
+    is_tiled = size % _TILE == shape[-1] % _TILE == 0
+    fits_tiles = is_tiled and count + 2 * _TILE <= size and outer * (count // _TILE + 2) <= _MOST_BLOCKS
     cache = _by_heads(b, x, keeps_batch=_may_be_split(b, x))
     if cache and count <= (2 if is_run and fits_tiles else _FEW_ROWS):
         positions = _in_range(b, index, size)

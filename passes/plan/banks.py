@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
 from ttc.dialects.module import FORWARD, UPDATED, argument_attribute, functions, ops_in
 from ttc.dialects.tensors import dtype_of, shape_of
 from ttc.dialects.tt.banked import banked_blocking, banked_bytes
@@ -79,7 +80,9 @@ def _shard(rejections: tt.Rejections, is_crowded: bool, b: Builder, op: tt.Produ
         product.configure(rejections.config_for(product))
     result = b.to_memory(product.result, tt.Memory.DRAM)
     if biases and not operands["bias"]:  # A residual of one row.
-        result = b(tt.AddOp, result, b.cast(b.reshape(biases[0], shape_of(result)), dtype_of(result)))
+        flattened = producer(biases[0], tt.ReshapeOp)
+        residual = flattened.input if flattened and flattened.input.type == result.type else biases[0]
+        result = b(tt.AddOp, result, b.cast(residual, dtype_of(result)))
     return result
 
 

@@ -97,12 +97,13 @@ def test_a_long_mask_from_the_device_is_looked_at_too(causal_calls):
 class Layer(nn.Module):
     """As in Llama, with its repeat of the keys and values."""
 
-    def __init__(self, heads, key_heads, size, capacity, batch):
+    def __init__(self, heads, key_heads, size, capacity, batch, head_norm=nn.Identity):
         super().__init__()
         width, self.size = heads * size, size
         self.norms = nn.ModuleList(nn.RMSNorm(width) for _ in range(2))
         self.query, self.out, self.gate, self.up, self.down = (nn.Linear(width, width, bias=False) for _ in range(5))
         self.key, self.value = (nn.Linear(width, key_heads * size) for _ in range(2))
+        self.head_norm = head_norm(size)
         self.cache_shape = (batch, key_heads, capacity, size)
         self.bfloat16()
 
@@ -113,7 +114,7 @@ class Layer(nn.Module):
         h, at = self.norms[0](x), length + torch.arange(x.shape[1])
         q, k, v = (f(h).unflatten(-1, (-1, self.size)).transpose(1, 2) for f in (self.query, self.key, self.value))
         half = self.size // 2
-        q, k = (t * cos + torch.cat([-t[..., half:], t[..., :half]], -1) * sin for t in (q, k))
+        q, k = (t * cos + torch.cat([-t[..., half:], t[..., :half]], -1) * sin for t in map(self.head_norm, (q, k)))
         k, v = (
             cache.index_copy_(2, at, new).repeat_interleave(q.shape[1] // new.shape[1], 1)
             for cache, new in ((keys, k), (values, v))
@@ -152,6 +153,13 @@ def test_a_layer(batch, padding):
         text = run.ir("tt").partition("@forward")[2]
         assert "ttnn.clone" not in run.source and "tt.neg" not in text
         assert text.count("tt.linear") == 5 or OPTIONS["chips"] > 1
+
+
+@pytest.mark.parametrize(("batch", "norm"), [(1, nn.LayerNorm), (11, nn.RMSNorm)])
+def test_a_norm_of_heads_writes_the_shards_for_rotary(batch, norm):
+    _, run = generate(Layer(4, 2, 64, 64, batch, norm))
+    lines = run.ir("tt").splitlines()
+    assert sum("_norm(" in line and "l1_height_sharded" in line for line in lines) == 2 or OPTIONS["chips"] > 1
 
 
 @pytest.mark.parametrize("options", [{"opt_level": 0}, {"opt_level": 1}, {"trace": True}], ids=str)

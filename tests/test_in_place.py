@@ -203,7 +203,9 @@ def between_writes(monkeypatch, device):
 
         monkeypatch.setattr(device.ttnn.experimental, "paged_update_cache", once)
 
-    return arrange
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+    yield arrange
+    signal.signal(signal.SIGINT, handler)
 
 
 def two_caches(front_door):

@@ -25,7 +25,7 @@ from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
 from ttc.dialects.tt.timing.rates import rates_of
 from ttc.dialects.tt.timing.streams import busiest_core, norm_time
-from ttc.dialects.tt.types import DType, Place, spec_of, tile_bytes
+from ttc.dialects.tt.types import DType, Memory, Place, spec_of, tile_bytes
 
 
 class SoftmaxOp(TtOp):
@@ -121,7 +121,9 @@ class NormOp(TtOp):
         return [Config({"memory_config": str(place)}, l1_bytes=buffers), *super().configs(target)]
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
-        return None if needs.name in ("weight", "bias") else stated_shards(arguments["memory_config"])
+        """Shards of whole rows are only written."""
+        place = None if needs.name in ("weight", "bias") else stated_shards(arguments["memory_config"])
+        return None if place and place.memory == Memory.L1_HEIGHT_SHARDED else place
 
     def time(self, run: Run, target: Target) -> float:
         added_tiles = busiest_core("norm", run.tensors, target)[0] if self.residual_input_tensor else 0

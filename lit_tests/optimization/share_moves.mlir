@@ -12,3 +12,11 @@ func.func @forward(%x: !tt.tensor<32x64xbf16, tile, dram>, %y: !tt.tensor<1024x6
   func.return %a, %b, %c, %d : !small, !small, !large, !large
 }
 // CHECK: func.return %a, %a, %c, %d
+
+func.func @norm_of_heads(%x: !tt.tensor<32x64xbf16, tile, dram>) -> !small {
+  // CHECK: %[[Y:.*]] = tt.rms_norm(%x, epsilon=1.0e-06, memory_config="l1_height_sharded<1x1, 1x2>")
+  // CHECK-NEXT: func.return %[[Y]]
+  %normed = tt.rms_norm(%x, epsilon=1.0e-06) : !tt.tensor<32x64xbf16, tile, dram>
+  %y = tt.to_memory(%normed, "l1_height_sharded<1x1, 1x2>") : !small
+  func.return %y : !small
+}

@@ -1,4 +1,4 @@
-"""tt-share-moves: move a small tensor into shards once for all the ops that read it so, such as each layer's rotary."""
+"""tt-share-moves: spare moves of small tensors into shards, such as those for each layer's rotary."""
 
 from __future__ import annotations
 
@@ -10,13 +10,23 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
+from ttc.passes.rewrite.rules import private_producer
 
 _SHARE = 0.05  # Of each core's L1, for all that stays there longer. It comes out of the plan's room for gaps.
 
 
+def _leave_to_the_norm(move: tt.ToMemoryOp) -> None:
+    """The kernel for interleaved rows can write shards of whole rows, though no kernel of a norm reads them."""
+    norm, place = private_producer(move.input, tt.NormOp, move), tt.spec_of(move.result).place
+    is_a_row_each = place.memory == tt.Memory.L1_HEIGHT_SHARDED and place.shards and place.shards.height == 1
+    if norm and is_a_row_each and not tt.spec_of(norm.result).is_sharded:
+        norm.place_results(place)
+        Rewriter.replace_op(move, (), [Rewriter.replace_value_with_new_type(norm.result, move.result.type)])
+
+
 @dataclass(frozen=True)
 class ShareMoves(ModulePass):
-    """Merge the equal moves of a small tensor into shards."""
+    """Merge the equal moves of a small tensor into shards, and let a norm of heads write its own shards."""
 
     name = "tt-share-moves"
 
@@ -33,3 +43,5 @@ class ShareMoves(ModulePass):
                 room -= size
                 for move in others:
                     Rewriter.replace_op(move, (), first.results)
+            elif not others:
+                _leave_to_the_norm(first)

@@ -21,6 +21,7 @@ from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.fuse.heads import FuseHeads, is_plain
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.simplify.cleanup import DeadCodeElimination
+from ttc.passes.simplify.sink_movement import SinkMovement
 
 
 class _Part(NamedTuple):
@@ -121,3 +122,4 @@ class FuseProjections(ModulePass):
         if any(fused):
             DeadCodeElimination().apply(ctx, op)
             FuseHeads().apply(ctx, op)
+            SinkMovement().apply(ctx, op)  # A norm of heads may stand between two reshapes.

@@ -72,7 +72,7 @@ def _banked_linear(op: tt.BankedLinearOp, name: Namer) -> str:
 
 @call.register
 def _norm(op: tt.NormOp, name: Namer) -> str:
-    if (shards := tt.spec_of(op.result).shards) is None:
+    if (shards := tt.spec_of(op.input).shards) is None:
         return ttnn_call(op, name)
     settings = _rows(shards) | {"inplace": bool(op.overwrites)}
     config = _config("NORM", "LayerNormShardedMultiCoreProgramConfig", shards[:2], settings)

@@ -80,6 +80,15 @@ def test_an_encoder_layer_in_shards(dtype, norm, is_norm_first, small_shards):
 
 
 @torch.no_grad()
+def test_the_last_op_can_run_in_shards(small_shards):
+    model = nn.Sequential(nn.Linear(192, 192), nn.LayerNorm(192)).bfloat16()
+    x = torch.randn(3, 70, 192).bfloat16()
+    run = program(model, x)
+    assert_close(run(x), model(x), BFLOAT16)
+    assert any("layer_norm(" in line and "l1_block_sharded<" in line for line in run.ir("tt").splitlines())
+
+
+@torch.no_grad()
 @PRECISIONS
 @pytest.mark.parametrize(("scheme", "shape"), [("height", (3, 64, 21, 19)), ("block", (1, 128, 9, 7))])
 def test_residual_blocks_in_shards(scheme, shape, dtype, tolerance):

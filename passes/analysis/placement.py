@@ -15,13 +15,16 @@ def _users(value: SSAValue) -> list[Operation]:
     return [use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
 
 
+def _places_its_results(op: tt.TtOp, operand: SSAValue) -> bool:
+    """Whether they lie where they do wherever the operand is. So do a download's, on the host."""
+    is_stated = op.has_fixed_shards or op.takes_memory_config or op.overwritable not in (None, operand)
+    return op.memory_source is not operand and (is_stated or not any(map(tt.is_ttnn, op.results)))
+
+
 def takes_stated_shards(value: SSAValue) -> bool:
     """Whether each user can have the value moved out of such shards, and its result's place does not follow from it."""
     return all(
-        isinstance(user, tt.TtOp)
-        and user.parent is block_of(value)
-        and user.memory_source is not value
-        and (user.has_fixed_shards or user.takes_memory_config or user.overwritable not in (None, value))
+        isinstance(user, tt.TtOp) and user.parent is block_of(value) and _places_its_results(user, value)
         for user in _users(value)
     )
 

@@ -99,7 +99,8 @@ class ShardWeights(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         calls = ops_in(op)
         weights = [x.result for x in calls if isinstance(x, tt.FromTorchOp) and x.is_constant]
-        arguments = function.args if (function := functions(op).get(FORWARD)) else ()
+        forward = functions(op).get(FORWARD)
+        arguments = forward.args if forward else ()
         caches = [x for x in arguments if argument_attribute(x, UPDATED) and tt.is_ttnn(x)]
         is_crowded = (
             sum(tt.spec_of(x).nbytes for x in (*weights, *weights, *caches)) > _DRAM_SHARE * tt.target_of(op).dram

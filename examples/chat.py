@@ -28,15 +28,6 @@ class Chat:
         self.messages: list[dict[str, str]] = []
         self.tokens = torch.zeros(0, dtype=torch.long)  # The last prompt and its reply.
 
-    def _keep_common_start(self, prompt: torch.Tensor) -> None:
-        """A template may spell an earlier turn otherwise than the model did, and a reply may have been stopped."""
-        held = int(self.cache.get_seq_length())
-        most = min(held, len(self.tokens), len(prompt) - 1)
-        common = int((self.tokens[:most] == prompt[:most]).cumprod(0).sum())
-        if common < held:
-            self.cache.crop(common - held)
-        self.tokens = prompt
-
     def reply(self, text: str, max_new_tokens: int, **settings: Any) -> int:
         """Add the user's text and the model's reply to `messages`. Gives the number of tokens in the reply."""
         messages = [*self.messages, {"role": "user", "content": text}]
@@ -44,7 +35,6 @@ class Chat:
         prompt = inputs["input_ids"][0]
         if len(prompt) >= self.capacity:
             raise CacheFull
-        self._keep_common_start(prompt)
         count = min(max_new_tokens, self.capacity - len(prompt))
         (self.tokens,) = self.model.generate(**inputs, cache=self.cache, max_new_tokens=count, **settings)
         answer = self.tokenizer.decode(self.tokens[len(prompt) :], skip_special_tokens=True)

@@ -87,6 +87,54 @@ def test_going_on_from_a_cache(name, is_static):
         assert got.cache is cache and cache.get_seq_length() == text.shape[1] - 1
 
 
+@pytest.mark.parametrize("name", ["mistral", "lfm2"])
+def test_a_cache_of_another_text_keeps_only_the_common_start(name):
+    eager, model = with_copy_for_generation(small(name))
+    cache, first, read = transformers.DynamicCache(), prompt(9), []
+    model.register_forward_pre_hook(lambda _, __, inputs: read.append(inputs["input_ids"].shape[1]), with_kwargs=True)
+    edited = torch.cat([first[:, :4], first[:, 4:] % 99 + 1, prompt(11)], 1)
+    for text in (first, first, edited, edited[:, :6]):
+        got, want = model.generate(text, cache=cache, **IN_FULL), eager.generate(text, **IN_FULL)
+        assert_close(got.logits, want.logits, FLOAT32)
+    assert read[::3] == ([9, 9, 20, 6] if name in RECURRENT else [9, 1, 16, 1])
+
+
+@pytest.mark.parametrize(
+    "settings", [{"num_beams": 2}, {"prompt_lookup_num_tokens": 2}], ids=lambda settings: next(iter(settings))
+)
+def test_a_next_turn_after_beams_or_drafts(settings):
+    eager, model = with_copy_for_generation(small("llama"))
+    cache, text, settings = transformers.DynamicCache(), prompt(0), IN_FULL | settings | {"max_new_tokens": 6}
+    for _ in range(3):
+        text = torch.cat([text, prompt(2).repeat(1, 2)], 1)
+        got, want = model.generate(text, cache=cache, **settings), eager.generate(text, **settings)
+        assert_close((got.sequences, got.logits), (want.sequences, want.logits), FLOAT32)
+        text = got.sequences
+
+
+def test_going_on_with_another_mask_with_embeddings_or_with_only_the_new_tokens():
+    eager, model = with_copy_for_generation(small("llama"))
+    cache, text = transformers.DynamicCache(), prompt(9)
+    mask = (torch.arange(9) > 1).long()[None]
+    want = eager.generate(text, attention_mask=mask, **IN_FULL).logits
+    model(text[:, :5], cache=cache)
+    assert_close(model.generate(text, attention_mask=mask, cache=cache, **IN_FULL).logits, want, FLOAT32)
+    cache.crop(-5)
+    assert_close(model.generate(text[:, 6:], attention_mask=mask, cache=cache, **IN_FULL).logits, want, FLOAT32)
+    embeddings = eager.get_input_embeddings()(text)
+    got = model.generate(inputs_embeds=embeddings, attention_mask=mask, cache=cache, **IN_FULL)
+    assert_close(got.logits, want, FLOAT32)
+
+
+def test_a_cache_serves_the_same_source_again_and_then_another():
+    eager, model = with_copy_for_generation(small("t5"))
+    cache, first, start = None, prompt(6), prompt(3)
+    for source in (first, first, prompt(7), prompt(130)):
+        got = model.generate(source, decoder_input_ids=start, cache=cache, **IN_FULL)
+        assert_close(got.logits, eager.generate(source, decoder_input_ids=start, **IN_FULL).logits, FLOAT32)
+        cache = got.cache
+
+
 @pytest.mark.parametrize("name", ["llama", "lfm2"])
 def test_copying_cropping_and_resetting_a_cache(name):
     eager, model = with_copy_for_generation(small(name))

@@ -13,6 +13,7 @@ import torch
 from transformers.cache_utils import Cache, LinearAttentionLayer, StaticCache, StaticLayer
 
 from ttc.errors import TtcError
+from ttc.frontend.huggingface.history import History
 
 
 class Length:
@@ -20,7 +21,7 @@ class Length:
 
     def __init__(self, layers: int, limit: int | None, is_recurrent: bool) -> None:
         self.layers, self.limit, self.is_recurrent = layers, limit, is_recurrent
-        self.value = torch.tensor(0)
+        self.value, self.history = torch.tensor(0), History()
         self._start: Any = None  # During a step, the value before it.
         self._behind: list[int] = []  # The layers that have not yet taken that step.
 
@@ -92,6 +93,26 @@ class DeviceLayer:
         return self._tensors[0].shape, self.dtype, self._order is None
 
 
+class CountingLayer(DeviceLayer):
+    """A layer that takes in tokens. It is the one at `index` of those that share `length`."""
+
+    def __init__(self, tensors: list[torch.Tensor], length: Length, index: int) -> None:
+        super().__init__(tensors)
+        self.length, self.index = length, index
+
+    def get_seq_length(self) -> Any:
+        return self.length.seen_by(self.index).clone()
+
+    def reorder_cache(self, beam_idx: torch.Tensor) -> None:
+        super().reorder_cache(beam_idx)
+        if self.index == 0:
+            self.length.history.reorder(beam_idx)
+
+    def rewind(self) -> None:
+        super().rewind()
+        self.length.set(0)
+
+
 def _tensor_at(index: int) -> Any:
     return property(lambda layer: layer.tensors()[index], lambda layer, x: operator.setitem(layer.tensors(), index, x))
 
@@ -108,14 +129,10 @@ class KeysAndValues(DeviceLayer, StaticLayer):
         self.v_head_dim = tensors[1].shape[-1]
 
 
-class AttentionLayer(KeysAndValues):
+class AttentionLayer(CountingLayer, KeysAndValues):
     """Each token has the row of its position. That goes for a sliding window too, which is then only a mask."""
 
     cumulative_length = property(lambda self: self.length.seen_by(self.index))
-
-    def __init__(self, tensors: list[torch.Tensor], length: Length, index: int) -> None:
-        super().__init__(tensors)
-        self.length, self.index = length, index
 
     def update(self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         count = key_states.shape[-2]
@@ -125,17 +142,10 @@ class AttentionLayer(KeysAndValues):
         values.index_copy_(2, positions, value_states)
         return keys, values
 
-    def get_seq_length(self) -> Any:
-        return self.length.seen_by(self.index).clone()
-
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         if not torch.compiler.is_compiling():  # generate() makes each step's mask on the host, before the step.
             self.length.require_room(int(query_length))
         return self.max_cache_len, 0
-
-    def rewind(self) -> None:
-        super().rewind()
-        self.length.set(0)
 
     def crop(self, tokens_to_remove: int) -> None:
         if self.index == 0:  # A cache crops each of its layers, and the first does it for all.
@@ -164,14 +174,14 @@ class CrossAttentionLayer(KeysAndValues):
         return super().describe(), self.is_filled
 
 
-class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
+class RecurrentLayer(CountingLayer, LinearAttentionLayer):  # type: ignore[misc]
     """The last inputs of each convolution, then each recurrent state. Zeros stand for an empty past."""
 
     is_croppable = record_past = False
 
     def __init__(self, tensors: list[torch.Tensor], length: Length, index: int, convolutions: int) -> None:
-        super().__init__(tensors)
-        self.length, self.index, self._convolutions = length, index, convolutions
+        super().__init__(tensors, length, index)
+        self._convolutions = convolutions
         self.number_of_states = max(convolutions, len(tensors) - convolutions)
         self.has_previous_state = dict.fromkeys(range(self.number_of_states), True)
 
@@ -195,12 +205,8 @@ class RecurrentLayer(DeviceLayer, LinearAttentionLayer):  # type: ignore[misc]
     def update_recurrent_state(self, recurrent_states: Any, state_idx: int = 0, **kwargs: Any) -> torch.Tensor:
         return self.tensors()[self._convolutions + state_idx].copy_(recurrent_states)
 
-    def get_seq_length(self) -> Any:
-        return self.length.seen_by(self.index).clone()
-
     def rewind(self) -> None:
         super().rewind()
-        self.length.set(0)
         for tensor in self._tensors:
             tensor.zero_()
 

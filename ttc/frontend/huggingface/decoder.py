@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from transformers import EncoderDecoderCache
+from transformers.generation import GenerationMode
 from transformers.masking_utils import create_masks_for_generate
 
 from ttc.capture.private import tree_map_only
@@ -14,7 +15,7 @@ from ttc.frontend.huggingface import chunks
 from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache
 from ttc.frontend.huggingface.encoder import pad_source
 from ttc.frontend.huggingface.forward import Forward
-from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts
+from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts, rewind
 
 
 def _chunk_size(max_cache_len: int) -> int:
@@ -39,13 +40,45 @@ class DecoderForward(Forward):
         self._prefix = "decoder_" if model.config.is_encoder_decoder else ""
         self._make_mask = getattr(model, "create_masks_for_generate", create_masks_for_generate)
 
-    def prepare_cache(self, settings: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+    def prepare_cache(self, settings: Any, inputs: dict[str, Any], mode: Any, *args: Any, **kwargs: Any) -> None:
         """Stands in for the step of generate() that makes an empty cache. The first call moves that to the device."""
         settings.use_cache, settings.cache_implementation = True, None
         is_unseen = inputs.get("cache") is None and not settings.return_dict_in_generate
-        type(self.module)._prepare_cache_for_generation(self.module, settings, inputs, *args, **kwargs)
+        type(self.module)._prepare_cache_for_generation(self.module, settings, inputs, mode, *args, **kwargs)
         if is_unseen:
             self._supply.reuse_after(inputs["cache"])
+        if mode == GenerationMode.ASSISTED_GENERATION:  # Its first step reads the whole text, whatever the cache holds.
+            rewind(inputs["cache"])
+
+    def prefill(self, tokens: torch.Tensor, settings: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Stands in for the step of generate() that reads a prompt. That one takes the cache for the text's start."""
+        if layers := on_device(inputs["cache"]):
+            text = None if "inputs_embeds" in inputs and not self._prefix else tokens
+            count = (inputs["inputs_embeds"] if text is None else text).shape[1]
+            mask = inputs.get(self._prefix + "attention_mask")
+            if mask is None:  # generate() drops a mask of ones, and notes its length. A decoder's may never have been.
+                settings._mask_length = getattr(settings, "_mask_length", count)
+            is_whole_text = count == (settings._mask_length if mask is None else mask.shape[1])
+            if is_whole_text and layers[0].batch_size == len(tokens):
+                self._keep_common_start(inputs, text, count)
+        return type(self.module)._prefill(self.module, tokens, settings, inputs, *args, **kwargs)
+
+    def _keep_common_start(self, inputs: dict[str, Any], text: torch.Tensor | None, count: int) -> None:
+        """Forget what the cache holds of another text, as after an edit or a reply that was stopped."""
+        length = on_device(inputs["cache"])[0].length
+        held = int(length.value)
+        kept = min(held, count - 1)  # The last token is read in any case, for its logits.
+        if text is not None:
+            kept = min(kept, length.history.common_start(text, inputs.get(self._prefix + "attention_mask")))
+        if self._prefix and not length.history.has_source(inputs["encoder_outputs"][0]):
+            kept = 0
+        # A recurrent state cannot go back, and images cannot be cut where their tokens are.
+        given = {name: value for name, value in inputs.items() if name != "cache" and value is not None}
+        can_go_back = not length.is_recurrent and chunks.can_split(given)
+        if kept == 0 or (kept < held and not can_go_back):
+            rewind(inputs["cache"])
+        else:
+            length.set(kept)
 
     @staticmethod
     def keep_padding_mask(attention_mask: Any, **_: Any) -> Any:
@@ -78,6 +111,7 @@ class DecoderForward(Forward):
             inputs["encoder_outputs"] = self.module.get_encoder()(**for_encoder, attention_mask=mask)
         source, padded = inputs["encoder_outputs"][0], pad_source(self.module, inputs)
         self._supply.move_to_device(cache, self.module, batch_size, padded["encoder_outputs"][0])
+        on_device(cache)[0].length.history.source = source
         output = self._decode(cache, padded, batch_size, count)
         cache.is_updated = _in_own_class(cache).is_updated
         output["encoder_last_hidden_state"] = source
@@ -93,6 +127,7 @@ class DecoderForward(Forward):
         if length.is_recurrent and torch.is_tensor(mask) and mask.dim() == 2 and not mask.all():
             rule = "a recurrent state takes a prompt token by token, and then cannot tell padding from text"
             raise TtcError(f"{rule}. Pass prompts of one length, or one at a time")
+        length.history.record(held, batch_size, inputs.get(self._prefix + "input_ids"), mask)
         try:
             if chunks.can_split(inputs) and _is_padding_mask(mask):
                 size, room = (1, count) if length.is_recurrent else (_chunk_size(length.limit), length.limit - held)

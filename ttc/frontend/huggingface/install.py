@@ -46,5 +46,6 @@ def install(model: Any, max_cache_len: int, options: dict[str, Any]) -> None:
     model.forward = forward
     model.create_masks_for_generate = forward.keep_padding_mask
     model._prepare_cache_for_generation = forward.prepare_cache
+    model._prefill = forward.prefill
     if model.config.is_encoder_decoder:
         model.get_encoder().forward = EncoderForward(model.get_encoder(), options)

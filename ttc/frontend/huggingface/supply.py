@@ -28,6 +28,11 @@ def on_device(cache: Any) -> list[Any]:
     return [layer for part in parts(cache) for layer in part.layers if isinstance(layer, DeviceLayer)]
 
 
+def rewind(cache: Any) -> None:
+    for layer in on_device(cache):
+        layer.rewind()
+
+
 @dataclass
 class _Memory:
     shape: tuple[object, ...]

@@ -61,6 +61,7 @@ def test_two_kinds_of_call_serve_every_length(max_cache_len, kinds):
         {"prefill_chunk_size": 5},
         {"prompt_lookup_num_tokens": 3, "max_new_tokens": 8},
         {"use_cache": False},
+        {"guidance_scale": 2.0},
         {"cache_implementation": "static"},
     ],
     ids=lambda settings: next(iter(settings)),
@@ -200,6 +201,46 @@ def test_a_source_is_padded_no_further_than_the_model_has_positions():
     assert_same(with_copy_for_generation(small("bart")), prompt(150), decoder_input_ids=prompt(4))
 
 
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("bart", {"max_position_embeddings": 20}),
+        ("whisper", {"max_target_positions": 20}),
+        ("t5", {"num_layers": 2, "num_decoder_layers": 1}),
+    ],
+)
+def test_a_decoder_with_few_positions_or_layers(name, changes):
+    source = torch.randn(1, 32, 80) if name == "whisper" else prompt(5)
+    assert_same(with_copy_for_generation(small(name, **changes)), source, decoder_input_ids=prompt(4))
+
+
+@pytest.mark.parametrize(("name", "changes"), [("opt", {"ffn_dim": 64}), ("gpt2", {"n_positions": 20})])
+def test_a_loop_that_calls_the_model_itself(name, changes, kinds):
+    eager, model = with_copy_for_generation(small(name, **changes))
+    text, cache, logits = prompt(9, rows=2), None, []
+    for tokens in text.split([5, 1, 3], 1):
+        output = model(tokens, cache=cache, use_cache=True)
+        cache = output.cache
+        logits.append(output.logits)
+    assert_close(torch.cat(logits, 1), eager(text).logits, FLOAT32)
+    assert len(kinds) == 2
+
+
+def test_attention_weights_cover_the_text_and_not_the_cache():
+    models = with_copy_for_generation(small("llama", attn_implementation="eager"))
+    want, got = assert_same(models, prompt(35), output_attentions=True)
+    assert_close(got.attentions, want.attentions, FLOAT32)
+
+
+def test_experts_that_were_saved_with_their_router_logits_on():
+    models = with_copy_for_generation(
+        small("mixtral", num_key_value_heads=2, intermediate_size=32, output_router_logits=True)
+    )
+    assert_same(models, prompt(5))
+    with pytest.raises(ttc.TtcError, match="no router logits"):
+        models[1](prompt(5), use_cache=True, output_router_logits=True)
+
+
 def test_outgrowing_the_cache_leaves_it_as_it_was():
     eager, model = with_copy_for_generation(small("llama"), 10)
     with pytest.raises(ttc.TtcError, match=r"room for 10 tokens, and cannot take 11 more .* Raise max_cache_len"):
@@ -228,6 +269,18 @@ def test_an_interrupted_prompt_leaves_the_cache_as_it_was():
     assert_close(model.generate(text, cache=cache, **IN_FULL).logits, eager.generate(text, **IN_FULL).logits, FLOAT32)
 
 
+@pytest.mark.parametrize("name", RECURRENT)
+def test_a_recurrent_state_that_has_taken_half_a_prompt_is_not_read(name):
+    eager, model = with_copy_for_generation(small(name))
+    text, cache = prompt(6), ttc.static_cache(model, 64)
+    model(text[:, :2], cache=cache)
+    with pytest.raises(IndexError):
+        model(torch.tensor([[1, 2, 100]]), cache=cache)
+    with pytest.raises(ttc.TtcError, match="its values are lost"):
+        model(text[:, 2:], cache=cache)
+    assert_close(model.generate(text, cache=cache, **IN_FULL).logits, eager.generate(text, **IN_FULL).logits, FLOAT32)
+
+
 def test_caches_that_do_not_suit_are_refused():
     eager, model = with_copy_for_generation(small("llama"))
     text = prompt(5)
@@ -252,6 +305,8 @@ LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 16, "long_factor":
         ("rwkv", {}, "keeps no transformers.Cache"),
         ("mpt", {}, "cache of fixed size"),
         ("falcon_h1", {"mamba_d_ssm": 64, "mamba_n_heads": 2}, "cannot keep on the device"),
+        ("llama", {"is_causal": False}, "attend to later ones"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "attend to later ones"),
         ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0}}, "changes with the text's length"),
         ("phi3", {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 40}, "passes 40 tokens"),
     ],

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ import ttc
 from benchmarks import workloads
 from tests.harness import BFLOAT16, OPTIONS, assert_close, compiled
 from ttc.driver import compiler
+from ttc.runtime.interrupts import INTERRUPTS
 
 transformers = pytest.importorskip("transformers")
 
@@ -128,6 +130,19 @@ def test_beams_are_reordered_on_the_device(name, traffic):
     scores = logits[:, -7:-1].log_softmax(-1).gather(-1, text[:, -6:, None]).sum((1, 2))
     assert (output.sequences_scores - scores).abs().max() <= 0.1
     assert crossings(traffic, 96)[1] == crossings(traffic, 128)[1] == 0
+
+
+@pytest.mark.slow
+def test_an_interrupted_step_reorders_the_cache_once(monkeypatch):
+    eager, model = with_copy_for_generation(small("llama", num_hidden_layers=1))
+    text, order = prompt(4, rows=2), torch.tensor([1, 0])
+    cache = model(text[:, :3], use_cache=True).cache
+    cache.reorder_cache(order)
+    hold = INTERRUPTS.hold
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(INTERRUPTS, "hold", lambda: hold() or INTERRUPTS.is_pending or signal.raise_signal(signal.SIGINT))
+        model(text[order, 3:], cache=cache)
+    assert_close(model(text[order, 3:], cache=cache).logits, eager(text[order]).logits[:, 3:], BFLOAT16)
 
 
 @pytest.mark.slow

@@ -26,6 +26,12 @@ def unknown_layers(model: Any) -> set[str]:
     return {type(x).__name__ for x in StaticCache(model.config, 1).layers if type(x) not in _KNOWN_LAYERS}
 
 
+def empty_cache(model: Any) -> Any:
+    if model.config.is_encoder_decoder:
+        return EncoderDecoderCache(*(DynamicCache(config=model.config) for _ in range(2)))
+    return DynamicCache(config=model.config)
+
+
 def _trace(model: Any, cache: Any, **inputs: Any) -> None:
     """Fill `cache` with fake tensors. A config does not say what a model keeps: DeepSeek, for one, keeps latents."""
     # Some models keep what they compute, so a copy runs, which shares the weights.
@@ -54,7 +60,7 @@ def _is_filled(layer: Any) -> bool:
 
 
 def _decoder_example(model: Any) -> Any:
-    cache: Any = DynamicCache(config=model.config)
+    cache = empty_cache(model)
     try:
         _trace(model, cache, input_ids=torch.zeros(1, 1, dtype=torch.long))
     except Exception as error:  # The model branches on its data, say.
@@ -68,9 +74,11 @@ def _decoder_example(model: Any) -> Any:
 
 
 def _encoder_decoder_example(model: Any, source: torch.Tensor) -> Any:
-    cache = EncoderDecoderCache(*(DynamicCache(config=model.config) for _ in range(2)))
+    cache = empty_cache(model)
     encoded = BaseModelOutput(last_hidden_state=torch.zeros_like(source[:1, :1]))
     _trace(model, cache, decoder_input_ids=torch.zeros(1, 1, dtype=torch.long), encoder_outputs=encoded)
+    for part in (cache.self_attention_cache, cache.cross_attention_cache):
+        part.layers = list(filter(_is_filled, part.layers))  # The config's count of layers may be the encoder's.
     return cache
 
 

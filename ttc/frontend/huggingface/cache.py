@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from transformers.cache_utils import Cache, LinearAttentionLayer, StaticCache, StaticLayer
 
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.history import History
+from ttc.runtime.device_tensor import DeviceTensor
 
 
 class Length:
@@ -209,6 +210,11 @@ class RecurrentLayer(CountingLayer, LinearAttentionLayer):  # type: ignore[misc]
         super().rewind()
         for tensor in self._tensors:
             tensor.zero_()
+
+    def give_up(self) -> None:
+        """Make the states unreadable until the next `rewind`."""
+        for tensor in self._tensors:
+            cast(DeviceTensor, tensor).give_up()
 
     def crop(self, tokens_to_remove: int) -> None:
         self.length.crop(tokens_to_remove)

@@ -12,15 +12,34 @@ from transformers.masking_utils import create_masks_for_generate
 from ttc.capture.private import tree_map_only
 from ttc.errors import TtcError
 from ttc.frontend.huggingface import chunks
-from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache
+from ttc.frontend.huggingface.allocation import empty_cache
+from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, Length, RecurrentLayer
 from ttc.frontend.huggingface.encoder import pad_source
 from ttc.frontend.huggingface.forward import Forward
 from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts, rewind
+from ttc.runtime.interrupts import INTERRUPTS
 
 
 def _chunk_size(max_cache_len: int) -> int:
     """Up to about 128 tokens take little longer than one, since reading the weights is what costs."""
     return 128 if max_cache_len >= 1024 else 32
+
+
+def _positions(config: Any) -> int | None:
+    """How many positions the decoder has embeddings for, if its config says."""
+    return getattr(config, "max_target_positions", getattr(config, "max_position_embeddings", None))
+
+
+def _roll_back(cache: Any, held: int) -> None:
+    """Undo a call that failed. Keys past the length do not count, but a recurrent state that has moved on is lost."""
+    layers = on_device(cache)
+    length = layers[0].length
+    if length.is_recurrent and int(length.value) != held:
+        held = 0
+        for layer in layers:
+            if isinstance(layer, RecurrentLayer):
+                layer.give_up()
+    length.set(held)
 
 
 def _in_own_class(cache: Any) -> Any:
@@ -39,6 +58,7 @@ class DecoderForward(Forward):
         self._supply = CacheSupply(max_cache_len)
         self._prefix = "decoder_" if model.config.is_encoder_decoder else ""
         self._make_mask = getattr(model, "create_masks_for_generate", create_masks_for_generate)
+        self._takes_positions = "position_ids" in self.__signature__.parameters
 
     def prepare_cache(self, settings: Any, inputs: dict[str, Any], mode: Any, *args: Any, **kwargs: Any) -> None:
         """Stands in for the step of generate() that makes an empty cache. The first call moves that to the device."""
@@ -89,6 +109,8 @@ class DecoderForward(Forward):
         for former_name in inputs.keys() & {"past_key_values", "cache_params"}:
             inputs["cache"] = inputs.pop(former_name)
         tokens = inputs.get(self._prefix + "input_ids", inputs.get(self._prefix + "inputs_embeds"))
+        if "cache" not in inputs and inputs.get("use_cache") and not self.module.training and "labels" not in inputs:
+            inputs["cache"] = empty_cache(self.module)  # The caller means to go on from it.
         if "cache" not in inputs or tokens is None:
             return self.compiled(self.module, inputs)
         if tokens.shape[1] == 0:
@@ -120,30 +142,53 @@ class DecoderForward(Forward):
         return output
 
     def _decode(self, cache: Any, inputs: dict[str, Any], batch_size: int, count: int) -> Any:
-        """Feed `count` tokens. If that fails, keys and values are as they were, since the length is."""
+        """Feed `count` tokens."""
         length, mask = on_device(cache)[0].length, inputs.get(self._prefix + "attention_mask")
         held = int(length.value)
         length.require_room(count)
         if length.is_recurrent and torch.is_tensor(mask) and mask.dim() == 2 and not mask.all():
             rule = "a recurrent state takes a prompt token by token, and then cannot tell padding from text"
             raise TtcError(f"{rule}. Pass prompts of one length, or one at a time")
+        inputs = self._with_defaults(inputs, held, batch_size, count)
         length.history.record(held, batch_size, inputs.get(self._prefix + "input_ids"), mask)
         try:
             if chunks.can_split(inputs) and _is_padding_mask(mask):
-                size, room = (1, count) if length.is_recurrent else (_chunk_size(length.limit), length.limit - held)
-                pieces = chunks.split(count, size, room)
+                pieces = self._split(length, inputs, count)
                 outputs = [self._step(cache, chunks.inputs_of(x, inputs), batch_size, x) for x in pieces]
                 output = chunks.join(pieces, outputs, inputs.get("logits_to_keep", 0))
             else:
                 output = self._step(cache, inputs, batch_size, chunks.Chunk(0, count, count))
         except BaseException:
             self._supply.never_reuse(cache)
-            if not length.is_recurrent:
-                length.set(held)
+            _roll_back(cache, held)
             raise
+        if (name := self._prefix + "attentions") in output:
+            output[name] = tuple(x[..., : held + count] for x in output[name])
         if not output.logits.sum().isfinite():  # Nor are the keys, then, and no mask would hide them.
             self._supply.never_reuse(cache)
         return output
+
+    def _with_defaults(self, inputs: dict[str, Any], held: int, batch_size: int, count: int) -> dict[str, Any]:
+        """Settle what the model would work out from a padding mask, since it gets a mask over the cache instead."""
+        config, mask = self.module.config, inputs.get("attention_mask")
+        if inputs.get("output_router_logits"):
+            raise TtcError("ttc gives no router logits in a call with a cache. Call the model with no cache for them")
+        defaults: dict[str, Any] = {}
+        if getattr(config.get_text_config(decoder=True), "output_router_logits", False):
+            defaults["output_router_logits"] = False
+        is_text_only = not self._prefix and config.get_text_config() is config
+        is_unpadded = mask is None or (_is_padding_mask(mask) and mask.all())
+        if is_text_only and is_unpadded and self._takes_positions:
+            defaults["position_ids"] = torch.arange(held, held + count).repeat(batch_size, 1)
+        return defaults | inputs
+
+    def _split(self, length: Length, inputs: dict[str, Any], count: int) -> list[chunks.Chunk]:
+        if length.is_recurrent or length.limit is None:
+            return chunks.split(count, 1, count)
+        end = length.limit
+        if self._prefix + "position_ids" not in inputs:  # The model then counts the padding too.
+            end = min(end, _positions(self.module.config) or end)
+        return chunks.split(count, _chunk_size(length.limit), end - int(length.value))
 
     def _step(self, cache: Any, inputs: dict[str, Any], batch_size: int, chunk: chunks.Chunk) -> Any:
         layers, name = on_device(cache), self._prefix + "attention_mask"
@@ -152,8 +197,9 @@ class DecoderForward(Forward):
         given = inputs | {"cache": _in_own_class(cache), "use_cache": True, "return_dict": True}
         if _is_padding_mask(inputs.get(name)):
             given[name] = self._mask(given, inputs.get(name), (batch_size, chunk.size), end)
-        output = self.compiled(self.module, given, (layers[0].describe(), layers[-1].describe()))
-        length.set(end)  # The next tokens overwrite the padding.
+        with INTERRUPTS:  # Dynamo changes the layers' Python state only after the graph has written their tensors.
+            output = self.compiled(self.module, given, (layers[0].describe(), layers[-1].describe()))
+            length.set(end)  # The next tokens overwrite the padding.
         return output
 
     def _mask(self, inputs: dict[str, Any], padding_mask: Any, shape: tuple[int, int], end: int) -> Any:

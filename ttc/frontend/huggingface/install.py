@@ -34,6 +34,9 @@ def _obstacle(model: Any, max_cache_len: int) -> str | None:
         return f"its cache has a {min(unknown)}, which ttc cannot keep on the device. {advice}"
     if not model._can_compile_fullgraph and not all(StaticCache(model.config, 1).is_linear):
         return f"transformers does not declare that it attends rightly to a cache of fixed size. {advice}"
+    is_bidirectional = getattr(model.config, "use_bidirectional_attention", None) in (True, "all")
+    if is_bidirectional or not getattr(model.config, "is_causal", True):
+        return f"its tokens attend to later ones, so a prompt cannot be read in chunks. {advice}"
     return _rotary_obstacle(model.config.get_text_config(decoder=True), max_cache_len)
 
 

@@ -91,8 +91,10 @@ class CacheSupply:
             if source is None or layers[-1].max_cache_len == source.shape[1]:
                 return
         if cache.get_seq_length() > 0:
-            rule = "the cache was filled without ttc, or for another input to the encoder"
-            raise TtcError(f"{rule}, so ttc cannot go on from it. Pass an empty cache and the whole text")
+            if layers:
+                raise TtcError("the cache was filled for another input to the encoder. Pass an empty cache")
+            rule = "the cache was filled without ttc, or by a call that had neither a cache nor use_cache=True"
+            raise TtcError(f"{rule}, so it is not on the device. Pass an empty cache and the whole text")
         memory = self._allocate(model, batch_size, source)
         for part, layers in zip(parts(cache), memory.parts, strict=True):
             part.layers, part.offloading = list(layers), False

@@ -143,6 +143,8 @@ def test_copying_cropping_and_resetting_a_cache(name):
     want = eager.generate(text, **IN_FULL).logits
     assert_close(model(text[:, :5], cache=cache).logits, eager(text[:, :5]).logits, FLOAT32)
     assert_close(model.generate(text, cache=copy.deepcopy(cache), **IN_FULL).logits, want, FLOAT32)
+    with torch.inference_mode():
+        assert_close(model.generate(text, cache=copy.deepcopy(cache), **IN_FULL).logits, want, FLOAT32)
     if name in RECURRENT:
         with pytest.raises(ttc.TtcError, match="cannot go back"):
             cache.crop(-2)
@@ -279,6 +281,19 @@ def test_a_recurrent_state_that_has_taken_half_a_prompt_is_not_read(name):
     with pytest.raises(ttc.TtcError, match="its values are lost"):
         model(text[:, 2:], cache=cache)
     assert_close(model.generate(text, cache=cache, **IN_FULL).logits, eager.generate(text, **IN_FULL).logits, FLOAT32)
+
+
+def test_a_cache_that_is_half_reordered_is_not_read():
+    eager, model = with_copy_for_generation(small("llama"))
+    text = prompt(4, rows=2)
+    cache = model(text[:, :3], use_cache=True).cache
+    cache.reorder_cache(torch.tensor([1, 0]))
+    with model.model.layers[0].register_forward_hook(lambda *_: 1 / 0), pytest.raises(ZeroDivisionError):
+        model(text[:, 3:], cache=cache)
+    with pytest.raises(ttc.TtcError, match=r"its values are lost.*reset\(\)"):
+        model(text[:, 3:], cache=cache)
+    cache.reset()
+    assert_close(model(text, cache=cache).logits, eager(text).logits, FLOAT32)
 
 
 def test_caches_that_do_not_suit_are_refused():

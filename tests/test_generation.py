@@ -150,3 +150,9 @@ def test_an_old_transformers_is_named(monkeypatch):
     monkeypatch.delattr(transformers.GenerationMixin, "_get_static_cache_init_shape")
     with pytest.raises(ttc.TtcError, match="pip install 'transformers>="):
         ttc.static_cache(small("gpt2"), 8)
+
+
+def test_a_model_that_may_not_suit_a_static_cache_gets_a_warning():
+    config = transformers.GPTNeoConfig(vocab_size=9, hidden_size=32, num_layers=1, attention_types=[[["local"], 1]])
+    with pytest.warns(UserWarning, match="its tokens may be wrong"):
+        ttc.static_cache(transformers.GPTNeoForCausalLM(config), 8)

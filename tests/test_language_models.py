@@ -2,7 +2,6 @@
 
 import copy
 import io
-import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ import ttc
 from benchmarks import workloads
 from tests.harness import BFLOAT16, OPTIONS, assert_close, compiled
 from ttc.driver import compiler
-from ttc.runtime.interrupts import INTERRUPTS
 
 transformers = pytest.importorskip("transformers")
 
@@ -133,16 +131,13 @@ def test_beams_are_reordered_on_the_device(name, traffic):
 
 
 @pytest.mark.slow
-def test_an_interrupted_step_reorders_the_cache_once(monkeypatch):
-    eager, model = with_copy_for_generation(small("llama", num_hidden_layers=1))
-    text, order = prompt(4, rows=2), torch.tensor([1, 0])
-    cache = model(text[:, :3], use_cache=True).cache
-    cache.reorder_cache(order)
-    hold = INTERRUPTS.hold
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(INTERRUPTS, "hold", lambda: hold() or INTERRUPTS.is_pending or signal.raise_signal(signal.SIGINT))
-        model(text[order, 3:], cache=cache)
-    assert_close(model(text[order, 3:], cache=cache).logits, eager(text[order]).logits[:, 3:], BFLOAT16)
+def test_threads_that_start_at_once_leave_the_process_compiling(programs):
+    eager, model = with_copy_for_generation(small("gpt2", num_hidden_layers=1))
+    with ThreadPoolExecutor() as threads:
+        for text in threads.map(lambda tokens: model.generate(tokens, max_new_tokens=2), [prompt(1) for _ in range(4)]):
+            assert_greedy(eager, text, 2)
+    model.generate(prompt(2), max_new_tokens=1)
+    assert len(programs) == 2
 
 
 @pytest.mark.slow
@@ -153,6 +148,9 @@ def test_more_batch_sizes_than_dynamo_would_compile():
         assert_greedy(eager, model.generate(prompt(1, rows), max_new_tokens=2), 2)
     with torch.inference_mode():
         assert_greedy(eager, model.generate(prompt(1), max_new_tokens=2), 2)
+        for length in (3, 4, 5):
+            start = prompt(length, rows=2)[:, :2]
+            assert_close(model(start).logits, eager(start).logits, BFLOAT16)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import warnings
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,7 @@ from transformers import DynamicCache, EncoderDecoderCache, StaticCache
 from transformers.cache_utils import DummyLayer, LinearAttentionLayer, StaticLayer, StaticSlidingWindowLayer
 from transformers.modeling_outputs import BaseModelOutput
 
-from ttc.capture.private import FakeTensorMode
+from ttc.capture.private import FakeTensorMode, compile_lock
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.cache import AttentionLayer, CrossAttentionLayer, DeviceCache, Length, RecurrentLayer
 from ttc.runtime.device_tensor import DeviceTensor, to_device
@@ -32,6 +33,11 @@ def empty_cache(model: Any) -> Any:
     return DynamicCache(config=model.config)
 
 
+def suits_a_static_cache(model: Any) -> bool:
+    """Whether transformers declares so, or the model has no attention. Some others look at the cache's empty rows."""
+    return model._can_compile_fullgraph or all(StaticCache(model.config, 1).is_linear)
+
+
 def _trace(model: Any, cache: Any, **inputs: Any) -> None:
     """Fill `cache` with fake tensors. A config does not say what a model keeps: DeepSeek, for one, keeps latents."""
     # Some models keep what they compute, so a copy runs, which shares the weights.
@@ -39,7 +45,9 @@ def _trace(model: Any, cache: Any, **inputs: Any) -> None:
     double = copy.deepcopy(model, {id(x): x for x in shared})
     for module in double.modules():
         vars(module).pop("forward", None)
-    with torch.compiler.set_stance("force_eager"), torch.no_grad(), FakeTensorMode(allow_non_fake_inputs=True):
+    fake = FakeTensorMode(allow_non_fake_inputs=True)
+    # The stance is the whole process's, so two threads that set it at once would leave it set.
+    with compile_lock, torch.compiler.set_stance("force_eager"), torch.no_grad(), fake:
         double.forward(**inputs, cache=cache, use_cache=True)
 
 
@@ -125,6 +133,9 @@ def decoder_cache(model: Any, max_cache_len: int, batch_size: int) -> Any:
     if model.config.is_encoder_decoder:
         rule = f"ttc.static_cache cannot tell the shape of a {type(model).__name__}'s cache, which depends on its input"
         raise TtcError(f'{rule}. Use ttc.for_generation, or pass cache_implementation="static" to generate()')
+    if not suits_a_static_cache(model):
+        rule = f"transformers does not declare that a {type(model).__name__} attends rightly to a cache of fixed size"
+        warnings.warn(f"{rule}, so its tokens may be wrong. Compare them with those of the default cache", stacklevel=3)
     if not unknown_layers(model):
         with torch.inference_mode(False):  # Only such tensors can be written in every mode.
             return DeviceCache(device_layers(example_cache(model).layers, batch_size, max_cache_len, max_cache_len))

@@ -5,6 +5,7 @@ Dynamo traces these methods into the model's graph, so they are plain Python on 
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Hashable
 from typing import Any, cast
@@ -88,6 +89,21 @@ class DeviceLayer:
         self.rewind()
         for tensor in self._tensors:
             tensor.zero_()
+
+    def is_rewritten_by_a_step(self) -> bool:
+        """Whether the next step changes what this holds. One that only adds rows is undone by the length alone."""
+        return self._order is not None
+
+    def give_up(self) -> None:
+        """Make the tensors unreadable until they are overwritten whole."""
+        for tensor in self._tensors:
+            cast(DeviceTensor, tensor).give_up()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> DeviceLayer:
+        double = memo[id(self)] = copy.copy(self)
+        with torch.inference_mode(False):  # Only such tensors can be written in every mode.
+            vars(double).update(copy.deepcopy(vars(self), memo))
+        return double
 
     def describe(self) -> Hashable:
         """What a graph that uses this layer depends on."""
@@ -211,10 +227,8 @@ class RecurrentLayer(CountingLayer, LinearAttentionLayer):  # type: ignore[misc]
         for tensor in self._tensors:
             tensor.zero_()
 
-    def give_up(self) -> None:
-        """Make the states unreadable until the next `rewind`."""
-        for tensor in self._tensors:
-            cast(DeviceTensor, tensor).give_up()
+    def is_rewritten_by_a_step(self) -> bool:
+        return True
 
     def crop(self, tokens_to_remove: int) -> None:
         self.length.crop(tokens_to_remove)

@@ -13,11 +13,10 @@ from ttc.capture.private import tree_map_only
 from ttc.errors import TtcError
 from ttc.frontend.huggingface import chunks
 from ttc.frontend.huggingface.allocation import empty_cache
-from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, Length, RecurrentLayer
+from ttc.frontend.huggingface.cache import AttentionLayer, DeviceCache, Length
 from ttc.frontend.huggingface.encoder import pad_source
 from ttc.frontend.huggingface.forward import Forward
 from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts, rewind
-from ttc.runtime.interrupts import INTERRUPTS
 
 
 def _chunk_size(max_cache_len: int) -> int:
@@ -28,18 +27,6 @@ def _chunk_size(max_cache_len: int) -> int:
 def _positions(config: Any) -> int | None:
     """How many positions the decoder has embeddings for, if its config says."""
     return getattr(config, "max_target_positions", getattr(config, "max_position_embeddings", None))
-
-
-def _roll_back(cache: Any, held: int) -> None:
-    """Undo a call that failed. Keys past the length do not count, but a recurrent state that has moved on is lost."""
-    layers = on_device(cache)
-    length = layers[0].length
-    if length.is_recurrent and int(length.value) != held:
-        held = 0
-        for layer in layers:
-            if isinstance(layer, RecurrentLayer):
-                layer.give_up()
-    length.set(held)
 
 
 def _in_own_class(cache: Any) -> Any:
@@ -142,7 +129,7 @@ class DecoderForward(Forward):
         return output
 
     def _decode(self, cache: Any, inputs: dict[str, Any], batch_size: int, count: int) -> Any:
-        """Feed `count` tokens."""
+        """Feed `count` tokens. If that fails, the cache is as it was, or else it cannot be read."""
         length, mask = on_device(cache)[0].length, inputs.get(self._prefix + "attention_mask")
         held = int(length.value)
         length.require_room(count)
@@ -151,6 +138,7 @@ class DecoderForward(Forward):
             raise TtcError(f"{rule}. Pass prompts of one length, or one at a time")
         inputs = self._with_defaults(inputs, held, batch_size, count)
         length.history.record(held, batch_size, inputs.get(self._prefix + "input_ids"), mask)
+        at_risk = [layer for layer in on_device(cache) if layer.is_rewritten_by_a_step()]
         try:
             if chunks.can_split(inputs) and _is_padding_mask(mask):
                 pieces = self._split(length, inputs, count)
@@ -160,7 +148,9 @@ class DecoderForward(Forward):
                 output = self._step(cache, inputs, batch_size, chunks.Chunk(0, count, count))
         except BaseException:
             self._supply.never_reuse(cache)
-            _roll_back(cache, held)
+            for layer in at_risk:
+                layer.give_up()
+            length.set(0 if at_risk else held)
             raise
         if (name := self._prefix + "attentions") in output:
             output[name] = tuple(x[..., : held + count] for x in output[name])
@@ -197,9 +187,8 @@ class DecoderForward(Forward):
         given = inputs | {"cache": _in_own_class(cache), "use_cache": True, "return_dict": True}
         if _is_padding_mask(inputs.get(name)):
             given[name] = self._mask(given, inputs.get(name), (batch_size, chunk.size), end)
-        with INTERRUPTS:  # Dynamo changes the layers' Python state only after the graph has written their tensors.
-            output = self.compiled(self.module, given, (layers[0].describe(), layers[-1].describe()))
-            length.set(end)  # The next tokens overwrite the padding.
+        output = self.compiled(self.module, given, (layers[0].describe(), layers[-1].describe()))
+        length.set(end)  # The next tokens overwrite the padding.
         return output
 
     def _mask(self, inputs: dict[str, Any], padding_mask: Any, shape: tuple[int, int], end: int) -> Any:

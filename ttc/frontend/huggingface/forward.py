@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ttc.capture.private import tree_leaves
+from ttc.capture.private import compile_lock, tree_leaves
 from ttc.frontend.backend import backend
 
 _KEPT = 64  # Compiled functions. The latest are kept.
@@ -24,6 +24,11 @@ def _describe(value: Any) -> object:
     if isinstance(value, torch.Tensor):
         return value.shape, value.dtype
     return value if isinstance(value, int | float | str) else type(value)
+
+
+def _in_standard_layout(value: Any) -> Any:
+    """Dynamo would compile again for each stride, such as those of slices of different texts."""
+    return value.clone(memory_format=torch.contiguous_format) if torch.is_tensor(value) else value
 
 
 class Compiled:
@@ -41,7 +46,9 @@ class Compiled:
     def __call__(self, module: Any, inputs: dict[str, Any], state: Hashable = None) -> Any:
         """`state` is what else shapes the graph, besides the shapes and the Python values of `inputs`."""
         given = frozenset((name, *map(_describe, tree_leaves(value))) for name, value in inputs.items())
-        return self._function((given, state, module.training, torch.is_grad_enabled()))(module, inputs)
+        function = self._function((given, state, module.training, torch.is_grad_enabled()))
+        with compile_lock:  # While another thread traces a cache's shape, all compiled functions run in PyTorch.
+            return function(module, inputs)
 
     def __deepcopy__(self, memo: Any) -> Compiled:
         return Compiled(self._options)
@@ -65,7 +72,7 @@ class Forward:
             return type(self.module).forward(self.module, *args, **kwargs)
         if args:
             kwargs = {**self.__signature__.bind_partial(*args).arguments, **kwargs}
-        return self.run({name: value for name, value in kwargs.items() if value is not None})
+        return self.run({name: _in_standard_layout(value) for name, value in kwargs.items() if value is not None})
 
     def run(self, inputs: dict[str, Any]) -> Any:
         raise NotImplementedError

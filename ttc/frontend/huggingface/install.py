@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from transformers import StaticCache
 from transformers.utils.logging import warning_once
 
 from ttc.capture.patches import skip_when_traced
 from ttc.errors import TtcError
-from ttc.frontend.huggingface.allocation import unknown_layers
+from ttc.frontend.huggingface.allocation import suits_a_static_cache, unknown_layers
 from ttc.frontend.huggingface.decoder import DecoderForward
 from ttc.frontend.huggingface.encoder import EncoderForward
 
@@ -32,7 +31,7 @@ def _obstacle(model: Any, max_cache_len: int) -> str | None:
         return f"it keeps no transformers.Cache. {advice}"
     if unknown := unknown_layers(model):
         return f"its cache has a {min(unknown)}, which ttc cannot keep on the device. {advice}"
-    if not model._can_compile_fullgraph and not all(StaticCache(model.config, 1).is_linear):
+    if not suits_a_static_cache(model):
         return f"transformers does not declare that it attends rightly to a cache of fixed size. {advice}"
     is_bidirectional = getattr(model.config, "use_bidirectional_attention", None) in (True, "all")
     if is_bidirectional or not getattr(model.config, "is_causal", True):

@@ -199,6 +199,14 @@ def test_an_encoder_decoder(name, beams, kinds):
     assert len(kinds) == 3  # The encoder, the step that fills the cross-attention cache, and the other steps.
 
 
+@pytest.mark.parametrize("name", ["mistral", "whisper"])
+def test_an_assistant_on_the_device(name):
+    (eager, model), (_, assistant) = (with_copy_for_generation(small(name)) for _ in range(2))
+    source = torch.randn(1, 32, 80) if name == "whisper" else prompt(9)
+    got = model.generate(source, assistant_model=assistant, max_new_tokens=6)
+    assert torch.equal(got, eager.generate(source, max_new_tokens=6))
+
+
 def test_a_source_is_padded_no_further_than_the_model_has_positions():
     assert_same(with_copy_for_generation(small("bart")), prompt(150), decoder_input_ids=prompt(4))
 

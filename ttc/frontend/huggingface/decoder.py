@@ -59,6 +59,8 @@ class DecoderForward(Forward):
 
     def prefill(self, tokens: torch.Tensor, settings: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Stands in for the step of generate() that reads a prompt. That one takes the cache for the text's start."""
+        if settings.is_assistant and not on_device(inputs["cache"]) and inputs["cache"].get_seq_length() > 0:
+            inputs["cache"] = empty_cache(self.module)  # Some models hand back a copy on the host, with the empty rows.
         if layers := on_device(inputs["cache"]):
             text = None if "inputs_embeds" in inputs and not self._prefix else tokens
             count = (inputs["inputs_embeds"] if text is None else text).shape[1]

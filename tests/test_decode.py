@@ -214,3 +214,15 @@ def test_a_token_costs_the_same_at_any_capacity(batch, device):
     mask_mb = batch * 32 * 512 * 2 / 1e6
     assert short.operations == long.operations <= 32
     assert long.dram_mb - short.dram_mb <= 2 * mask_mb + 0.1
+
+
+def test_attention_reads_caches_whose_rows_were_just_reordered():
+    def step(query, keys, values, order):
+        keys.copy_(keys.index_select(0, order))
+        values.copy_(values.index_select(0, order))
+        return attend(query, keys, values)
+
+    query, *caches = (x.float() for x in heads(3, 2, 2, 128))
+    on_device, order = list(map(ttc.to_device, caches)), tensor([1, 0, 1])
+    assert_close(compiled(step)(query, *on_device, order), step(query, *caches, order), BFLOAT16)
+    assert all(map(torch.equal, on_device, caches))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, cast
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.call import Parameter, producer, require
@@ -57,6 +57,17 @@ class GatherOp(MovementOp):
         fits = all(a <= b for a, b in zip(with_size(wanted, self.dim, 0), shape, strict=True))
         require(fits, "the index may exceed the input only along `dim`")
         return wanted
+
+    @property
+    def _follows_index(self) -> bool:
+        """Along any dimension but the last, ttnn puts the result where the index lies, whatever it is told."""
+        return self.dim not in (-1, rank_of(self.input) - 1)
+
+    def readable_memories(self, operand: SSAValue) -> set[Memory]:
+        return {Memory.DRAM} if self._follows_index and operand is self.index else super().readable_memories(operand)
+
+    def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
+        return [] if self._follows_index else super().writable_l1(operand_shards)
 
     def dimension_labels(self) -> Signature:
         narrower = set(self.resized_dims(self.index)) - {self.dim}

@@ -10,6 +10,7 @@ import ttc
 from benchmarks.cost import count
 from tests.harness import BFLOAT16, EXACT, OPTIONS, assert_close, compiled, program
 from tests.python_loops import backend
+from ttc.runtime import device_tensor
 
 FRONT_DOORS = pytest.mark.parametrize("front_door", [backend, program])
 
@@ -224,6 +225,27 @@ def test_ctrl_c_waits_until_all_is_updated(front_door, between_writes):
         step()
     assert (keys.sum(), values.sum(), steps) == (128, 128, 2)
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+@FRONT_DOORS
+def test_ctrl_c_waits_until_all_is_replaced(front_door, between_writes, monkeypatch):
+    def double_both(keys, values):
+        keys *= 2
+        values *= 2
+
+    keys, values = (ttc.to_device(torch.ones(2, 32)) for _ in range(2))
+    run, can_share = front_door(double_both, keys, values), device_tensor._can_share
+    run(keys, values)
+
+    def interrupting(target, source):
+        if target is values:
+            signal.raise_signal(signal.SIGINT)
+        return can_share(target, source)
+
+    monkeypatch.setattr(device_tensor, "_can_share", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        run(keys, values)
+    assert (keys.sum(), values.sum()) == (256, 256)
 
 
 def _fail():

@@ -144,6 +144,7 @@ class CompiledGraph:
             if isinstance(x, Saved):
                 return self._saved(x, results[x.index])
             if isinstance(x, Returned) and x.updated in self._transfers:
+                INTERRUPTS.hold()  # The caller is about to copy the updates back, one by one.
                 route, is_private = self._transfers[x.updated], x.index in self.compiled.private
                 if x.index not in updates:  # One result can be the new value of several arguments.
                     like = args[x.updated.index]

@@ -33,9 +33,12 @@ def test_a_passing_fault_is_an_error_and_is_not_cached(tmp_path):
             ttc.compile(torch.tanh, (x[0],), device=device)
         tool.chmod(0o755)
 
-        room = ttnn.get_memory_view(device, ttnn.BufferType.DRAM)
-        tiles = room.num_banks * (room.largest_contiguous_bytes_free_per_bank // 2048 - 4)
-        filler = ttnn.empty([tiles, 32, 32], dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+        def fill_the_largest_gap(spare_tiles=0):
+            room = ttnn.get_memory_view(device, ttnn.BufferType.DRAM)
+            tiles = room.num_banks * (room.largest_contiguous_bytes_free_per_bank // 2048 - 4) - spare_tiles
+            return ttnn.empty([tiles, 32, 32], dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+
+        filler = fill_the_largest_gap()
         with pytest.raises(ttc.TtcError, match=r"aten.exp at .*no room in DRAM, 100% of which"):
             ttc.compile(torch.exp, (x,), device=device)
         assert not os.listdir(os.environ["TTC_CACHE_DIR"])
@@ -46,8 +49,7 @@ def test_a_passing_fault_is_an_error_and_is_not_cached(tmp_path):
         layer = nn.Linear(4096, 4096).bfloat16()
         first = ttc.compile(layer, (x[:1].bfloat16(),), device=device)
         first(x[:1].bfloat16())
-        tiles -= 4096 * 4096 // 1024 * 3 // 2
-        filler = ttnn.empty([tiles, 32, 32], dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+        fillers = [fill_the_largest_gap(4096 * 4096 // 1024 // 4) for _ in range(2)]  # Sharding it has left a gap.
         ttc.compile(layer, (x[:2].bfloat16(),), device=device, fallback="error")(x[:2].bfloat16())
         """,
         env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},

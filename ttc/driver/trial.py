@@ -115,8 +115,8 @@ class _Trial:
         if not tt.is_ttnn(value):
             return torch.zeros(shape_of(value), dtype=getattr(torch, TORCH_DTYPES[dtype_of(value)]))
         spec = tt.spec_of(value)
-        if spec.shards:  # Its op has failed. In DRAM, it would make each later op fail too.
-            return self._make(spec)
+        if spec.shards:  # A weight; or its op has failed, and interleaved it would make each later op fail too.
+            return self._make(spec, may_borrow=True)
         if spec.memory != tt.Memory.HOST:
             spec = spec.at(tt.IN_DRAM)
         if spec not in self._scratch:

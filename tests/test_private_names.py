@@ -18,6 +18,7 @@ PRIVATE, PATCHES = "capture/private.py", "capture/patches.py"
 # Of namedtuple, argparse and transformers.
 NOT_PYTORCHS = {"_replace", "_asdict", "_fields", "_actions", "_get_static_cache_init_shape"}
 NOT_PYTORCHS |= {"_can_compile_fullgraph", "_prepare_cache_for_generation", "_supports_default_dynamic_cache"}
+NOT_PYTORCHS |= {"_prefill", "_mask_length"}
 PATCHING = {"py_kernels", "py_impl", "python_key_table", "_dispatch_cache", "override_composite_kernels"}
 
 

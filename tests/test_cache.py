@@ -1,6 +1,7 @@
 """The compile cache."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -140,7 +141,8 @@ def test_a_second_process_runs_no_pass():
     second = run_python(code)
     assert first.stdout == beside.stdout == second.stdout
     assert "convert-aten-to-tt took" in first.stderr + beside.stderr
-    assert ("cache hit" in second.stderr, " took " in second.stderr, len(entries())) == (True, False, 1)
+    stages = re.findall(r"ttc: (.*) took ", second.stderr)
+    assert ("cache hit" in second.stderr, stages, len(entries())) == (True, ["converting and uploading weights"], 1)
 
 
 def test_its_folder_may_start_with_a_tilde(monkeypatch, tmp_path):

@@ -121,7 +121,10 @@ class NormOp(TtOp):
         return [Config({"memory_config": str(place)}, l1_bytes=buffers), *super().configs(target)]
 
     def needed_shards(self, needs: Operand, arguments: Mapping[str, Any]) -> Place | None:
-        """Shards of whole rows are only written."""
+        """In the kernel for shards, the input and the residual lie like the result.
+
+        A result in height shards comes from the kernel for interleaved rows, since no kernel reads such shards.
+        """
         place = None if needs.name in ("weight", "bias") else stated_shards(arguments["memory_config"])
         return None if place and place.memory == Memory.L1_HEIGHT_SHARDED else place
 

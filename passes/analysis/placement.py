@@ -16,7 +16,10 @@ def _users(value: SSAValue) -> list[Operation]:
 
 
 def _places_its_results(op: tt.TtOp, operand: SSAValue) -> bool:
-    """Whether they lie where they do wherever the operand is. So do a download's, on the host."""
+    """Whether the place of the op's results is independent of where `operand` lies.
+
+    It is if the op states that place, or if the results are on the host, as a download's are.
+    """
     is_stated = op.has_fixed_shards or op.takes_memory_config or op.overwritable not in (None, operand)
     return op.memory_source is not operand and (is_stated or not any(map(tt.is_ttnn, op.results)))
 

@@ -49,3 +49,32 @@ func.func @filled_scores(%q: tensor<2x5x8xbf16>, %k: tensor<2x8x5xbf16>, %v: ten
   %4 = aten.matmul(%3, %v) : tensor<2x5x8xbf16>
   func.return %4 : tensor<2x5x8xbf16>
 }
+
+// The masks are added to each other, in the shape of the scores.
+// CHECK-LABEL: @two_masks
+func.func @two_masks(%q: tensor<4x5x8xbf16>, %k: tensor<4x8x5xbf16>, %v: tensor<4x5x8xbf16>, %bias: tensor<5x5xbf16>, %mask: tensor<2x1x5x5xbf16>) -> tensor<4x5x8xbf16> {
+  // CHECK: %[[WIDE:.*]] = aten.expand(%mask, [2, 2, 5, 5])
+  // CHECK-NEXT: %[[MASK:.*]] = aten.reshape(%[[WIDE]], [4, 5, 5])
+  // CHECK-NEXT: %[[SUM:.*]] = aten.add.Tensor(%bias, %[[MASK]])
+  // CHECK-NEXT: aten.scaled_dot_product_attention({{.*}}%[[SUM]]
+  %0 = aten.bmm(%q, %k) : tensor<4x5x5xbf16>
+  %1 = aten.add.Tensor(%0, %bias) : tensor<4x5x5xbf16>
+  %2 = aten.view(%1, [2, 2, 5, 5]) : tensor<2x2x5x5xbf16>
+  %3 = aten.add.Tensor(%2, %mask) : tensor<2x2x5x5xbf16>
+  %4 = aten.view(%3, [4, 5, 5]) : tensor<4x5x5xbf16>
+  %5 = aten._softmax(%4, -1, false) : tensor<4x5x5xbf16>
+  %6 = aten.bmm(%5, %v) : tensor<4x5x8xbf16>
+  func.return %6 : tensor<4x5x8xbf16>
+}
+
+// Adding +0 stays, since it changes -0.
+// CHECK-LABEL: @needless
+func.func @needless(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // CHECK-NEXT: aten.add.Tensor(%x, 0)
+  // CHECK-NEXT: func.return
+  %0 = aten.div.Tensor(%x, 1.0) : tensor<4xf32>
+  %1 = aten.mul.Tensor(%0, 1) : tensor<4xf32>
+  %2 = aten.sub.Tensor(%1, 0.0) : tensor<4xf32>
+  %3 = aten.add.Tensor(%2, 0) : tensor<4xf32>
+  func.return %3 : tensor<4xf32>
+}

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
 from ttc.dialects.tt import SCALES
 from ttc.passes.aten.formulas import arguments_of, factors
 from ttc.passes.rewrite.builder import Builder, torch_dtype
 from ttc.passes.rewrite.rules import Rules
 
 rules = Rules()
+
+_DEPTH = 5  # Of the sums and reshapes between the scores and the softmax.
 
 
 def _before_copies(value: SSAValue) -> SSAValue:
@@ -29,7 +32,7 @@ class _Masked(NamedTuple):
     """Attention scores, apart from their mask."""
 
     scores: SSAValue
-    mask: SSAValue | None = None
+    masks: tuple[tuple[SSAValue, Shape], ...] = ()  # Each with the shape that the scores have where it is applied.
     is_inverted: bool = False  # The mask is true for the hidden keys, and PyTorch's attention wants the opposite.
 
 
@@ -38,17 +41,44 @@ def _is_minus_infinity(value: SSAValue) -> bool:
     return arguments is not None and arguments[0] == -math.inf
 
 
-def _readings(value: SSAValue) -> list[_Masked]:
-    """The ways to read a softmax's input as masked scores. In a sum, either term may be the mask."""
+def _as_sums(value: SSAValue, depth: int) -> Iterator[_Masked]:
+    """The ways to read `value` as scores plus masks. In a sum, either term may be the mask."""
+    yield _Masked(value)
+    if not depth or not value.has_one_use():
+        return
     match arguments_of(value, "add.Tensor"):
         case (SSAValue() as x, SSAValue() as y, 1) if dtype_of(x) == dtype_of(y):
-            return [_Masked(x, mask=y), _Masked(y, mask=x)]
+            for term, mask in ((x, y), (y, x)):
+                for inner in _as_sums(term, depth - 1) if shape_of(term) == shape_of(value) else ():
+                    yield _Masked(inner.scores, (*inner.masks, (mask, shape_of(value))))
+    match arguments_of(value, "view", "reshape", "_unsafe_view"):
+        case (x, _) if shape_of(x)[-2:] == shape_of(value)[-2:]:
+            yield from _as_sums(x, depth - 1)
+
+
+def _readings(value: SSAValue) -> Iterable[_Masked]:
+    """The ways to read a softmax's input as masked scores."""
     match arguments_of(value, "where.self"):
         case (condition, if_true, if_false) if _is_minus_infinity(if_true):
-            return [_Masked(if_false, condition, is_inverted=True)]
+            return [_Masked(if_false, ((condition, shape_of(value)),), is_inverted=True)]
         case (condition, if_true, if_false):
-            return [_Masked(if_true, condition)] if _is_minus_infinity(if_false) else []
-    return [_Masked(value)]
+            return [_Masked(if_true, ((condition, shape_of(value)),))] if _is_minus_infinity(if_false) else []
+    return _as_sums(value, _DEPTH)
+
+
+def _one_mask(b: Builder, masks: Iterable[tuple[SSAValue, Shape]], scores: Shape) -> SSAValue | None:
+    """The sum of the masks, for scores of this shape."""
+    total = None
+    for given, applied_to in masks:
+        mask, dtype = given, dtype_of(given)
+        if applied_to != scores:
+            rows = (1, 1, *shape_of(mask))[-2:]
+            mask = b.aten("expand", (*applied_to[:-2], *rows), dtype, mask, [*applied_to[:-2], *rows]).result
+            mask = b.aten("reshape", (*scores[:-2], *rows), dtype, mask, [*scores[:-2], *rows]).result
+        if total is not None:
+            mask = b.aten("add.Tensor", broadcast(shape_of(total), shape_of(mask)), dtype, total, mask).result
+        total = mask
+    return total
 
 
 def _fused(b: Builder, query: SSAValue, key: SSAValue, value: SSAValue, mask: Any, scale: float) -> SSAValue:
@@ -98,7 +128,7 @@ def attention(b: Builder, op: aten.AtenOp) -> SSAValue | None:
     masked_scores, dim, _ = softmax
     if dim not in (-1, rank_of(weights) - 1):
         return None
-    for scores, mask, is_inverted in _readings(_before_copies(masked_scores)):
+    for scores, masks, is_inverted in _readings(_before_copies(masked_scores)):
         scale, parts = factors(scores)
         product = arguments_of(parts[0], "matmul", "bmm") if len(parts) == 1 else None
         if not product or not SCALES[0] <= scale <= SCALES[1] or shape_of(scores) != shape_of(weights):
@@ -110,6 +140,7 @@ def attention(b: Builder, op: aten.AtenOp) -> SSAValue | None:
             continue
         *batch, size, length = shape_of(keys)
         key = b.aten("permute", (*batch, length, size), "bf16", keys, [*range(len(batch)), -1, -2]).result
+        mask = _one_mask(b, masks, shape_of(scores))
         if mask is None or is_float(dtype_of(mask)):
             return _fused(b, query, key, value, mask, scale)
         visible = b.aten("logical_not", shape_of(mask), "i1", mask).result if is_inverted else mask

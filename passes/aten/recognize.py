@@ -15,12 +15,12 @@ from xdsl.passes import ModulePass
 from ttc.dialects import aten
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.errors import TtcError
-from ttc.passes.aten import attention
+from ttc.passes.aten import attention, needless
 from ttc.passes.aten.formulas import arguments_of, factors, polynomial
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Replacement, Rules, rewrite
 
-rules = Rules(attention.rules)
+rules = Rules(needless.rules, attention.rules)
 
 _PRODUCTS = tuple(map(aten.op, ("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar")))
 # gelu(x) is 0.5 * x * (1 + curve(polynomial(x))). For each value of `approximate`, the curve and the polynomial:
@@ -94,7 +94,7 @@ def rms_norm(b: Builder, constant: float, x: SSAValue, other: SSAValue) -> SSAVa
 
 @dataclass(frozen=True)
 class Recognize(ModulePass):
-    """Find gelu, silu, RMS norm and attention where a model spells them out."""
+    """Find gelu, silu, RMS norm and attention where a model spells them out, and drop what changes nothing."""
 
     name = "aten-recognize"
 

@@ -13,3 +13,18 @@ func.func @forward(%rows: !tt.tensor<1x1x16x8xf32, tile, dram>) -> !tt.tensor<1x
   %5 = tt.reshape(%4, [1, 1, 16, 8]) : !tt.tensor<1x1x16x8xf32, tile, dram>
   func.return %5 : !tt.tensor<1x1x16x8xf32, tile, dram>
 }
+
+// Sound has one dimension of pixels. A slice of its channels is one of the rows' columns.
+// CHECK-LABEL: @sound
+func.func @sound(%x: !tt.tensor<1x1x20x8xbf16, tile, dram>) -> !tt.tensor<2x4x10xbf16, tile, dram> {
+  // CHECK-NEXT: %[[PART:.*]] = tt.slice(%x, [0, 0, 0, 4], [1, 1, 20, 8], [1, 1, 1, 1])
+  // CHECK-NEXT: tt.exp(%[[PART]])
+  // CHECK-NEXT: tt.reshape({{.*}}, [2, 10, 4])
+  // CHECK-NEXT: tt.permute({{.*}}, [0, 2, 1])
+  %0 = tt.reshape(%x, [2, 1, 10, 8]) : !tt.tensor<2x1x10x8xbf16, tile, dram>
+  %1 = tt.permute(%0, [0, 3, 1, 2]) : !tt.tensor<2x8x1x10xbf16, tile, dram>
+  %2 = tt.reshape(%1, [2, 8, 10]) : !tt.tensor<2x8x10xbf16, tile, dram>
+  %3 = tt.slice(%2, [0, 4, 0], [2, 8, 10], [1, 1, 1]) : !tt.tensor<2x4x10xbf16, tile, dram>
+  %4 = tt.exp(%3) : !tt.tensor<2x4x10xbf16, tile, dram>
+  func.return %4 : !tt.tensor<2x4x10xbf16, tile, dram>
+}

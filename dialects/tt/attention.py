@@ -169,6 +169,30 @@ class SplitHeadsOp(TtOp):
         return [TensorType(spec._replace(shape=(batch, count, length, width // sum(heads)))) for count in heads]
 
 
+class ToHeadsOp(TtOp):
+    """Split [batch, 1, length, heads * size] into [batch, heads, length, size], for a query or a key by itself.
+
+    %y = tt.to_heads(%x, num_heads=12) : !tt.tensor<1x12x128x64xbf16, tile, dram>
+    """
+
+    name = "tt.to_heads"
+    work = "heads"
+    ttnn = "experimental.nlp_create_qkv_heads"
+    only_moves = copies_tiles = True
+    fixed_arguments = {"num_kv_heads": "0", "transpose_k_heads": "False"}
+
+    input = operand(dtypes=ALL_FLOATS)
+    num_heads = Parameter("int", keyword=True)
+
+    def result_shape(self) -> Shape:
+        require(
+            rank_of(self.input) == 4 and shape_of(self.input)[1] == 1, "needs an input of [batch, 1, length, width]"
+        )
+        batch, _, length, width = shape_of(self.input)
+        require(self.num_heads > 0 and width % (self.num_heads * TILE_SIZE) == 0, "the head size must fill whole tiles")
+        return (batch, self.num_heads, length, width // self.num_heads)
+
+
 class ConcatHeadsOp(TtOp):
     """Join the heads: [batch, heads, length, size] becomes [batch, length, heads * size].
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -14,11 +16,15 @@ from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
     NUMBERS,
+    Choice,
+    Operand,
     operand,
 )
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
     TILE_SIZE,
+    TTNN_LAYOUTS,
     DType,
     Layout,
     spec_of,
@@ -34,6 +40,13 @@ class MovementOp(TtOp):
     def resized_dims(self, other: SSAValue) -> list[int]:
         """The dimensions, counted from the end, in which `other` differs from the first operand."""
         return [dim for dim in range(-rank_of(other), 0) if shape_of(self.operands[0])[dim] != shape_of(other)[dim]]
+
+    def time(self, run: Run, target: Target) -> float:
+        if not self.goes_through_rows or run.results[0].layout != Layout.TILE:
+            return super().time(run, target)
+        pairs = [(x, x._replace(layout=Layout.ROW_MAJOR)) for x in run.tensors]
+        converting = sum(stream_time("layout", pair, target) for pair in pairs)
+        return converting + stream_time("shuffle", [rows for _, rows in pairs], target)
 
 
 class ReshapeOp(MovementOp):
@@ -122,6 +135,10 @@ class SliceOp(MovementOp):
         starts_inside_a_tile = self.starts and self.starts[-1] % TILE_SIZE != 0
         return shape_of(self.result)[-1] if starts_inside_a_tile else 0
 
+    @property
+    def goes_through_rows(self) -> bool:
+        return any(step > 1 for step in self.steps) or any(start % TILE_SIZE for start in self.starts[-2:])
+
     def result_shape(self) -> Shape:
         shape = shape_of(self.input)
         require(len(self.starts) == len(self.ends) == len(self.steps) == len(shape), "needs bounds for each dimension")
@@ -206,10 +223,26 @@ class ConcatOp(MovementOp):
     """
 
     name = "tt.concat"
+    keeps_layout = True
+    layout_setting = "layout"
     may_pass_through = True
 
     inputs = operand("Tensor[]", dtypes=NUMBERS)
     dim = Parameter("int")
+    layout = Choice("str", Layout.TILE.value, keyword=True, spellings=TTNN_LAYOUTS)  # Of the tensors and the result.
+
+    def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
+        is_tiled = self.layout == Layout.TILE
+        return ((x if is_tiled else replace(x, layout=Layout.ROW_MAJOR), value) for x, value in super().tensors())
+
+    @property
+    def gives_either_layout(self) -> bool:
+        """ttnn joins rows side by side only by transposing them."""
+        return bool(self.dim != -1)
+
+    @property
+    def goes_through_rows(self) -> bool:
+        return self.dim == -2 and any(shape_of(x)[-2] % TILE_SIZE for x in self.inputs)
 
     @property
     def buffered_row(self) -> int:

@@ -24,7 +24,8 @@ func.func @forward(%gradient: tensor<33x65xf32>) -> (tensor<33x65xf32>, tensor<3
 // CHECK-NOT: torch.ops.aten
 // CHECK: [[GRADIENT:\w+]] = ttnn.from_torch(input_0, dtype=ttnn.float32
 // CHECK-NOT: {{torch.ops.aten|from_torch\(}}
-// CHECK: [[FIRST_ROW:\w+]] = ttnn.sum([[GRADIENT]], [-2]
+// CHECK: [[SUM:\w+]] = ttnn.sum([[GRADIENT]], [-2]
+// CHECK: [[FIRST_ROW:\w+]] = ttnn.to_layout([[SUM]], ttnn.ROW_MAJOR_LAYOUT
 // CHECK: ttnn.concat({{\[}}[[FIRST_ROW]], resident[{{\d+}}]], -2
 // CHECK: [[DY:\w+]] = ttnn.multiply([[GRADIENT]], resident[{{\d+}}]
 // CHECK: [[DY_HOST:\w+]] = ttnn.to_torch([[DY]])

@@ -47,3 +47,15 @@ func.func @prompt(%x: !tt.tensor<1x8x192xbf16, tile, dram>) -> (!heads, !heads, 
 // CHECK-NEXT: tt.exp
 // CHECK-NEXT: tt.split_heads(%joint, num_heads=2, num_kv_heads=2)
 // CHECK-NEXT: func.return
+
+// -----
+
+// A query by itself, as in cross-attention.
+func.func @alone(%x: !tt.tensor<1x8x64xbf16, tile, dram>) -> !tt.tensor<1x2x8x32xbf16, tile, dram> {
+  %0 = tt.reshape(%x, [1, 8, 2, 32]) : !tt.tensor<1x8x2x32xbf16, tile, dram>
+  %1 = tt.permute(%0, [0, 2, 1, 3]) : !tt.tensor<1x2x8x32xbf16, tile, dram>
+  func.return %1 : !tt.tensor<1x2x8x32xbf16, tile, dram>
+}
+// CHECK-LABEL: @alone(
+// CHECK-NEXT: %[[ROWS:.*]] = tt.reshape(%x, [1, 1, 8, 64])
+// CHECK-NEXT: tt.to_heads(%[[ROWS]], num_heads=2)

@@ -15,12 +15,13 @@ from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.analysis.views import View, view_of
-from ttc.passes.fuse import groups
+from ttc.passes.fuse import groups, head_sizes, scales
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
 from ttc.passes.simplify import fold_constants
 
-rules = Rules(groups.rules, fold_constants.rules)  # With the latter, joined weights count as constants in turn.
+# With the last of these, joined weights count as constants in turn.
+rules = Rules(groups.rules, scales.rules, head_sizes.rules, fold_constants.rules)
 
 
 def _joined_width(value: SSAValue) -> int:

@@ -20,8 +20,11 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.fuse.heads import FuseHeads, is_plain
 from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.rules import Rules, folds, private_producer, rewrite
 from ttc.passes.simplify.cleanup import DeadCodeElimination
 from ttc.passes.simplify.sink_movement import SinkMovement
+
+rules = Rules()
 
 
 class _Part(NamedTuple):
@@ -109,6 +112,20 @@ def _fuse(parts: list[_Part], position: dict[Operation, int], target: tt.Target)
     return True
 
 
+@rules.on(tt.PermuteOp)
+def to_heads(b: Builder, op: tt.PermuteOp) -> SSAValue | None:
+    """For the heads that no split has taken, as in cross-attention, where query and key have lengths of their own."""
+    reshape = private_producer(op.input, tt.ReshapeOp, op)
+    if reshape is None or op.dims != (0, 2, 1, 3) or not is_float(dtype_of(op.result)):
+        return None
+    batch, heads, length, size = shape_of(op.result)
+    if size % tt.TILE_SIZE or shape_of(reshape.input)[-1] != heads * size or not b.has_kernel(tt.ToHeadsOp):
+        return None
+    if isinstance(reshape.input.owner, tt.FromTorchOp):  # The upload reshapes it at no cost.
+        return None
+    return b(tt.ToHeadsOp, b.reshape(reshape.input, (batch, 1, length, heads * size)), num_heads=heads)
+
+
 @dataclass(frozen=True)
 class FuseProjections(ModulePass):
     """Make one linear and one split for a query, and for a key and a value that go into a cache."""
@@ -123,3 +140,4 @@ class FuseProjections(ModulePass):
             DeadCodeElimination().apply(ctx, op)
             FuseHeads().apply(ctx, op)
             SinkMovement().apply(ctx, op)  # A norm of heads may stand between two reshapes.
+        rewrite(ctx, op, rules, patterns_of=folds)

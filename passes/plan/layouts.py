@@ -36,12 +36,18 @@ def _producer_node(value: SSAValue) -> Hashable:
     return op if op and op.gives_either_layout else tt.spec_of(value).layout
 
 
+def _conversion_cost(spec: tt.Spec) -> int:
+    return _OP_COST + sum(spec._replace(layout=layout).nbytes for layout in tt.Layout)
+
+
 def _cost(op: tt.TtOp, layout: tt.Layout) -> int:
     """What the op costs in this layout, in bytes moved."""
     values = [value for value in (*op.operands, op.result) if tt.is_ttnn(value)]
     specs = [tt.spec_of(value)._replace(layout=layout) for value in values]
     if layout == ROWS and any(not spec.shape or spec.shape[-1] > _LONGEST_ROW for spec in specs):
         return _INFINITE
+    if layout == TILE and op.goes_through_rows:
+        return _OP_COST + sum(spec._replace(layout=ROWS).nbytes + _conversion_cost(spec) for spec in specs)
     return _OP_COST + sum(spec.nbytes for spec in specs) if op.moves_data_in(layout) else 0
 
 
@@ -50,7 +56,7 @@ def _wanted_node(use: Use, value: SSAValue) -> Hashable | None:
     user = use.operation
     if not isinstance(user, tt.TtOp):
         return tt.spec_of(value).layout
-    return user if user.keeps_layout else user.preferred_layout(value)
+    return user if user.keeps_layout and user.gives_either_layout else user.preferred_layout(value)
 
 
 def _cut_graph(free: list[tt.TtOp]) -> Edges:
@@ -62,8 +68,7 @@ def _cut_graph(free: list[tt.TtOp]) -> Edges:
     values = dict.fromkeys(x for op in free for x in (*op.operands, op.result) if tt.is_ttnn(x))
     for value in values:
         made = _producer_node(value)
-        moved = sum(tt.spec_of(value)._replace(layout=layout).nbytes for layout in tt.Layout)
-        conversion = 0 if is_constant(value) else _OP_COST + moved
+        conversion = 0 if is_constant(value) else _conversion_cost(tt.spec_of(value))
         # One conversion serves all the users that need it, so they share a node for each direction.
         to_rows, to_tiles = (value, ROWS), (value, TILE)
         edges[made, to_rows] = edges[to_tiles, made] = conversion

@@ -121,6 +121,18 @@ def attention(
     return computed(left_factor(weights, compute_kernel_config) @ values, query.dtype)
 
 
+@models("experimental.nlp_create_qkv_heads")
+def to_heads(x: Tensor, *, num_heads: int, num_kv_heads: int, transpose_k_heads: bool) -> tuple[Tensor, ...]:
+    check(x, ALL_FLOATS)
+    require(num_kv_heads == 0 and not transpose_k_heads, "only a query by itself is modelled")
+    fits = len(x.shape) == 4 and x.shape[1] == 1 and x.shape[3] % (num_heads * TILE_SIZE) == 0
+    require(fits, "needs rows of heads that fill whole tiles")
+    heads = x.data[:, 0].unflatten(2, (num_heads, -1)).transpose(1, 2)
+    query, key, value = (x.moved(part.contiguous()) for part in heads.split([num_heads, 0, 0], 1))
+    query.buffer.padding = x.buffer.padding  # It copies whole tiles.
+    return query, key, value
+
+
 @models("transformer.split_query_key_value_and_split_heads")
 def split_heads(
     x: Tensor,

@@ -13,7 +13,7 @@ from ttc.dialects.tt.types import Layout
 class LayoutInterface(TtnnCall):
     """By default, an op needs the layouts that its operands declare, and its result has one fixed layout."""
 
-    keeps_layout: ClassVar[bool] = False  # Its one tensor, `input`, may have either layout, which the result keeps.
+    keeps_layout: ClassVar[bool] = False  # Its tensors may have either layout, which the result keeps.
     layout_setting: ClassVar[str | None] = None  # The argument that says which layout the result is to have.
 
     @property
@@ -28,6 +28,11 @@ class LayoutInterface(TtnnCall):
     def moves_data_in(self, layout: Layout) -> bool:
         """Whether the device has work to do, if the operands and the result have this layout."""
         return True
+
+    @property
+    def goes_through_rows(self) -> bool:
+        """Whether ttnn, if it is given tiles, converts the operands to rows and the result back."""
+        return False
 
     def inverse_arguments(self) -> dict[str, Any] | None:
         """The arguments with which an op of this class undoes this one, or None if it cannot be undone."""

@@ -25,10 +25,12 @@ from ttc.passes.finalize.moves import ShareMoves
 from ttc.passes.finalize.reuse import ReuseShards
 from ttc.passes.finalize.traces import OutlineTraces
 from ttc.passes.fuse.batch_norm import FoldBatchNorm
+from ttc.passes.fuse.columns import SplitProducts
 from ttc.passes.fuse.decode import FuseDecode
 from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.neighbors import FuseNeighbors
 from ttc.passes.fuse.patches import EmbedPatches
+from ttc.passes.fuse.pointwise import LinearizeConvolutions
 from ttc.passes.fuse.projections import FuseProjections
 from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.fuse.strides import FoldStrides
@@ -91,6 +93,8 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield FuseProjections()  # For those that the fusion of heads has left.
         yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
         yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.
+        yield LinearizeConvolutions()  # With the activations fused, each convolution's neighbours are known.
+        yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -15,7 +15,7 @@ from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, cores_used, row_bytes
+from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, cores_used, in_blocks, row_bytes
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     FLOATS,
@@ -114,10 +114,10 @@ class Conv2dOp(ConvGeometry):
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
-        """An image of few channels must be row-major: tiles would pad them to 32, in L1 too (tt-metal#19762)."""
+        """Windows of few channels must be row-major: tiles would pad them to 32, in L1 too (tt-metal#19762)."""
         for needs, value in super().tensors():
             if needs.name == "input_tensor":
-                layout = Layout.ROW_MAJOR if self.in_channels < TILE_SIZE else None
+                layout = Layout.ROW_MAJOR if self.in_channels < TILE_SIZE // 2 and not self.is_pointwise else None
                 memories = ON_DEVICE if self.shard_layout else needs.memories
                 needs = replace(needs, layout=layout, memories=memories)
             yield needs, value
@@ -221,23 +221,53 @@ class Conv2dOp(ConvGeometry):
         padded = image._replace(shape=(ceil_div(self.in_channels, multiple) * multiple,))
         return memories if padded.nbytes <= row_bytes(image) else memories - {Memory.L1}
 
+    def _own_blocks(self, spec: Spec, target: Target) -> Place | None:
+        """The shards that other ops state for this image or result, if they are those that ttnn gives it here."""
+        place, result = in_blocks(spec, target), spec_of(self.result)
+        if self.shard_layout != "block" or self.is_pointwise or place is None or place.shards is None:
+            return None
+        rows, columns = cores_used(result, "block", target)[0], cores_used(spec, "block", target)[1]
+        has_whole_blocks = not self.block_rows or ceil_div(result.tiles[0], rows) * TILE_SIZE % self.block_rows == 0
+        return place if place.shards[:2] == (columns, rows) and has_whole_blocks else None
+
+    def _left_to_ttnn(self, spec: Spec, target: Target) -> Spec:
+        is_own = spec.shards and spec.place == self._own_blocks(spec, target)
+        return spec.at(Place(spec.memory)) if is_own else spec
+
+    def reading_place(self, needs: Operand, value: SSAValue, place: Place, arguments: Mapping[str, Any]) -> Place:
+        """ttnn moves stated blocks itself, if they are not the ones that it wants."""
+        if place.memory == Memory.L1_BLOCK_SHARDED and self.shard_layout == "block":
+            return place
+        return super().reading_place(needs, value, place, arguments)
+
     def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
-        return [SHARDED[self.shard_layout], Memory.L1] if self.shard_layout else []
+        return [Memory.L1] if self.shard_layout else []
+
+    def own_places(self, target: Target) -> list[Place]:
+        if not self.shard_layout:
+            return []
+        stated = self._own_blocks(spec_of(self.result), target)
+        return [Place(SHARDED[self.shard_layout]), *([stated] if stated else [])]
+
+    def has(self, config: Config) -> bool:
+        """Where the result lies is no part of a convolution's config."""
+        return all(self.argument(name) == value for name, value in config.settings.items())
 
     def own_l1_bytes(self, run: Run, target: Target) -> int:
         if not self.shard_layout:  # ttnn sizes its slices for all of L1.
             return target.l1
         place = Place(SHARDED[self.shard_layout])
-        copies = sum(bytes_per_core(x.at(place), target) for x in (run.operands[0], *run.results) if x.place != place)
+        tensors = (self._left_to_ttnn(x, target) for x in (run.operands[0], *run.results))
+        copies = sum(bytes_per_core(x.at(place), target) for x in tensors if x.place != place)
         return copies + self._buffer_bytes(self.shard_layout, self.block_rows, self.double_buffered, target)
 
     def time(self, run: Run, target: Target) -> float:
-        tensors = run.operands[0], run.results[0]
-        return convolution_time(*tensors, self._weights, self.kernel_size, self.shard_layout, run.passes, target)
+        image, result = (self._left_to_ttnn(x, target) for x in (run.operands[0], run.results[0]))
+        return convolution_time(image, result, self._weights, self.kernel_size, self.shard_layout, run.passes, target)
 
     def place_results(self, place: Place) -> None:
         """Without a `memory_config`, ttnn leaves the result in shards, wherever the image was."""
-        self.set_literals(memory_config=None if place.memory in SHARDED.values() else place.memory)
+        self.set_literals(memory_config=None if place.memory in SHARDED.values() and not place.shards else str(place))
 
 
 class PrepareConvOp(ConvGeometry):

@@ -87,18 +87,19 @@ class ProductOp(TtOp):
         for blocking in best_blockings(product, target):
             yield Config(blocking._asdict() | shards, l1_bytes=buffer_bytes(product, blocking))
 
+    def _candidates(self, spec: Spec, target: Target) -> list[Spec]:
+        """The first operand or the result: where it is likely to lie interleaved, and then in its shards."""
+        shards = None if self.is_batched else in_blocks(spec, target)
+        return [spec.at(place) for place in (_likely_place(spec, target), shards) if place]
+
     def configs(self, target: Target) -> list[Config]:
         """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
         product = product_of(self, self.as_planned, target)
+        lefts, results = self._candidates(product.lhs, target), self._candidates(product.result, target)
         if self.banks:
-            lhs, result = (x.at(_likely_place(x, target)) for x in (product.lhs, product.result))
-            product = product._replace(lhs=lhs, result=result)
+            product = product._replace(lhs=lefts[0], result=results[0])
             last = Config(modest_blocking(product, target)._asdict(), shares_l1=False)
             return [*self._configs(product, target), last]
-        lefts, results = (
-            [x.at(place) for place in (_likely_place(x, target), not self.is_batched and in_blocks(x, target)) if place]
-            for x in (product.lhs, product.result)
-        )
         rhs = product.rhs.at(_likely_place(product.rhs, target) if self.is_batched else IN_DRAM)
         products = (product._replace(lhs=x, rhs=rhs, result=y) for x in lefts for y in results)
         configs = [config for each in products for config in self._configs(each, target)]
@@ -171,3 +172,20 @@ class LinearOp(ProductOp):
 
     def dimension_labels(self) -> Signature:
         return self.product_labels(None if self.activation else "terms")  # An activation needs the whole sum.
+
+
+class PointwiseOp(LinearOp):
+    """A linear that stands for a 1 x 1 convolution, and keeps a convolution's accuracy at a narrow precision.
+
+    %y = tt.pointwise(%x, %weight, bias=%bias, activation="relu") : !tt.tensor<1x1x196x64xbf16, tile, dram>
+    """
+
+    name = "tt.pointwise"
+    ttnn = "linear"
+
+    @property
+    def weight_count(self) -> int:
+        return math.prod(shape_of(self.weight))
+
+    def needed_fidelity(self, target: Target) -> str:
+        return "HiFi2" if self.has_fast_math else super().needed_fidelity(target)

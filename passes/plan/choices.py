@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     room: float  # What the tensors that are alive, the results among them, may take of each core's L1.
 
 
-def _result_places(op: tt.TtOp, config: tt.Config, places: Places) -> list[tt.Place]:
+def _result_places(op: tt.TtOp, config: tt.Config, places: Places, target: tt.Target) -> list[tt.Place]:
     if op.has_fixed_shards:
         return [tt.spec_of(op.results[0]).place]
     if op.memory_source is not None:
@@ -34,7 +34,8 @@ def _result_places(op: tt.TtOp, config: tt.Config, places: Places) -> list[tt.Pl
     is_moved = any(place.shards for place in places)  # Its default would then follow an operand that is not there yet.
     follows_shards = not is_moved and places[:1] != (tt.IN_L1,)  # ttnn looks past a first operand only in DRAM.
     writable = op.writable_l1({place.memory for place in places if follows_shards} & set(tt.SHARDED.values()))
-    return [*(tt.Place(memory) for memory in writable if not is_moved or memory == tt.Memory.L1), tt.IN_DRAM]
+    following = (tt.Place(memory) for memory in writable if not is_moved or memory == tt.Memory.L1)
+    return [*op.own_places(target), *following, tt.IN_DRAM]
 
 
 def _room(op: tt.TtOp, config: tt.Config, run: tt.Run, target: tt.Target) -> float:
@@ -53,7 +54,7 @@ def _choices(op: tt.TtOp, config: tt.Config, places: Places, target: tt.Target) 
         if after != before:
             moving += max(move_time(before, after, target), DISPATCH)  # It is one more call, which the host must make.
             copies += 0 if after.place == tt.IN_DRAM else tt.bytes_per_core(after, target)
-    for place in _result_places(op, config, places):
+    for place in _result_places(op, config, places, target):
         run = tt.Run(arguments, tuple(operands), tuple(tt.spec_of(x).at(place) for x in op.results if tt.is_ttnn(x)))
         room = _room(op, config, run, target) - copies
         if room >= 0 or not config.needs_plan:

@@ -25,12 +25,12 @@ def _calls(module: ModuleOp) -> list[tt.TtOp]:
 
 def _is_plain_product(value: object) -> bool:
     product = producer(value, tt.ProductOp)
-    return product is not None and not product.arguments.get("activation")
+    return product is not None and not isinstance(product, tt.PointwiseOp) and not product.arguments.get("activation")
 
 
 def _approximate_gelu(op: tt.TtOp) -> None:
     """Only one that reads a product's result: fused into the product, alone, or fused into the op after it."""
-    if isinstance(op, tt.LinearOp) and op.activation in _GELUS:
+    if isinstance(op, tt.LinearOp) and not isinstance(op, tt.PointwiseOp) and op.activation in _GELUS:
         op.set_literals(activation="gelu_fast")
     elif isinstance(op, tt.GeluOp) and _is_plain_product(op.input):
         op.set_literals(variant="FastLut")

@@ -8,18 +8,19 @@ from itertools import groupby
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
 from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import shape_of
 from ttc.passes.rewrite.builder import Builder
-from ttc.passes.rewrite.rules import RulePass, Rules
+from ttc.passes.rewrite.rules import RulePass, Rules, folds, rewrite
 
 _EXACT_SHARE = 1 / 32
 _BY_ELEMENT = (tt.ElementwiseOp, tt.TypecastOp)
 
-rules, feed_forward_rules = Rules(), Rules()
+feed_forward_rules = Rules()
 
 
 def _constant_upload(value: SSAValue) -> tt.FromTorchOp | None:
@@ -34,18 +35,13 @@ def _with_weight_as(b: Builder, op: tt.ProductOp, dtype: tt.DType) -> SSAValue |
     return b.copy(op, **{needs.name: b.copy(upload, dtype=dtype).result}).result
 
 
-@rules.on(tt.ProductOp)
-def product(b: Builder, op: tt.ProductOp) -> SSAValue | None:
-    return _with_weight_as(b, op, tt.DType.BF8)
-
-
-def smallest_convolutions(module: ModuleOp) -> set[tt.Conv2dOp]:
+def smallest_convolutions(module: ModuleOp) -> set[tt.Conv2dOp | tt.PointwiseOp]:
     """Those that together have a small share of all convolutions' weights, with all of one size or none.
 
     They are the first layers and the depthwise ones. They have few weights to average an error over, so rounding them
     would cost most of a network's accuracy, and save little.
     """
-    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.Conv2dOp)}
+    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.Conv2dOp | tt.PointwiseOp)}
     room, found = _EXACT_SHARE * sum(sizes.values()), set()
     for size, group in groupby(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__):
         ops = list(group)
@@ -56,16 +52,20 @@ def smallest_convolutions(module: ModuleOp) -> set[tt.Conv2dOp]:
 
 
 @dataclass(frozen=True)
-class CompressWeights(RulePass):
+class CompressWeights(ModulePass):
     """Keep the weights of matrix products and of all but the smallest convolutions as bfloat8."""
 
     name = "tt-compress-weights"
-    rules = rules
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         """A convolution only notes the dtype: its weights are cast after they have been prepared."""
-        super().apply(ctx, op)
-        exact = smallest_convolutions(op)
+        exact, rules = smallest_convolutions(op), Rules()
+
+        @rules.on(tt.ProductOp)
+        def compress(b: Builder, product: tt.ProductOp) -> SSAValue | None:
+            return None if product in exact else _with_weight_as(b, product, tt.DType.BF8)
+
+        rewrite(ctx, op, rules, patterns_of=folds)
         for conv in op.walk():
             if isinstance(conv, tt.Conv2dOp) and conv not in exact and _constant_upload(conv.weight_tensor):
                 conv.set_literals(weights_dtype=conv.weights_dtype or tt.DType.BF8)
@@ -77,7 +77,7 @@ def _opens_feed_forward(op: tt.ProductOp) -> bool:
     Stacked experts are wide together, so each may be narrow.
     """
     width, hidden = shape_of(op.operands[1])[-2:]
-    if hidden <= width and not op.is_batched:
+    if isinstance(op, tt.PointwiseOp) or (hidden <= width and not op.is_batched):
         return False
     is_activated, is_closed = bool(op.arguments.get("activation")), False
     values, seen = [op.result], set()

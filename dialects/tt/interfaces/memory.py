@@ -47,6 +47,10 @@ class MemoryInterface(TtnnCall):
             return []
         return [*operand_shards, Memory.L1] if len(operand_shards) == 1 else [Memory.L1]
 
+    def own_places(self, target: Target) -> list[Place]:
+        """Further shards that the op can write, in any config and wherever its operands lie."""
+        return []
+
     def own_l1_bytes(self, run: Run, target: Target) -> int:
         """An estimate of the buffers that the kernel makes in each core's L1, or zero if there is none."""
         return 0

@@ -16,6 +16,7 @@ from ttc.dialects.tt.declaration import *
 from ttc.dialects.tt.decode import *
 from ttc.dialects.tt.elementwise import *
 from ttc.dialects.tt.experts import *
+from ttc.dialects.tt.group_norm import *
 from ttc.dialects.tt.in_place import *
 from ttc.dialects.tt.indexing import *
 from ttc.dialects.tt.interfaces.kernel import *

@@ -198,7 +198,11 @@ class Conv2dOp(ConvGeometry):
         # ttnn copies a core's pixels together with their halo: the padding, and the neighbours that windows reach.
         pixel_cores, channel_cores = cores_used(result, scheme, target)
         padded_width = self.input_width + sum(padding_sides(self.padding)[1])
-        lines = ceil_div(image.shape[2], pixel_cores) / self.input_width + self.kernel_size[0] * self.dilation[0]
+        lines = ceil_div(image.shape[2], pixel_cores) / self.input_width
+        if self.input_height == self.kernel_size[0] == 1:  # A signal is one line, of which a window reaches little.
+            lines += (self.kernel_size[1] * self.dilation[1] + TILE_SIZE * self.stride[1]) / padded_width
+        else:
+            lines += self.kernel_size[0] * self.dilation[0]
         halo = lines * padded_width * ceil_div(row_bytes(image._replace(dtype=unpacked_dtype(image))), channel_cores)
         return int(halo) + window_bytes(*sizes, self.kernel_size, block_rows, target, is_double=is_double)
 

@@ -31,9 +31,9 @@ func.func @conv1d(%x: tensor<1x3x16xbf16>, %w: tensor<5x3x3xbf16>) -> tensor<1x5
 // CHECK-LABEL: @conv1d(
 // CHECK: %[[X:.*]] = tt.from_torch(%x,
 // CHECK: %[[W:.*]] = tt.from_torch(%w,
-// CHECK: %[[IMAGE:.*]] = tt.reshape(%[[X]], [1, 3, 1, 16])
 // CHECK: %[[KERNEL:.*]] = tt.reshape(%[[W]], [5, 3, 1, 3])
-// CHECK: %[[ROWS:.*]] = tt.permute(%[[IMAGE]], [0, 2, 3, 1])
+// CHECK: %[[LAST:.*]] = tt.permute(%[[X]], [0, 2, 1])
+// CHECK: %[[ROWS:.*]] = tt.reshape(%[[LAST]], [1, 1, 16, 3])
 // CHECK: tt.conv2d(input_tensor=%[[ROWS]], weight_tensor=%[[KERNEL]], in_channels=3, out_channels=5, batch_size=1,
 // CHECK-SAME: input_height=1, input_width=16, kernel_size=[1, 3], stride=[1, 2], padding=[0, 1], dilation=[1, 1],
 // CHECK-SAME: groups=1)

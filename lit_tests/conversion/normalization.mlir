@@ -30,7 +30,7 @@ func.func @rms_norm(%x: tensor<9x4x8xbf16>) -> tensor<9x4x8xbf16> {
 
 // -----
 
-// Group norm is a layer norm with a row for each group, and then a scale for each channel.
+// With few pixels, group norm is a layer norm with a row for each group, and then a scale for each channel.
 func.func @group_norm(%x: tensor<2x6x5xf32>, %w: tensor<6xf32>) -> tensor<2x6x5xf32> {
   %y = aten.group_norm(%x, 3, %w) : tensor<2x6x5xf32>
   func.return %y : tensor<2x6x5xf32>
@@ -69,6 +69,19 @@ func.func @batch_norm(
 // CHECK: %[[SCALED:.*]] = tt.multiply(%[[X]], %[[SCALE]])
 // CHECK: %[[Y:.*]] = tt.add(%[[SCALED]], %[[SHIFT]])
 // CHECK: tt.to_torch(%[[Y]],
+
+// -----
+
+// An image is scaled with its channels last, where the scales are one row.
+func.func @batch_norm_of_images(%x: tensor<2x3x4x5xf32>, %mean: tensor<3xf32>, %var: tensor<3xf32>) -> tensor<2x3x4x5xf32> {
+  %y, %unused, %unused_too = aten._native_batch_norm_legit_no_training(%x, none, none, %mean, %var, 0.1, 1.0e-05)
+      : tensor<2x3x4x5xf32>, tensor<0xf32>, tensor<0xf32>
+  func.return %y : tensor<2x3x4x5xf32>
+}
+// CHECK-LABEL: @batch_norm_of_images(
+// CHECK: %[[ROWS:.*]] = tt.reshape(%{{.*}}, [1, 1, 40, 3])
+// CHECK: %[[SCALE:.*]] = tt.reshape(%{{.*}}, [1, 1, 1, 3])
+// CHECK: tt.multiply(%[[ROWS]], %[[SCALE]])
 
 // -----
 

@@ -27,6 +27,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     elementwise,
     experts,
     gradients,
+    group_norm,
     histogram,
     indexing,
     logic,

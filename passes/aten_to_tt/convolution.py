@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of
+from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.window_products import Convolution
@@ -20,10 +20,8 @@ _NARROWEST_RESULT = 4
 
 def _planar(shape: Shape) -> Shape:
     """The shape of a 1-D convolution's tensor as that of an image of height one. An image's shape stays."""
-    if len(shape) == 4:
-        return shape
-    batch, channels, length = shape
-    return batch, channels, 1, length
+    batch, channels, *outer, width = shape
+    return batch, channels, math.prod(outer), width
 
 
 @lowers("convolution")
@@ -67,9 +65,9 @@ def _conv2d(
         """A setting for the height and the width. A 1-D convolution gets the `neutral` one for its height."""
         return (values[0] if rank_of(x) == 4 else neutral, values[-1])
 
-    image, kernel = b.reshape(x, _planar(shape_of(x))), b.reshape(weight, _planar(shape_of(weight)))
-    batch, channels, height, width = shape_of(image)
-    _, out_channels, out_height, out_width = _planar(b.shape)
+    kernel = b.reshape(weight, _planar(shape_of(weight)))
+    batch, channels, height, width = _planar(shape_of(x))
+    _, out_channels, _, out_width = _planar(b.shape)
     stride, padding, dilation = pair(stride, 1), pair(padding, 0), pair(dilation, 1)
     pointwise = shape_of(kernel)[2:] == stride == (1, 1) and padding == (0, 0)
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
@@ -81,7 +79,7 @@ def _conv2d(
         bias = b.full((out_channels,), 0.0, b.dtype)
     rows = b(
         tt.Conv2dOp,
-        input_tensor=to_rows(b, image),
+        input_tensor=to_rows(b, x),
         weight_tensor=kernel,
         bias_tensor=None if bias is None else b.with_rank(bias, 4),
         in_channels=channels,
@@ -95,7 +93,7 @@ def _conv2d(
         dilation=dilation,
         groups=groups,
     )
-    return b.slice(from_rows(b, rows, (batch, out_channels, out_height, out_width + spare)), -1, 0, out_width)
+    return b.slice(from_rows(b, rows, with_size(b.shape, -1, out_width + spare)), -1, 0, out_width)
 
 
 def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Windows:

@@ -1,4 +1,4 @@
-"""Layer, RMS, group and batch norm."""
+"""Layer, RMS and batch norm."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, rank_of, shape_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
+from ttc.passes.rewrite.images import from_rows, to_rows
 
 _FLOAT32_EPSILON = 2.0**-23  # PyTorch's default for RMS norm, also of half-precision tensors.
 
@@ -23,7 +24,16 @@ def _norm(kind: type[tt.TtOp], b: Lowering, x: Value, dims: int, epsilon: float,
 
 def per_channel(b: Lowering, x: Value, scale: Value | None, shift: Value | None) -> Value:
     """`x * scale + shift`, where those hold one number for each channel, which is dimension 1 of `x`."""
-    shape = (shape_of(x)[1],) + (1,) * (rank_of(x) - 2)
+    if scale is None and shift is None:
+        return x
+    if rank_of(x) > 3:  # Channels first, each of those numbers would take a tile.
+        return from_rows(b, _scale_and_shift(b, to_rows(b, x), scale, shift), shape_of(x))
+    return _scale_and_shift(b, x, scale, shift)
+
+
+def _scale_and_shift(b: Lowering, x: Value, scale: Value | None, shift: Value | None) -> Value:
+    """Like `per_channel`, for [batch, channels], signals of [batch, channels, length], or the rows of images."""
+    shape = {2: (shape_of(x)[1],), 3: (shape_of(x)[1], 1), 4: (1, 1, 1, shape_of(x)[-1])}[rank_of(x)]
     for kind, value in ((tt.MultiplyOp, scale), (tt.AddOp, shift)):
         if value is not None:
             x = b(kind, x, b.reshape(b.cast(value, dtype_of(x)), shape))
@@ -42,16 +52,6 @@ def rms_norm(b: Lowering, x: Value, shape: Sequence[int], weight: Value | None, 
     return _norm(tt.RmsNormOp, b, x, len(shape), _FLOAT32_EPSILON if epsilon is None else epsilon, weight=weight)
 
 
-@lowers("group_norm")
-def group_norm(
-    b: Lowering, x: Value, groups: int, weight: Value | None, bias: Value | None, epsilon: float, _: bool
-) -> Value:
-    """A layer norm of each group: ttnn.group_norm has only bfloat16, and needs channels that fill whole tiles."""
-    batch, *rest = b.shape
-    normalized = _norm(tt.LayerNormOp, b, b.reshape(x, (batch * groups, math.prod(rest) // groups)), 1, epsilon)
-    return per_channel(b, b.reshape(normalized, b.shape), weight, bias)
-
-
 class _Moments(NamedTuple):
     centred: Value  # x - mean
     mean: Value
@@ -66,7 +66,7 @@ def _moments(b: Lowering, x: Value, dims: Sequence[int], epsilon: float) -> _Mom
     return _Moments(centred, mean, var, rstd=b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon))))
 
 
-def _statistics(b: Lowering, x: Value, rows: int, epsilon: float) -> list[Value]:
+def statistics(b: Lowering, x: Value, rows: int, epsilon: float) -> list[Value]:
     """View `x` as so many rows, and give each row's mean and rstd, which ttnn's norm kernels keep to themselves."""
     shape = shape_of(x)
     width = math.prod(shape) // rows
@@ -82,22 +82,7 @@ def layer_norm_with_statistics(
     b: Lowering, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, epsilon: float
 ) -> list[Value]:
     rows = math.prod(b.shape) // math.prod(shape)
-    return [layer_norm(b, x, shape, weight, bias, epsilon, False), *_statistics(b, x, rows, epsilon)]
-
-
-@lowers("native_group_norm")
-def group_norm_with_statistics(
-    b: Lowering,
-    x: Value,
-    weight: Value | None,
-    bias: Value | None,
-    batch: int,
-    channels: int,
-    pixels: int,
-    groups: int,
-    epsilon: float,
-) -> list[Value]:
-    return [group_norm(b, x, groups, weight, bias, epsilon, False), *_statistics(b, x, batch * groups, epsilon)]
+    return [layer_norm(b, x, shape, weight, bias, epsilon, False), *statistics(b, x, rows, epsilon)]
 
 
 @lowers("_native_batch_norm_legit_no_training")
@@ -118,9 +103,10 @@ def _norm_by_batch(
     b: Lowering, x: Value, weight: Value | None, bias: Value | None, epsilon: float
 ) -> tuple[Value, _Moments]:
     """Normalise each channel by the batch's own statistics, and give those too."""
-    dims = [dim for dim in range(rank_of(x)) if dim != 1]
-    moments = _moments(b, b.cast(x, b.widest_float), dims, epsilon)
-    return per_channel(b, b(tt.MultiplyOp, moments.centred, moments.rstd), weight, bias), moments
+    has_pixels = rank_of(x) > 2
+    moments = _moments(b, b.cast(to_rows(b, x) if has_pixels else x, b.widest_float), [-2], epsilon)
+    rows = _scale_and_shift(b, b(tt.MultiplyOp, moments.centred, moments.rstd), weight, bias)
+    return from_rows(b, rows, shape_of(x)) if has_pixels else rows, moments
 
 
 @lowers("_native_batch_norm_legit.no_stats")

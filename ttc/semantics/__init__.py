@@ -5,7 +5,18 @@ kernels, its golden functions and Tenstorrent's simulator. Nothing here knows th
 not known from those sources is refused.
 """
 
-from ttc.semantics import activation, decode, elementwise, matmul, mesh, movement, reduction, storage, window  # noqa: F401 - they register.
+from ttc.semantics import (  # noqa: F401 - they register.
+    activation,
+    decode,
+    elementwise,
+    group_norm,
+    matmul,
+    mesh,
+    movement,
+    reduction,
+    storage,
+    window,
+)
 from ttc.semantics.api import FUNCTIONS, compute, make_ttnn
 from ttc.semantics.tensor import Config, Constant, Tensor
 

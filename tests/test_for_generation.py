@@ -358,3 +358,21 @@ def test_the_model_can_be_copied_and_set_up_again():
     model.lm_head.weight.detach().zero_()
     for each in copies:
         assert_same((eager, each), prompt(3), max_new_tokens=8)
+
+
+@pytest.mark.parametrize(("method", "argument"), [("batch_select_indices", [0]), ("batch_repeat_interleave", 2)])
+def test_a_cache_keeps_its_batch_size(method, argument):
+    _, model = with_copy_for_generation(small("llama"))
+    cache = model(prompt(5, rows=2), use_cache=True).cache
+    with pytest.raises(ttc.TtcError, match="keeps its batch size"):
+        getattr(cache, method)(argument)
+    assert cache.get_seq_length() == 5
+
+
+def test_a_model_that_takes_its_positions_from_the_mask_is_told_to_get_them():
+    eager, model = with_copy_for_generation(small("opt", ffn_dim=64))
+    tokens, mask = prompt(5, rows=2), torch.tensor([[0, 0, 1, 1, 1], [1] * 5])
+    with pytest.raises(RuntimeError, match="pass position_ids too"):
+        model(tokens, attention_mask=mask, use_cache=True)
+    got = model(tokens, attention_mask=mask, position_ids=(mask.cumsum(1) - 1).clamp(min=0), use_cache=True)
+    assert_close(got.logits[:, 2:], eager(tokens, attention_mask=mask).logits[:, 2:], FLOAT32)

@@ -74,6 +74,12 @@ class DeviceLayer:
         """Only note the order. The next step applies it, inside its graph and so on the device."""
         self._order = beam_idx.long() if self._order is None else self._order[beam_idx]
 
+    def batch_select_indices(self, indices: object) -> None:
+        rule = "a cache on the device keeps its batch size, so it cannot drop or repeat sequences"
+        raise TtcError(f"{rule}. Start the new batch with a new cache; reorder_cache() can rearrange this one")
+
+    batch_repeat_interleave = batch_select_indices
+
     def tensors(self) -> list[torch.Tensor]:
         if self._order is not None:
             for tensor in self._tensors:

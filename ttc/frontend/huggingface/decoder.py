@@ -18,6 +18,11 @@ from ttc.frontend.huggingface.encoder import pad_source
 from ttc.frontend.huggingface.forward import Forward
 from ttc.frontend.huggingface.supply import CacheSupply, on_device, parts, rewind
 
+_POSITIONS_FROM_MASK = (
+    "ttc gives the model a mask over its cache. A model that works out its positions from the padding mask cannot "
+    "read that: pass position_ids too, as generate() does."
+)
+
 
 def _chunk_size(max_cache_len: int) -> int:
     """Up to about 128 tokens take little longer than one, since reading the weights is what costs."""
@@ -148,7 +153,9 @@ class DecoderForward(Forward):
                 output = chunks.join(pieces, outputs, inputs.get("logits_to_keep", 0))
             else:
                 output = self._step(cache, inputs, batch_size, chunks.Chunk(0, count, count))
-        except BaseException:
+        except BaseException as error:
+            if self._takes_positions and "position_ids" not in inputs and not self._prefix:
+                error.add_note(_POSITIONS_FROM_MASK)
             self._supply.never_reuse(cache)
             for layer in at_risk:
                 layer.give_up()

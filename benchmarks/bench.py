@@ -25,7 +25,7 @@ from ttc.runtime.devices import Device, open_device
 Run = Callable[[], object]
 
 _ROUNDS, _CALLS = 30, 5
-_COLUMNS = "{:11}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>13}"
+_COLUMNS = "{:17}{:>6}  {:18}{:>5}{:>10}{:>9}{:>7}{:>9}{:>14}{:>13}{:>13}"
 _HEADINGS = (
     "workload",
     "batch",
@@ -102,11 +102,11 @@ def _first_call(name: str, folder: str) -> float:
 
 def _cache_table(names: list[str]) -> None:
     print("A new process's first call, in CPU seconds, by the state of the compile cache.")
-    print(f"{'workload':11}{'empty':>7}{'warm':>7}{'saved':>7}")
+    print(f"{'workload':17}{'empty':>7}{'warm':>7}{'saved':>7}")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             empty, warm = _first_call(name, folder), _first_call(name, folder)
-        print(f"{name:11}{empty:7.1f}{warm:7.1f}{empty - warm:7.1f}", flush=True)
+        print(f"{name:17}{empty:7.1f}{warm:7.1f}{empty - warm:7.1f}", flush=True)
 
 
 def _compare(name: str, batch: int, device: Device) -> None:
@@ -132,7 +132,7 @@ def _compare(name: str, batch: int, device: Device) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(workloads.WORKLOADS), metavar="WORKLOAD")
-    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--batches", type=int, nargs="+", help="by default 1, and 8 for the first five")
     args = parser.parse_args()
     if importlib.util.find_spec("ttnn") is None:
         parser.exit(1, "The benchmark needs ttnn, and so Linux and Python 3.12.\n")
@@ -145,7 +145,7 @@ def main() -> None:
     print(f"\n{device.target.name}, {kind}. The estimate is of the kernels' time, by ttc's model.")
     print(_COLUMNS.format(*_HEADINGS))
     for name in args.workloads:
-        for batch in args.batches:
+        for batch in args.batches or ([1, 8] if name in workloads.BATCHED else [1]):
             _compare(name, batch, device)
     torch._dynamo.reset()  # ttnn complains at exit of a device that is still referred to.
 

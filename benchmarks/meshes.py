@@ -20,7 +20,7 @@ def main() -> None:
     chips = parser.parse_args().chips
     device = open_device("auto", None, chips)
     print(_COLUMNS.format("workload", "chips", "ops", "movement", "collectives", "L1 kB", "DRAM MB"))
-    for name in workloads.WORKLOADS:
+    for name in workloads.BATCHED:
         model, inputs = workloads.load(name, _BATCH)
         program = ttc.compile(model, inputs, device=device.handle, fallback="error")
         program(*inputs)

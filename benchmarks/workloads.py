@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from benchmarks import networks
+
 Workload = tuple[nn.Module, tuple[torch.Tensor, ...]]
 
 
 class FirstOutput(nn.Module):
-    """Calls a transformers model by keyword, and gives its first output."""
+    """Calls a model of transformers or diffusers by keyword, and gives its first output."""
 
     def __init__(self, model: nn.Module, *keywords: str) -> None:
         super().__init__()
@@ -70,12 +72,56 @@ def _vit() -> Workload:
     return FirstOutput(ViTForImageClassification(ViTConfig.from_dict({"num_labels": 1000})), "pixel_values"), (image(),)
 
 
-WORKLOADS: dict[str, Callable[[], Workload]] = {
+def diffusion_unet(widths: tuple[int, int], context: int) -> nn.Module:
+    """Stable Diffusion's, with two levels of one layer each. It takes latents, time steps and a text's embedding."""
+    from diffusers import UNet2DConditionModel
+
+    blocks = {
+        "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
+        "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+    }
+    model = UNet2DConditionModel(block_out_channels=widths, layers_per_block=1, cross_attention_dim=context, **blocks)
+    return FirstOutput(model, "sample", "timestep", "encoder_hidden_states")
+
+
+def diffusion_decoder(widths: tuple[int, ...]) -> nn.Module:
+    """Stable Diffusion's, from latents to an image. Each width after the first doubles its sides."""
+    from diffusers import AutoencoderKL
+
+    down, up = ("DownEncoderBlock2D",) * len(widths), ("UpDecoderBlock2D",) * len(widths)
+    model = AutoencoderKL(block_out_channels=widths, layers_per_block=2, down_block_types=down, up_block_types=up)
+    decoder: nn.Module = model.decoder
+    return decoder
+
+
+def _sd_unet() -> Workload:
+    return diffusion_unet((320, 640), 768), (torch.randn(1, 4, 64, 64), torch.tensor([500]), torch.randn(1, 77, 768))
+
+
+def _wav2vec2_features() -> Workload:
+    """Five seconds of sound."""
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    return Wav2Vec2Model(Wav2Vec2Config(num_hidden_layers=1)).feature_extractor, (torch.randn(1, 80_000),)
+
+
+# These are measured at several batch sizes, and on meshes.
+BATCHED: dict[str, Callable[[], Workload]] = {
     "resnet18": lambda: _vision("resnet18"),
     "resnet50": lambda: _vision("resnet50"),
     "bert": _bert,
     "distilgpt2": _distilgpt2,
     "vit": _vit,
+}
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    **BATCHED,
+    "mobilenet_v2": lambda: _vision("mobilenet_v2"),
+    "swin_t": lambda: _vision("swin_t"),
+    "detector": lambda: (vary_batch_norms(networks.Detector()), (image(640),)),
+    "unet": lambda: (vary_batch_norms(networks.UNet()), (image(256),)),
+    "sd_unet": _sd_unet,
+    "sd_decoder": lambda: (diffusion_decoder((128, 256, 512, 512)), (torch.randn(1, 4, 32, 32),)),
+    "wav2vec2_features": _wav2vec2_features,
 }
 
 

@@ -165,7 +165,7 @@ def test_random_programs(sweep):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", workloads.WORKLOADS)
+@pytest.mark.parametrize("name", workloads.BATCHED)
 @torch.no_grad()
 def test_workloads(name, chips):
     if (device := open_device(OPTIONS["device"], OPTIONS["target"], chips)).real is None:

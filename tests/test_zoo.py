@@ -8,7 +8,7 @@ from ttc.dialects import tt
 from ttc.dialects.module import FORWARD, functions
 from ttc.driver import back_off
 
-for library in ("sklearn", "torchvision", "transformers"):
+for library in ("diffusers", "sklearn", "torchvision", "transformers"):
     pytest.importorskip(library)
 
 from tests.zoo_models import MODELS, PRETRAINED  # noqa: E402

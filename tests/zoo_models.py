@@ -10,7 +10,8 @@ import transformers
 from sklearn.datasets import load_sample_images
 from torch import nn
 
-from benchmarks.workloads import FirstOutput, image, vary_batch_norms
+from benchmarks.networks import Detector
+from benchmarks.workloads import FirstOutput, diffusion_decoder, diffusion_unet, image, vary_batch_norms
 
 transformers.logging.disable_progress_bar()
 
@@ -61,8 +62,36 @@ def transcriber(name):
     return model, [(batch["input_features"], prompt) for batch in heard]
 
 
-def photo_model(kind, name):
-    processor = transformers.AutoImageProcessor.from_pretrained(name)
+class FromRawSound(nn.Module):
+    """Whisper behind its log-mel front end, which keeps its tables and its arithmetic in float32."""
+
+    def __init__(self, whisper, extractor):
+        super().__init__()
+        self.model, self.hop = whisper.model, extractor.hop_length
+        self.window, self.bands = torch.hann_window(extractor.n_fft), torch.tensor(extractor.mel_filters.T).float()
+
+    def forward(self, sound, prompt):
+        spectrum = torch.stft(sound.float(), len(self.window), self.hop, window=self.window, return_complex=True)
+        levels = (self.bands @ spectrum[..., :-1].abs().square()).clamp(min=1e-10).log10()
+        features = (torch.maximum(levels, levels.max() - 8) + 4) / 4
+        return self.model(features.to(self.model.dtype), decoder_input_ids=prompt).logits
+
+
+def raw_transcriber(name):
+    whisper, ((_, prompt), _) = transcriber(name)
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
+    sounds = (torch.tensor(sound)[None] for sound in (vowels(120, 3), vowels(310, 20)))
+    return FromRawSound(whisper, extractor), [(F.pad(x, (0, extractor.n_samples - x.shape[1])), prompt) for x in sounds]
+
+
+def listener(name):
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
+    heard = (extractor(sound, sampling_rate=16000, return_tensors="pt") for sound in (vowels(120, 3), vowels(310, 3)))
+    return pretrained("AutoModelForCTC", name, "input_values"), [(batch["input_values"],) for batch in heard]
+
+
+def photo_model(kind, name, **settings):
+    processor = transformers.AutoImageProcessor.from_pretrained(name, **settings)
     photos = (processor(photo.copy(), return_tensors="pt") for photo in load_sample_images().images)
     return pretrained(kind, name, "pixel_values"), [(batch["pixel_values"],) for batch in photos]
 
@@ -115,6 +144,16 @@ def tagger():
     return Tagger(), [(torch.tensor([list(text.encode()[:14]) for text in texts]),) for texts in TEXTS]
 
 
+def denoiser():
+    """Its heads have 8 and 12 elements."""
+    examples = [(torch.randn(2, 4, 24, 24), torch.tensor([step] * 2), torch.randn(2, 11, 48)) for step in (900, 20)]
+    return diffusion_unet((64, 96), 48), examples
+
+
+def image_decoder():
+    return diffusion_decoder((32, 64, 64)), [(torch.randn(1, 4, 20, 12),) for _ in range(2)]
+
+
 _ON_THE_HUB = {
     "google-bert/bert-base-uncased": partial(text_model, "AutoModel"),
     "FacebookAI/roberta-base": partial(text_model, "AutoModelForMaskedLM"),
@@ -125,6 +164,10 @@ _ON_THE_HUB = {
     "google/vit-base-patch16-224": partial(photo_model, "AutoModelForImageClassification"),
     "facebook/dinov2-small": partial(photo_model, "AutoModel"),
     "microsoft/resnet-50": partial(photo_model, "AutoModelForImageClassification"),
+    "facebook/detr-resnet-50": partial(
+        photo_model, "AutoModelForObjectDetection", size={"shortest_edge": 427, "longest_edge": 640}
+    ),
+    "facebook/wav2vec2-base-960h": listener,
 }
 # A slope shrinks the weights of a network that would otherwise saturate, whatever its input.
 _SLOPES = {"mobilenet_v2": 0.6, "mobilenet_v3_small": 0.4}
@@ -137,6 +180,10 @@ MODELS = {
         name: partial(with_random_weights, getattr(torchvision.models, name), _SLOPES.get(name, 0))
         for name in _TORCHVISION
     },
+    "whisper-from-sound": partial(raw_transcriber, "openai/whisper-tiny"),
     "unet": partial(with_random_weights, UNet),
+    "detector": partial(with_random_weights, Detector),
+    "diffusion-unet": denoiser,
+    "diffusion-decoder": image_decoder,
     "lstm": tagger,
 }

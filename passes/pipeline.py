@@ -33,6 +33,7 @@ from ttc.passes.fuse.patches import EmbedPatches
 from ttc.passes.fuse.pointwise import LinearizeConvolutions
 from ttc.passes.fuse.projections import FuseProjections
 from ttc.passes.fuse.rotary import FuseRotary
+from ttc.passes.fuse.shuffles import FuseShuffles
 from ttc.passes.fuse.strides import FoldStrides
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.mesh import Distribute
@@ -51,6 +52,7 @@ from ttc.passes.simplify.channels_last import KeepChannelsLast
 from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCodeElimination
 from ttc.passes.simplify.fold_constants import FoldConstants
 from ttc.passes.simplify.invariants import HoistInvariants
+from ttc.passes.simplify.packing import PackRows
 from ttc.passes.simplify.sink_movement import SinkMovement
 from ttc.passes.stages import Fixpoint, Settings, Stage, Step
 
@@ -91,6 +93,8 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield CSE  # Each layer has looked at the mask for itself.
         yield Fixpoint(SinkMovement(), Canonicalize(), FoldConstants(), FuseHeads())
         yield FuseProjections()  # For those that the fusion of heads has left.
+        yield PackRows()  # With the heads fused, it is known which rows attention needs apart.
+        yield FuseShuffles()  # With the reshapes that packing has left.
         yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
         yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.
         yield LinearizeConvolutions()  # With the activations fused, each convolution's neighbours are known.

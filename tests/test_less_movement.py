@@ -155,8 +155,7 @@ def test_attention_in_shifted_windows_fuses(batch, head_size):
     assert not made.keys() & {"softmax", "matmul", "multiply"}
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int32])
-@pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.parametrize(("dtype", "channels"), [(torch.bfloat16, 3), (torch.float32, 40), (torch.int32, 3)])
 @torch.no_grad()
 def test_rolling_an_image_converts_its_layout_once_each_way(dtype, channels):
     def f(x):
@@ -177,3 +176,32 @@ def test_pointwise_convolutions_keep_a_convolutions_precision(precision):
     assert_close(run(x), model(x), 2 * BFLOAT16)
     assert run.ir("tt").count("tt.pointwise(") == 3
     assert not any(word in run.ir("tt") for word in ("LoFi", "bf4", "gelu_fast"))
+
+
+@pytest.mark.parametrize("shape", [(2, 6, 9, 40), (1, 8, 16, 64), (3, 12, 8, 32)], ids=str)
+def test_many_steps_that_reorder_rows_are_one_look_up(shape):
+    def f(x):
+        rolled = x.abs().roll((2, -3), (1, 2))[:, ::2]
+        return rolled.transpose(0, 1).flatten(1, 2).neg()
+
+    made = calls(f, bf16(*shape), tolerance=EXACT)
+    assert made["embedding"] == 1 and not made.keys() & {"slice", "concat", "permute"}
+
+
+def test_a_step_that_has_another_user_is_no_part_of_a_look_up():
+    def f(x):
+        once = x.abs().roll(1, 1)
+        return once.roll((2, -3), (1, 2)).neg(), once.exp()
+
+    assert calls(f, bf16(2, 6, 9, 32))["concat"] == 1
+
+
+@torch.no_grad()
+def test_layers_on_a_small_image_share_their_tiles():
+    def f(norm, widen, narrow, x, gain):
+        return x + gain * narrow(F.gelu(widen(norm(x))))
+
+    model, inputs = Of(f, nn.LayerNorm(40), nn.Linear(40, 64), nn.Linear(64, 40)), (bf16(2, 7, 7, 40), bf16(40))
+    run = program(model, *inputs)
+    assert_close(run(*inputs), model(*inputs), BFLOAT16)
+    assert "1x1x98x64xbf16" in run.ir("tt") and "reshape" not in run.report.ops

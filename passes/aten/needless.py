@@ -43,6 +43,11 @@ def plus_zero(b: Builder, op: aten.AtenOp) -> SSAValue | None:
     return x if is_exact else None
 
 
+@rules.on(aten.op("constant_pad_nd"))
+def no_padding(b: Builder, op: aten.AtenOp) -> SSAValue | None:
+    return None if op.attributes or any(op.argument("pad")) else op.operands[0]
+
+
 @rules.on(aten.op("convolution"))
 def taps_in_the_padding(b: Builder, op: aten.AtenOp) -> SSAValue | None:
     """Over an image of one pixel, only one tap of the window meets that pixel."""

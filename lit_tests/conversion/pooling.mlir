@@ -87,8 +87,9 @@ func.func @adaptive_uneven(%x: tensor<1x3x5x5xbf16>) -> tensor<1x3x3x3xbf16> {
 // CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%{{.*}}, {{\[\[}}0, 1], [0, 0]])
 // CHECK: %[[TAPS:.*]] = tt.embedding(%{{.*}}, %[[WITH_ZEROS]])
 // CHECK: %[[SUM:.*]] = tt.sum(%[[TAPS]], [-3])
-// CHECK: %[[SUMS:.*]] = tt.reshape(%[[SUM]], [9, 3])
-// CHECK: %[[AREAS:.*]] = tt.from_torch(%{{.*}}, [9, 1], "bf16")
+// CHECK: tt.reshape(%[[SUM]], [9, 3])
+// CHECK: %[[SUMS:.*]] = tt.permute(%{{.*}}, [0, 3, 1, 2])
+// CHECK: %[[AREAS:.*]] = tt.from_torch(%{{.*}}, [3, 3], "bf16")
 // CHECK: tt.divide(%[[SUMS]], %[[AREAS]])
 
 // -----

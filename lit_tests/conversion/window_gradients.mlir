@@ -74,9 +74,9 @@ func.func @max_pool(
 }
 // CHECK-LABEL: @max_pool(
 // CHECK: %[[INDICES:.*]] = tt.from_torch(%indices,
-// CHECK: %[[POSITIONS:.*]] = tt.from_torch(%{{.*}}, [4, 4, 1], "i32")
 // CHECK: %[[NHWC:.*]] = tt.permute(%[[INDICES]], [0, 2, 3, 1])
 // CHECK: %[[ROWS:.*]] = tt.reshape(%[[NHWC]], [4, 3])
+// CHECK: %[[POSITIONS:.*]] = tt.from_torch(%{{.*}}, [4, 4, 1], "i32")
 // CHECK: %[[SAVED:.*]] = tt.reshape(%[[ROWS]], [1, 4, 3])
 // CHECK: %[[CHOSEN:.*]] = tt.eq(%[[SAVED]], %[[POSITIONS]])
 // CHECK: %[[SHARES:.*]] = tt.where(%[[CHOSEN]], %{{.*}}, 0.0)
@@ -93,9 +93,9 @@ func.func @avg_pool(%gradient: tensor<1x3x2x2xbf16>, %x: tensor<1x3x4x4xbf16>) -
 }
 // CHECK-LABEL: @avg_pool(
 // CHECK: %[[GRADIENT:.*]] = tt.from_torch(%gradient,
-// CHECK: %[[NHWC:.*]] = tt.permute(%[[GRADIENT]], [0, 2, 3, 1])
-// CHECK: %[[WINDOWS:.*]] = tt.reshape(%[[NHWC]], [4, 3])
-// CHECK: %[[SHARES:.*]] = tt.divide(%[[WINDOWS]], 4.0)
+// CHECK: %[[DIVIDED:.*]] = tt.divide(%[[GRADIENT]], 4.0)
+// CHECK: %[[NHWC:.*]] = tt.permute(%[[DIVIDED]], [0, 2, 3, 1])
+// CHECK: %[[SHARES:.*]] = tt.reshape(%[[NHWC]], [4, 3])
 // CHECK: %[[ONE_TAP:.*]] = tt.reshape(%[[SHARES]], [1, 4, 3])
 // CHECK: %[[ROWS:.*]] = tt.reshape(%[[ONE_TAP]], [4, 3])
 // CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [1, 16], "ui32")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of, with_size
+from ttc.passes.aten_to_tt.bands import BandedConvolution
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
-from ttc.passes.aten_to_tt.window_products import Convolution
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
 from ttc.passes.rewrite.images import from_rows, to_rows
 
@@ -40,13 +40,13 @@ def convolution(
     """ttnn.conv2d where it can serve, and otherwise a product with the unfolded windows."""
     window = stride, padding, dilation
     if transposed:
-        spread = Convolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
+        spread = BandedConvolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
         return per_channel(b, spread, scale=None, shift=bias)
     # ttnn.conv2d prepares its weights on the host. Those of a 1 x 1 depthwise one do not suit the kernel that it runs.
     weights_on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
     is_depthwise_1x1 = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
     if rank_of(x) > 4 or is_depthwise_1x1 or not weights_on_host or not is_float(b.dtype):
-        product = Convolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
+        product = BandedConvolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
         return per_channel(b, product, scale=None, shift=bias)
     return _conv2d(b, x, weight, bias, *window, groups)
 

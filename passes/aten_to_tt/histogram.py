@@ -8,6 +8,7 @@ from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.passes.aten_to_tt.indexing import select_elements
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.rewrite.builder import torch_dtype
@@ -51,7 +52,7 @@ def _count_floats(b: Lowering, row: Value, bins: int, low: float, high: float) -
     is_inside = b(tt.MultiplyOp, b(tt.GeOp, row, low), b(tt.LeOp, row, high))
     scaled = b(tt.WhereOp, is_inside, b(tt.MultiplyOp, b(tt.SubtractOp, row, low), float(bins)), 0.0)
     nearest = b(tt.RoundOp, b(tt.DivideOp, scaled, width))
-    edge = b(tt.GatherOp, _edges(b, bins, width), -1, b.cast(nearest, tt.DType.I32))
+    edge = b.reshape(select_elements(b, _edges(b, bins, width), b.cast(nearest, tt.DType.I32)), shape_of(row))
     position = b(tt.MinimumOp, b(tt.SubtractOp, nearest, b(tt.LtOp, scaled, edge)), float(bins - 1))
     index = b.cast(b(tt.WhereOp, is_inside, position, float(bins)), tt.DType.I32)
     zeros, ones = b.full((1, bins + 1), 0, tt.DType.I32), b.full(shape_of(row), 1, tt.DType.I32)

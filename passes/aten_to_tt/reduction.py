@@ -8,8 +8,10 @@ from functools import partial
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.passes.analysis.footprint import dense_matrix, is_mostly_padding
 from ttc.passes.aten_to_tt.logic import as_bool
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.passes.aten_to_tt.scans import running
 
 Dims = Sequence[int] | int | None
 
@@ -77,8 +79,18 @@ def argmax(b: Lowering, x: Value, dim: int | None, keepdim: bool, negated: bool 
         x = b(tt.NegOp, x)
     if dtype_of(nans) == tt.DType.F32:
         x = b.ranked(x, nans)
-    rows = b.reshape(x, (1, math.prod(shape_of(x)))) if dim is None else b.move_dim(b.with_rank(x, 1), dim, -1)
-    return b(tt.ArgmaxOp, rows, -1)
+    if dim is not None:
+        return b(tt.ArgmaxOp, b.move_dim(b.with_rank(x, 1), dim, -1), -1)
+    count = math.prod(shape_of(x))
+    if not is_mostly_padding((count,)):
+        return b(tt.ArgmaxOp, b.reshape(x, (1, count)), -1)
+    # The first row that holds the maximum, and its first column that does.
+    height, width = dense_matrix(count)
+    x = b.reshape(x, (height, width))
+    row = b(tt.ArgmaxOp, b.reshape(reduce(tt.MaxOp, b, x, -1), (1, height)), -1)
+    row = b.cast(row, tt.DType.I32)
+    columns = b.reshape(b.cast(b(tt.ArgmaxOp, x, -1), tt.DType.I32), (1, height))
+    return b(tt.AddOp, b(tt.MultiplyOp, row, width), b(tt.GatherOp, columns, -1, row))
 
 
 @lowers("max.dim")
@@ -100,16 +112,6 @@ def min_with_index(b: Lowering, x: Value, dim: int, keepdim: bool) -> list[Value
 
 def accumulate(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int, *_: object) -> Value:
     return running(kind, b, as_bool(b, x) if b.gives_bool else b.promote(x), dim)
-
-
-def running(kind: type[tt.CumulativeOp], b: Lowering, x: Value, dim: int) -> Value:
-    """A running sum or product. If ttnn cannot take the rank, the dimensions on each side of `dim` are merged."""
-    x = b.with_rank(x, 1)
-    shape, dim = shape_of(x), dim % rank_of(x)
-    if len(shape) > kind.input.max_rank:
-        merged = b.reshape(x, (math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])))
-        return b.reshape(b(kind, merged, -2), shape)
-    return b(kind, x, dim - len(shape)) if shape[dim] > 1 else x
 
 
 @lowers("cumsum")
@@ -134,7 +136,10 @@ def prod(b: Lowering, x: Value, dim: int, *_: object) -> Value:
 
 @lowers("prod")
 def prod_of_all(b: Lowering, x: Value, dtype: object) -> Value:
-    return prod(b, b.reshape(x, (math.prod(shape_of(x)),)), 0)
+    count = math.prod(shape_of(x))
+    if is_mostly_padding((count, 1, 1)):
+        return prod(b, prod(b, b.reshape(x, dense_matrix(count)), 0), 1)
+    return prod(b, b.reshape(x, (count,)), 0)
 
 
 @lowers("_softmax")

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from ttc.dialects import tt
-from ttc.dialects.tensors import dtype_of, is_float, shape_of
+from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.analysis.bounds import position_limit
+from ttc.passes.analysis.footprint import is_mostly_padding
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+
+_SHRINKAGE = 8  # A part of a row has at least this many times the elements that are taken from it.
 
 
 def _argsort(b: Lowering, rows: Value, descending: bool) -> Value:
@@ -25,11 +30,33 @@ def _argsort(b: Lowering, rows: Value, descending: bool) -> Value:
     return b(tt.GatherOp, low_order, -1, order_by(high_bits))
 
 
+def _largest(b: Lowering, rows: Value, count: int, descending: bool) -> tuple[Value, Value]:
+    """The first `count` elements of each sorted row, and their indices."""
+    index = b.slice(_argsort(b, rows, descending), -1, 0, count)
+    return b(tt.GatherOp, rows, -1, index), index
+
+
+def _parts_of_a_row(shape: Shape, count: int) -> int:
+    """Into how many equal parts to cut a few long rows. Sorted apart, those fill their tiles and the cores."""
+    if not is_mostly_padding(shape):
+        return 1
+    length = shape[-1]
+    most = min(length // (_SHRINKAGE * count), math.isqrt(length))
+    return max((parts for parts in range(1, most + 1) if length % parts == 0), default=1)
+
+
 @lowers("topk")
 def topk(b: Lowering, x: Value, count: int | None, dim: int, descending: bool, _: bool = True) -> list[Value]:
     rows = b.move_dim(b.with_rank(x, 1), dim, -1)
-    index = b.slice(_argsort(b, rows, descending), -1, 0, count or shape_of(rows)[-1])
-    values = b(tt.GatherOp, rows, -1, index)
+    *batch, length = shape_of(rows)
+    count = count or length
+    if (parts := _parts_of_a_row(shape_of(rows), count)) == 1:
+        values, index = _largest(b, rows, count, descending)
+    else:  # The best of each part, and then the best of those. Equal elements stay in order.
+        best, places = _largest(b, b.reshape(rows, (*batch, parts, length // parts)), count, descending)
+        places = b(tt.AddOp, places, b.reshape(b.arange(0, length, length // parts), (parts, 1)))
+        values, winners = _largest(b, b.reshape(best, (*batch, parts * count)), count, descending)
+        index = b(tt.GatherOp, b.reshape(places, (*batch, parts * count)), -1, winners)
     return [b.move_dim(values, -1, dim), b.move_dim(index, -1, dim)]
 
 

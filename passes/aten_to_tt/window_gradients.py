@@ -8,9 +8,9 @@ from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import rank_of, shape_of
+from ttc.passes.aten_to_tt.bands import Band, BandedConvolution, bands_of_pixels
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.pooling import adaptive, averaged, windows_over
-from ttc.passes.aten_to_tt.window_products import Convolution
 from ttc.passes.aten_to_tt.windows import Axis, Sizes, from_pixels, reduce_first_dim, sliding, to_pixels
 
 
@@ -32,7 +32,8 @@ def convolution_backward(
     """The gradients of the input, the weight and the bias, as far as they are used."""
     # A transposed convolution is a plain one that runs backwards, from its result to its input.
     source, result = (gradient, x) if transposed else (x, gradient)
-    conv = Convolution(b, shape_of(source), shape_of(weight), shape_of(result), (stride, padding, dilation), groups)
+    window = stride, padding, dilation
+    conv = BandedConvolution(b, shape_of(source), shape_of(weight), shape_of(result), window, groups)
     x_is_wanted, weight_is_wanted, bias_is_wanted = (bool(value.uses) for value in b.source.results)
     x_gradient = weight_gradient = bias_gradient = None
     if x_is_wanted:
@@ -44,15 +45,23 @@ def convolution_backward(
     return [x_gradient, weight_gradient, bias_gradient]
 
 
-def _to_maxima(b: Lowering, gradient: Value, indices: Value, axes: Sequence[Axis]) -> Value:
+def _band_to_maxima(b: Lowering, gradient: Value, indices: Value, band: Band) -> Value:
     """Give each window's gradient to the tap whose position is in `indices`, and sum the taps of each pixel."""
-    dims, windows = len(axes), windows_over(b, b.shape, axes)
-    table, inside = windows.sources()
+    shape, dims = band.image_shape(b.shape), len(band.axes)
+    gradient, indices = (to_pixels(b, band.of_result(b, x), dims) for x in (gradient, indices))
+    if band.first_position:
+        indices = b(tt.SubtractOp, indices, band.first_position)
+    windows = windows_over(b, shape, band.axes)
+    table, _ = windows.sources()  # A tap outside the image may match, but no pixel reads it.
     area = windows.pixels // windows.batch
-    positions = (table % area).where(inside, -1).upload((*table.shape, 1), tt.DType.I32)
-    chosen = b(tt.EqOp, b.with_rank(to_pixels(b, indices, dims), 3), positions)
-    taps = b(tt.WhereOp, chosen, b.with_rank(to_pixels(b, gradient, dims), 3), 0.0)
-    return from_pixels(b, windows.fold(taps), b.shape, dims)
+    positions = (table % area).upload((*table.shape, 1), tt.DType.I32)
+    taps = b(tt.WhereOp, b(tt.EqOp, b.with_rank(indices, 3), positions), b.with_rank(gradient, 3), 0.0)
+    return from_pixels(b, windows.fold(taps), shape, dims)
+
+
+def _to_maxima(b: Lowering, gradient: Value, indices: Value, axes: Sequence[Axis]) -> Value:
+    bands = bands_of_pixels(b.shape, shape_of(gradient), axes)
+    return b.concat([_band_to_maxima(b, gradient, indices, band) for band in bands], bands[0].dim)
 
 
 def max_pool_backward(dims: int, b: Lowering, gradient: Value, x: Value, *arguments: Any) -> Value:
@@ -66,9 +75,12 @@ def adaptive_max_pool_backward(dims: int, b: Lowering, gradient: Value, x: Value
 
 def _spread(b: Lowering, gradient: Value, axes: Sequence[Axis], *options: Any) -> Value:
     """Share each window's gradient equally among its pixels. `options` are those of `averaged`."""
-    windows = windows_over(b, b.shape, axes)
-    shares = averaged(windows, to_pixels(b, gradient, len(axes)), *options)
-    return from_pixels(b, windows.fold(b.with_rank(shares, 3)), b.shape, len(axes))
+    shares, dims, parts = averaged(b, gradient, axes, *options), len(axes), []
+    bands = bands_of_pixels(b.shape, shape_of(gradient), axes)
+    for band in bands:
+        shape, pixels = band.image_shape(b.shape), to_pixels(b, band.of_result(b, shares), dims)
+        parts.append(from_pixels(b, windows_over(b, shape, band.axes).fold(b.with_rank(pixels, 3)), shape, dims))
+    return b.concat(parts, bands[0].dim)
 
 
 def avg_pool_backward(dims: int, b: Lowering, gradient: Value, x: Value, *arguments: Any) -> Value:

@@ -16,11 +16,14 @@ from typing import Any
 from ttc.dialects import tt
 from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
+from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.indexing import index_select
 from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Unsupported, Value
 from ttc.passes.rewrite.builder import Builder
 
 Sizes = Sequence[int]
+
+PAIRWISE: dict[type[tt.TtOp], type[tt.TtOp]] = {tt.SumOp: tt.AddOp, tt.MaxOp: tt.MaximumOp, tt.MinOp: tt.MinimumOp}
 
 
 def _operator(scalar_overload: str, tensor_overload: str, **options: Any) -> Callable[[Table, Table | int], Table]:
@@ -102,7 +105,8 @@ class Axis:
     @property
     def overhangs(self) -> bool:
         """Whether some tap lies outside the image."""
-        return self.padding > 0 or (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation >= self.size
+        last = (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation - self.padding
+        return self.padding > 0 or last >= self.size
 
     @property
     def overlap(self) -> int:
@@ -238,7 +242,16 @@ def look_up(
 
 
 def reduce_first_dim(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:
-    """Reduce the first dimension, and drop it."""
+    """Reduce the first dimension, and drop it.
+
+    Except to sum bfloat16, ttnn moves it into the tiles, and pads it to fill them. So a large tensor is halved instead.
+    """
+    is_moved = rank_of(x) > 2 and (kind, dtype_of(x)) != (tt.SumOp, tt.DType.BF16)
+    if is_moved and shape_of(x)[0] < tt.TILE_SIZE and tt.spec_of(x).nbytes // shape_of(x)[0] * tt.TILE_SIZE > SMALL:
+        while (size := shape_of(x)[0]) > 1:
+            half = size // 2
+            pairs = b(PAIRWISE[kind], b.slice(x, 0, 0, half), b.slice(x, 0, half, 2 * half))
+            x = b.concat([pairs, b.slice(x, 0, size - 1, size)], 0) if size % 2 else pairs
     return b.reshape(b(kind, x, [-rank_of(x)]) if shape_of(x)[0] > 1 else x, shape_of(x)[1:])
 
 

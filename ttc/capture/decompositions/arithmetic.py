@@ -11,6 +11,8 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ttc.capture.decompositions.table import aten, decomposes, in_float32, overload, positions
 from ttc.capture.private import assert_async
+from ttc.dialects.tt import whole_tiles
+from ttc.passes.analysis.footprint import slices
 
 # The Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), from Numerical Recipes. It is good to 1.2e-7.
 _ERFC = (
@@ -134,17 +136,28 @@ def addbmm(bias: Tensor, x: Tensor, y: Tensor, *, beta: Any = 1, alpha: Any = 1)
     return torch.addmm(bias, x.transpose(0, 1).flatten(1), y.flatten(0, 1), beta=beta, alpha=alpha)
 
 
+def _distances(x: Tensor, y: Tensor, p: float) -> Tensor:
+    """Between each row of `x` and each of `y`. The differences are taken for some rows of `x` at a time."""
+    *batch, count, others, width = map(int, torch.broadcast_shapes(x.unsqueeze(-2).shape, y.unsqueeze(-3).shape))
+    pairs = math.prod(batch) * count * others
+    if not pairs * width:
+        return x.new_zeros(*batch, count, others)
+    parts = slices(count, 4 * pairs * whole_tiles(width), 4 * (int(x.numel() + y.numel()) + pairs))
+    differences = (x[..., rows.start : rows.stop, None, :] - y.unsqueeze(-3) for rows in parts)
+    return torch.cat([torch.linalg.vector_norm(part, p, -1) for part in differences], -2)
+
+
 @decomposes("_cdist_forward")
 @in_float32
 def cdist(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Any:
-    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+    return _distances(x, y, p)
 
 
 @decomposes("_pdist_forward")
 @in_float32
 def pdist(x: Tensor, p: float = 2) -> Any:
     first, second = torch.triu_indices(x.shape[0], x.shape[0], 1)
-    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+    return _distances(x, x, p).reshape(-1).index_select(0, first * x.shape[0] + second)
 
 
 def shifted(x: Tensor, dim: int, distance: int) -> Tensor:

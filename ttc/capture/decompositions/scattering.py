@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ttc.capture.decompositions.table import aten, decomposes, positions
 from ttc.capture.private import assert_async
 
 _BAG_REDUCTIONS = ("sum", "mean", "amax")
+_LONG, _ROW = 2**14, 2**10  # In elements.
 
 
 @decomposes("scatter_reduce.two")
@@ -53,12 +56,49 @@ def _ranks(mask: Tensor) -> Tensor:
     return (mask.reshape(-1).cumsum(0) - 1).clamp(min=0)
 
 
+def _dealt_out(source: Tensor, mask: Tensor) -> Tensor:
+    """The elements of `source`, in order, at the places that `mask` sets. Any of them may stand at the others.
+
+    A large mask goes by rows, each of which reads a run of `source`. So no tensor is one long row of mostly padding.
+    """
+    if not any(statically_known_true(x.numel() > _LONG) for x in (source, mask)):
+        return source.reshape(-1).index_select(0, _ranks(mask)).reshape(mask.shape)
+    available, width = source.numel(), _row_length(source.numel(), mask.numel())
+    flags, rows = (_in_rows(x, width) for x in (mask, source))
+    counts = flags.sum(1, keepdim=True)
+    end = counts.cumsum(0)
+    start = (end - counts).clamp(max=available - 1)
+    last_row = torch.where(end > available, rows.shape[0], (end - 1).clamp(min=0) // width)  # Or else out of range.
+    runs = torch.cat([rows.index_select(0, row.reshape(-1)) for row in (start // width, last_row)], 1)
+    chosen = runs.gather(1, (start % width + flags.cumsum(1) - 1).clamp(min=0))
+    return chosen.reshape(-1)[: mask.numel()].reshape(mask.shape)
+
+
+def _row_length(*counts: int) -> int:
+    """One that divides all the counts if it can, so that nothing needs padding."""
+    common = math.gcd(*map(int, counts))
+    return next((length for length in range(_ROW, _ROW // 32 - 1, -1) if common % length == 0), _ROW)
+
+
+def _in_rows(x: Tensor, width: int) -> Tensor:
+    spare = -x.numel() % width
+    return (torch.constant_pad_nd(x.reshape(-1), (0, spare)) if spare else x).reshape(-1, width)
+
+
 @decomposes("masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
+    """A mask that is broadcast over the last dimensions takes whole rows of `source`."""
     if not source.numel():
         return NotImplemented
     x, mask = torch.broadcast_tensors(x, mask)
-    return torch.where(mask, source.reshape(-1).index_select(0, _ranks(mask)).reshape(x.shape), x)
+    dims = mask.dim()
+    while dims and mask.stride(dims - 1) == 0:
+        dims -= 1
+    row = math.prod(x.shape[dims:])
+    if dims == mask.dim() or not row or source.numel() % row:
+        return torch.where(mask, _dealt_out(source, mask), x)
+    chosen = mask[(slice(None),) * dims + (0,) * (mask.dim() - dims)]
+    return torch.where(mask, source.reshape(-1, row).index_select(0, _ranks(chosen)).reshape(x.shape), x)
 
 
 @decomposes("index_put")
@@ -71,8 +111,8 @@ def put_by_mask(x: Tensor, indices: list[Tensor | None], values: Tensor, accumul
     rows_dim = values.dim() - len(row) - 1  # Where `values` has one row for each selected place, unless it broadcasts.
     if rows_dim >= 0 and values.shape[rows_dim] > 1:
         assert_async(mask.sum() == values.shape[rows_dim], "the mask must select a place for each value")
-        taken = _ranks(mask)
-        values = values.reshape(values.shape[rows_dim:]).expand(-1, *row).index_select(0, taken).reshape(x.shape)
+        values = values.reshape(values.shape[rows_dim:]).expand(-1, *row)
+        values = values.index_select(0, _ranks(mask)).reshape(x.shape) if row else _dealt_out(values, mask)
     mask = mask.reshape(mask.shape + (1,) * len(row))
     return torch.where(mask, x + values if accumulate else values, x).reshape(x.shape)
 

@@ -13,8 +13,11 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 
 from ttc.capture.decompositions.table import OWN, aten, decomposes, made_like, overload, storage_order
-from ttc.capture.private import tree_map_only
+from ttc.capture.private import all_decompositions, tree_map_only
 from ttc.capture.storage import unpermuted, with_strides
+
+_LONG = 2**14  # In elements. ttnn.gather reads a whole row for each tile of indices, so a longer one is sliced instead.
+_MOST_SLICES = 16
 
 
 @decomposes("full_like")
@@ -101,8 +104,14 @@ def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> tuple[Tensor, sli
 
 @decomposes("diagonal", "diagonal_copy")
 def diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A large matrix gives one element of each row, since flattened it would be mostly padding."""
     moved, window = _diagonal(x, offset, dim1, dim2)
-    return moved.flatten(-2)[..., window]
+    if not statically_known_true(window.stop - window.start > _LONG):
+        return moved.flatten(-2)[..., window]
+    count = (window.stop - window.start - 1) // window.step + 1
+    rows = moved.narrow(-2, max(-offset, 0), count)
+    columns = torch.arange(max(offset, 0), max(offset, 0) + count)[:, None]
+    return rows.gather(-1, columns.expand(*rows.shape[:-1], 1)).squeeze(-1)
 
 
 @decomposes("diagonal_scatter")
@@ -112,12 +121,32 @@ def diagonal_scatter(x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, 
     return flat.reshape(moved.shape).movedim((-2, -1), (dim1, dim2))
 
 
+def _frames(x: Tensor, count: int, size: int, step: int) -> Tensor:
+    """The windows over the last dimension. With a row for each step, a window is some consecutive rows."""
+    spanned = -(-size // step)
+    length = (count + spanned - 1) * step
+    rows = torch.constant_pad_nd(x, (0, length - x.shape[-1])) if length > x.shape[-1] else x[..., :length]
+    rows = rows.reshape(*x.shape[:-1], -1, step)
+    return torch.cat([rows[..., row : row + count, : size - row * step] for row in range(spanned)], -1)
+
+
+@decomposes("reflection_pad1d")
+def reflection_pad(x: Tensor, padding: Sequence[int]) -> Any:
+    """Mirror only the ends of a long signal."""
+    before, after = padding
+    if min(padding) < 0 or not statically_known_true(x.shape[-1] > _LONG):
+        return all_decompositions[aten.reflection_pad1d.default](x, padding)
+    return torch.cat([x[..., 1 : before + 1].flip(-1), x, x[..., -after - 1 : -1].flip(-1)], -1)
+
+
 @decomposes("unfold", "unfold_copy")
 def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     if x.dim() == 0:
         return x.reshape(1)[:size]
     dim %= x.dim()
     count = (x.shape[dim] - size) // step + 1
+    if size != step and statically_known_true(x.shape[dim] > _LONG) and 0 < size <= _MOST_SLICES * step:
+        return _frames(x.movedim(dim, -1), count, size, step).movedim(-2, dim)
     index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
     taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
     return torch.unflatten(taken, dim, (count, size)).movedim(dim + 1, -1)

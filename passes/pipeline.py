@@ -36,14 +36,17 @@ from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.fuse.shuffles import FuseShuffles
 from ttc.passes.fuse.strides import FoldStrides
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
+from ttc.passes.legalize.rows import LegalizeRows
 from ttc.passes.mesh import Distribute
 from ttc.passes.plan.attention import SplitAttention
 from ttc.passes.plan.banks import ShardWeights
 from ttc.passes.plan.caches import CompressCaches
 from ttc.passes.plan.convolutions import PrepareConvolutions
+from ttc.passes.plan.dense_tiles import FillTiles
 from ttc.passes.plan.fast_math import CompressActivations, UseFastMath
 from ttc.passes.plan.kernels import ConfigureKernels
 from ttc.passes.plan.layouts import ChooseLayouts
+from ttc.passes.plan.long_rows import SpreadLongRows
 from ttc.passes.plan.memory import PlanMemory
 from ttc.passes.plan.precision import CompressFeedForward, CompressWeights
 from ttc.passes.simplify.canonicalize import Canonicalize
@@ -100,11 +103,15 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield LinearizeConvolutions()  # With the activations fused, each convolution's neighbours are known.
         yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
+        yield SpreadLongRows()  # After the fusions, which need softmax and the norms whole.
+        yield FillTiles()  # Last, since tt-sink-movement would move its reshapes.
 
 
 def _legalize(settings: Settings) -> Iterator[Step]:
     yield LegalizeDtype()  # First, since its casts need layouts and memories like any other op.
     yield LegalizeRank()  # Likewise its reshapes.
+    yield LegalizeRows()  # The dtype says how long a row may be, and the rank's repeats may have long ones.
+    yield LegalizeRank()  # For the pads that it adds.
     if settings.opt_level > 0:
         yield Canonicalize()  # So that no layout is chosen for the sake of an op that then goes away.
         yield ChooseLayouts()  # For the ops that take either. The legaliser then converts for those that do not.

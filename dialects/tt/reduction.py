@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute
@@ -10,12 +11,15 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of, with_size
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, labels_from_the_end
+from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.parameters import (
     FLOATS,
     NUMBERS,
     operand,
 )
+from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import (
+    TILE_SIZE,
     DType,
     Layout,
     Spec,
@@ -45,6 +49,13 @@ class ReductionOp(TtOp):
 
     def dimension_labels(self) -> Signature:
         return self.splits_except(*(dim for dim in self.dims if shape_of(self.input)[dim] > 1))
+
+    def time(self, run: Run, target: Target) -> float:
+        """A core takes whole rows of tiles only if the rows are reduced. Otherwise ttnn deals out all the tiles."""
+        if -1 not in self.dims:
+            (x,) = run.operands
+            run = run._replace(operands=(x._replace(shape=(math.prod(x.tiles) * TILE_SIZE, TILE_SIZE)),))
+        return super().time(run, target)
 
 
 class SummingOp(ReductionOp):

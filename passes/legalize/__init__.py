@@ -1,4 +1,4 @@
-"""One pass for each kind of requirement that ops declare. None of them knows an op by name."""
+"""One pass for each kind of requirement that ops declare."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ttc.passes.legalize.dtype import LegalizeDtype
 from ttc.passes.legalize.layout import LegalizeLayout
 from ttc.passes.legalize.memory import LegalizeMemory
 from ttc.passes.legalize.rank import LegalizeRank
+from ttc.passes.legalize.rows import LegalizeRows, overlong_rows
 from ttc.passes.legalize.tile import LegalizeTile
 
 LEGALIZERS = (LegalizeDtype(), LegalizeRank(), LegalizeLayout(), LegalizeTile(), LegalizeMemory())
@@ -46,6 +47,8 @@ def illegal(op: Operation, target: tt.Target) -> str | None:
         for legalizer in LEGALIZERS:
             if rule := legalizer.broken_rule(op, target):
                 return f"{rule}; run {legalizer.name}"
+        if rule := op.ask_once(overlong_rows, target):
+            return f"{rule}; run {LegalizeRows.name}"
     return None
 
 

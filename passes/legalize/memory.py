@@ -8,9 +8,8 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.passes.legalize.base import Legalizer
+from ttc.passes.legalize.rows import can_split, overlong_rows
 from ttc.passes.rewrite.builder import Builder
-
-_ROW_SHARE = 0.4  # The fraction of a core's L1 that one row may take. The kernels hold two, and a little more.
 
 
 def _reading_place(op: tt.TtOp, needs: tt.Operand, value: SSAValue) -> tt.Place:
@@ -24,11 +23,7 @@ class LegalizeMemory(Legalizer):
     name = "tt-legalize-memory"
 
     def obstacle(self, op: tt.TtOp, target: tt.Target) -> str | None:
-        if not op.buffered_row:
-            return None
-        row = tt.Spec((op.buffered_row,), tt.spec_of(op.result).dtype, tt.Layout.ROW_MAJOR).nbytes
-        limit = int(_ROW_SHARE * target.l1)
-        return f"ttnn.{op.ttnn} takes rows of at most {limit} bytes, to fit L1, not {row}" if row > limit else None
+        return None if can_split(op) else overlong_rows(op, target)
 
     def unmet(self, op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Target) -> str | None:
         place, needed = tt.spec_of(value).place, _reading_place(op, needs, value)

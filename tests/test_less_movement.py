@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, assert_close, program
+from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, assert_close, compiled, program
 from tests.test_fusion import bf16, calls
 
 
@@ -205,3 +205,15 @@ def test_layers_on_a_small_image_share_their_tiles():
     run = program(model, *inputs)
     assert_close(run(*inputs), model(*inputs), BFLOAT16)
     assert "1x1x98x64xbf16" in run.ir("tt") and "reshape" not in run.report.ops
+
+
+@torch.no_grad()
+def test_a_result_of_vanished_arithmetic_has_memory_of_its_own():
+    def f(layer, x):
+        y = x.exp()
+        return x * 1, layer.weight / 1, y, y - 0
+
+    model, x = Of(f, nn.Linear(4, 3), dtype=torch.float32), torch.randn(3, 4)
+    for run in (program(model, x), compiled(model)):
+        tensors = (x, model.layers[0].weight, *run(x), *run(x))
+        assert len({tensor.data_ptr() for tensor in tensors}) == len(tensors)

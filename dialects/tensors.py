@@ -83,6 +83,10 @@ def is_float(dtype: str) -> bool:
     return dtype.startswith(("f", "bf"))
 
 
+def is_complex(dtype: str) -> bool:
+    return dtype.startswith("complex")
+
+
 def verify_torch_tensor(value: SSAValue) -> None:
     if not is_torch(value) or dtype_of(value) not in TORCH_DTYPES or min(shape_of(value), default=0) < 0:
         raise VerifyException(f"needs a torch tensor of static shape, such as tensor<2x3xf32>, not {value.type}")

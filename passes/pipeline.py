@@ -40,6 +40,7 @@ from ttc.passes.legalize.rows import LegalizeRows
 from ttc.passes.mesh import Distribute
 from ttc.passes.plan.attention import SplitAttention
 from ttc.passes.plan.banks import ShardWeights
+from ttc.passes.plan.byte_uploads import UploadBytes
 from ttc.passes.plan.caches import CompressCaches
 from ttc.passes.plan.convolutions import PrepareConvolutions
 from ttc.passes.plan.dense_tiles import FillTiles
@@ -123,6 +124,7 @@ def _legalize(settings: Settings) -> Iterator[Step]:
 
 
 def _plan(settings: Settings) -> Iterator[Step]:
+    yield UploadBytes()  # Now each upload has taken in the casts and the layouts that it can.
     if settings.opt_level > 1:
         yield SplitAttention()  # After all that could move its parts apart, and while their weights can be reordered.
         yield FoldConstants()

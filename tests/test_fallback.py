@@ -55,7 +55,7 @@ CASES = {
     "wraps -1": (lambda x: x == -1, torch.tensor([255], dtype=torch.uint8)),
     "round to float16": (lambda x: (x - x.half().float(), x.half() == x), torch.randn(9)),
     "float64": (lambda x: x + 1e-12, torch.ones(3, dtype=torch.float64)),
-    "uint8": (lambda x: x + 200, torch.tensor([100], dtype=torch.uint8)),
+    "uint8": (lambda x: x**3, torch.tensor([100], dtype=torch.uint8)),
     "does not fit int32": (lambda x: x * 2**40, torch.arange(3)),
     "storage": (lambda x: (x * 2)[:, ::2].as_strided((2, 2), (1, 2), 1), torch.randn(3, 4)),
     "depends on the data": (lambda x: x[x > 0] * 2, torch.randn(9)),

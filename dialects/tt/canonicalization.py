@@ -31,6 +31,7 @@ _HOLDS_EXACTLY = {
     "i32": ("i32", "i64", "i16", "i8", "ui8", "i1"),  # An upload refuses an int64 that does not fit.
     "ui32": (),
     "ui16": (),
+    "ui8": (),
 }
 
 

@@ -49,7 +49,7 @@ class TypecastOp(TtOp):
     keeps_layout = True
     may_pass_through = True
 
-    input = operand(dtypes=(*NUMBERS, *INDICES, DType.BF8), layout=None)
+    input = operand(dtypes=(*NUMBERS, *INDICES, DType.BF8, DType.U8), layout=None)
     dtype = Choice("str", spellings=TTNN_DTYPES)
 
     def result_spec(self) -> Spec:

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, shape_of, torch_type, verify_host_value
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_torch, shape_of, torch_type, verify_host_value
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.declaration import reshaped
 from ttc.dialects.tt.interfaces.mesh import Split, SplitPlan
@@ -134,3 +134,37 @@ class ToTorchOp(TtOp):
         if (split := plan.operands[0]) is None:
             return {}
         return {"parts": (split.outer(shape_of(self.input)), split.units)}
+
+
+class SplitComplexOp(HostOperandOp):
+    """The real and the imaginary part of a torch tensor, on the host. ttnn has no complex dtype.
+
+    %real, %imag = tt.split_complex(%z) : tensor<4xf32>, tensor<4xf32>
+    """
+
+    name = "tt.split_complex"
+    work = None
+
+    input = Parameter("Value")
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        require(dtype_of(self.input) == "complex<f32>", "needs a complex64 tensor")
+        return [torch_type(shape_of(self.input), "f32")] * 2
+
+
+class JoinComplexOp(HostOperandOp):
+    """The complex torch tensor with these two parts, on the host.
+
+    %z = tt.join_complex(%real, %imag) : tensor<4xcomplex<f32>>
+    """
+
+    name = "tt.join_complex"
+    work = None
+
+    real = Parameter("Value")
+    imag = Parameter("Value")
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        are_parts = is_torch(self.real) and self.real.type == self.imag.type and dtype_of(self.real) == "f32"
+        require(are_parts, "needs two float32 tensors of one shape")
+        return [torch_type(shape_of(self.real), "complex<f32>")]

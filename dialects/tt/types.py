@@ -26,6 +26,7 @@ class DType(StrEnum):
     I32 = "i32"
     U32 = "ui32"
     U16 = "ui16"
+    U8 = "ui8"  # Only an upload has it, and is cast at once.
 
 
 class Layout(StrEnum):
@@ -61,6 +62,7 @@ TTNN_DTYPES: dict[str, str] = {
     DType.I32: "ttnn.int32",
     DType.U32: "ttnn.uint32",
     DType.U16: "ttnn.uint16",
+    DType.U8: "ttnn.uint8",
 }
 TTNN_LAYOUTS: dict[str, str] = {Layout.TILE: "ttnn.TILE_LAYOUT", Layout.ROW_MAJOR: "ttnn.ROW_MAJOR_LAYOUT"}
 TTNN_MEMORIES: dict[str, str] = {Memory.DRAM: "ttnn.DRAM_MEMORY_CONFIG", Memory.L1: "ttnn.L1_MEMORY_CONFIG"}
@@ -156,7 +158,7 @@ class Spec(NamedTuple):
 
 
 def tile_bytes(dtype: DType) -> int:
-    return {DType.BF4: 576, DType.BF8: 1088, DType.BF16: 2048, DType.U16: 2048}.get(dtype, 4096)
+    return {DType.BF4: 576, DType.BF8: 1088, DType.BF16: 2048, DType.U16: 2048, DType.U8: 1024}.get(dtype, 4096)
 
 
 def whole_tiles(size: int) -> int:

@@ -93,16 +93,6 @@ func.func @float64(%x: tensor<2xf64>) -> tensor<2xf64> {
 
 // -----
 
-// uint8 falls back, since the device would not wrap around.
-func.func @uint8(%x: tensor<2xui8>) -> tensor<2xui8> {
-  %y = aten.add.Tensor(%x, 1) : tensor<2xui8>
-  func.return %y : tensor<2xui8>
-}
-// CHECK-LABEL: @uint8(
-// CHECK: aten.add.Tensor(%x, 1) {fallback = "the device does not compute in uint8"}
-
-// -----
-
 // int64 is held as int32, so a number beyond that falls back.
 func.func @large_integer(%x: tensor<2xi64>) -> tensor<2xi64> {
   %y = aten.add.Tensor(%x, 4294967296) : tensor<2xi64>

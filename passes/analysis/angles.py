@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from ttc.dialects.module import ops_in
 from ttc.dialects.tensors import dtype_of, is_float, is_number, shape_of
 
-_PERIODIC = ("aten.sin", "aten.cos", "aten.tan")
+_PERIODIC = ("aten.sin", "aten.cos", "aten.tan", "aten.polar", "aten._fft_r2c")
 _SUMS = ("aten.linear", "aten.addmm", "aten.convolution", "aten._grouped_mm")
 _MAYBE_OUTER = ("aten.matmul", "aten.mm", "aten.bmm")
 

@@ -17,7 +17,7 @@ from ttc.dialects import aten, tt
 from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.control import is_in_region
 from ttc.dialects.literal import map_leaves
-from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
+from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_complex, is_float, is_number, shape_of
 from ttc.errors import OptionError
 from ttc.passes.analysis.angles import ops_of_angles
 from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers its lowerings.
@@ -26,6 +26,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     creation,
     elementwise,
     experts,
+    fourier,
     gradients,
     group_norm,
     histogram,
@@ -43,8 +44,11 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     updates,
     window_gradients,
 )
+from ttc.passes.aten_to_tt.complex_numbers import COMPLEX_LOWERINGS
 from ttc.passes.aten_to_tt.control import close_edges, open_edges
 from ttc.passes.aten_to_tt.lowering import LIBRARY_LOWERINGS, LOWERINGS, PLUGIN_LOWERINGS, Lowering, Number
+from ttc.passes.aten_to_tt.narrow_integers import check_narrow_integers, narrowed_operand, narrowed_result
+from ttc.passes.aten_to_tt.pairs import Pair, download_pair, upload_pair
 from ttc.passes.aten_to_tt.transfers import FOREIGN_DTYPES, Unsupported
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
@@ -59,7 +63,9 @@ def _check_dtypes(op: aten.AtenOp) -> None:
     results = [dtype_of(value) for value in op.results]
     # A float64 operand may be rounded on upload where PyTorch would round it too.
     given = [dtype_of(value) for value in op.operands if not is_number(value)]
-    wide = [] if all(map(is_float, results)) else [dtype for dtype in given if dtype == "f64"]
+    rounds = all(is_float(dtype) or is_complex(dtype) for dtype in results)
+    wide = [dtype for dtype in given if dtype in FOREIGN_DTYPES and not (rounds and dtype == "f64")]
+    wide += [dtype for dtype in results if dtype == "complex<f64>"]
     if op.name == "aten._to_copy" and not wide and (results != ["f64"] or given[0] in ("f32", "bf16", "i1")):
         return  # The device can hold the values, and the download gives them their dtype.
     for dtype in (*results, *wide):
@@ -67,13 +73,20 @@ def _check_dtypes(op: aten.AtenOp) -> None:
             raise Unsupported(f"the device does not compute in {TORCH_DTYPES[dtype]}")
 
 
-def _on_device(b: Lowering, leaf: Any) -> Any:
-    if not isinstance(leaf, SSAValue):
-        return leaf
-    return Number(leaf) if is_number(leaf) else b.upload(leaf)
+def _has_complex_numbers(op: aten.AtenOp) -> bool:
+    return any(is_complex(dtype_of(x)) for x in (*op.operands, *op.results))
 
 
-def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue | None:
+def _on_device(b: Lowering, takes_pairs: bool, leaf: Any) -> Any:
+    if takes_pairs and isinstance(leaf, SSAValue) and is_complex(dtype_of(leaf)):
+        return upload_pair(b, leaf)
+    held = leaf
+    if isinstance(leaf, SSAValue):
+        held = Number(leaf) if is_number(leaf) else b.upload(leaf)
+    return narrowed_operand(b, leaf, held)
+
+
+def _on_host(b: Lowering, value: SSAValue | Pair | None, result: SSAValue) -> SSAValue | None:
     shape, dtype = shape_of(result), dtype_of(result)
     if not result.uses:
         return None
@@ -81,7 +94,9 @@ def _on_host(b: Lowering, value: SSAValue | None, result: SSAValue) -> SSAValue 
         return b.empty(shape, dtype)
     if value is None:
         raise Unsupported("ttnn gives only the first of its results")
-    return b.download(value, shape, dtype)
+    if isinstance(value, Pair):
+        return download_pair(b, value, shape)
+    return b.download(narrowed_result(b, value, dtype), shape, dtype)
 
 
 def _is_guarded(op: aten.AtenOp) -> bool:
@@ -104,12 +119,14 @@ def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | Non
 
 def _apply(b: Lowering, lowering: Callable[..., Any], op: aten.AtenOp) -> Sequence[SSAValue | None]:
     _check_dtypes(op)
+    check_narrow_integers(op)
+    on_device = partial(_on_device, b, lowering is COMPLEX_LOWERINGS.get(op.overload))
     if isinstance(op, aten.OpaqueOp):
-        args, kwargs = map_leaves(lambda leaf: _on_device(b, leaf), [op.args, op.kwargs])
+        args, kwargs = map_leaves(on_device, [op.args, op.kwargs])
     else:
-        args, kwargs = map_leaves(lambda leaf: _on_device(b, leaf), list(op.arguments.values())), ()
+        args, kwargs = map_leaves(on_device, list(op.arguments.values())), ()
     values = lowering(b, *args, **dict(kwargs))
-    values = [values] if isinstance(values, SSAValue) else values
+    values = [values] if isinstance(values, SSAValue | Pair) else values
     if not isinstance(values, Sequence) or len(values) != len(op.results):
         raise TypeError(f"its lowering must return {len(op.results)} of the builder's values")
     return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
@@ -122,6 +139,9 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
         return constant
     name = op.target if isinstance(op, aten.OpaqueOp) else op.name
     own = LIBRARY_LOWERINGS.get(name) or LOWERINGS.get(op.overload)
+    missing = f"ttc has no lowering for {name}"
+    if _has_complex_numbers(op):
+        own, missing = COMPLEX_LOWERINGS.get(op.overload), f"{missing} of complex numbers"
     if added := PLUGIN_LOWERINGS.get(name if name.count(".") == 2 else f"{name}.default"):
         try:
             return _apply(b, added, op)
@@ -130,7 +150,7 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
                 raise
             b.discard()
     if own is None:
-        raise Unsupported(f"ttc has no lowering for {name}")
+        raise Unsupported(missing)
     return _apply(b, own, op)
 
 

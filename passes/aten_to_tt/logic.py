@@ -11,9 +11,10 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, is_number, rank_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.narrow_integers import NARROW_RANGES as NARROW_RANGES
+from ttc.passes.aten_to_tt.narrow_integers import fits, wrapped
 
 _NUMBER_DTYPES = {bool: "i1", int: "i64", float: "f32", complex: "complex<f32>"}
-NARROW_RANGES = {"ui8": range(2**8), "i8": range(-(2**7), 2**7), "i16": range(-(2**15), 2**15)}
 _FLOAT16_LIMIT = 65520  # From here on, float16 rounds to infinity.
 
 
@@ -64,6 +65,10 @@ def compare(kind: type[tt.TtOp], b: Lowering, x: Value, y: Operand) -> Value:
         y = _round_to_float16(y)
     if dtype in NARROW_RANGES and not isinstance(y, SSAValue) and y not in NARROW_RANGES[dtype]:
         raise Unsupported(f"PyTorch wraps {y} around to fit the tensor's dtype")
+    if dtype in NARROW_RANGES and isinstance(y, SSAValue) and bool(rank_of(x)) != bool(rank_of(y)):
+        # PyTorch casts a tensor of rank 0 to the other's dtype.
+        pairs = zip((x, y), b.source.operands, strict=True)
+        x, y = (held if fits(dtype_of(given), dtype) else wrapped(b, held, dtype) for held, given in pairs)
     has_integers = any(dtype_of(operand) == tt.DType.I32 for operand in (x, y) if isinstance(operand, SSAValue))
     # bfloat16 would make neighbouring integers equal, so they meet floats in float32 at any precision.
     common = tt.DType.F32 if has_integers and dtype == "f32" else b.storage(dtype)
@@ -106,7 +111,7 @@ def classify(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:
 
 def shift_left(b: Lowering, x: Operand, count: Operand, *_: object) -> Value:
     """A shift drops the bits beyond 32 in silence. So an int64 is multiplied, where the CPU devices see an overflow."""
-    if dtype_of(b.source.result) == "i32":
+    if dtype_of(b.source.result) != "i64":
         return b(tt.BitwiseLeftShiftOp, b.tensor(x), b.tensor(count))
     places = b(tt.MinimumOp, b.tensor(count), 60)  # In two halves, so that each power of two fits int32.
     half = b(tt.BitwiseRightShiftOp, places, b.tensor(1))

@@ -9,12 +9,12 @@ from xdsl.ir import Operation, SSAValue
 from ttc.dialects import aten, tt
 from ttc.dialects.call import producer
 from ttc.dialects.module import weight_name
-from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_float, is_number, shape_of
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_complex, is_float, is_number, shape_of
 from ttc.passes.legalize import obstacle
 from ttc.passes.rewrite.builder import Builder
 
-# The device would compute these with less precision, or without their wrap-around.
-FOREIGN_DTYPES = ("f64", "i16", "i8", "ui8")
+# The device would compute these with less precision.
+FOREIGN_DTYPES = ("f64", "complex<f64>")
 
 # The arithmetic on Python integers that may move to the device. Products stay on the host: they soon outgrow int32.
 _INTEGER_ARITHMETIC = {"add": tt.AddOp, "sub": tt.SubtractOp, "mod": tt.RemainderOp}
@@ -53,9 +53,7 @@ class Transfers(Builder):
         """The device dtype for a torch dtype. Booleans are zeros and ones; only float32 holds every float16."""
         if dtype in ("bf16", "i1"):
             return tt.DType.BF16
-        if dtype.startswith("complex"):
-            raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype]}")
-        return self.widest_float if is_float(dtype) else tt.DType.I32
+        return self.widest_float if is_float(dtype) or is_complex(dtype) else tt.DType.I32
 
     def narrows(self, dtype: str) -> bool:
         """Whether the precision or the target makes bfloat16 of a wider torch dtype."""
@@ -64,7 +62,7 @@ class Transfers(Builder):
     def can_keep(self, value: SSAValue) -> bool:
         """Whether the device can hold a value from one op to the next."""
         dtype = dtype_of(value)
-        if is_number(value) or 0 in shape_of(value) or dtype in FOREIGN_DTYPES or dtype.startswith("complex"):
+        if is_number(value) or 0 in shape_of(value) or dtype in FOREIGN_DTYPES or is_complex(dtype):
             return False
         return self.storage(dtype) in self.target.dtypes
 
@@ -72,6 +70,8 @@ class Transfers(Builder):
         """A torch tensor on the device. If it is a download, this gives the device tensor behind that."""
         if 0 in shape_of(tensor):
             raise Unsupported("a ttnn tensor has at least one element")
+        if is_complex(dtype_of(tensor)):
+            raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype_of(tensor)]}")
         if download := producer(tensor, tt.ToTorchOp):
             held = download.input  # An angle is float32 at any precision.
             held = self.cast(held, self.storage(dtype_of(tensor))) if is_float(dtype_of(tensor)) else held
@@ -93,4 +93,6 @@ class Transfers(Builder):
         return self.cast(self(_INTEGER_ARITHMETIC[op.function], *operands), dtype)
 
     def download(self, value: SSAValue, shape: Shape, dtype: str) -> SSAValue:
+        if is_complex(dtype):
+            raise Unsupported(f"ttnn has no {TORCH_DTYPES[dtype]}")
         return self(tt.ToTorchOp, self.reshape(self.cast(value, self.storage(dtype)), shape), shape, dtype)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from torch.fx import Graph, GraphModule
+from torch.fx import Graph, GraphModule, Node
 
 from ttc.capture.decompositions import current_decompositions
+from ttc.capture.flex_attention import spell_out_flex_attention
+from ttc.capture.imported import SIZE_DEPENDS_ON_DATA, NotImportable
 from ttc.capture.mutations import make_regions_functional
 from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
 from ttc.capture.patches import aot_patches
-from ttc.capture.private import InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.capture.private import DATA_DEPENDENT_ERRORS, InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
 from ttc.capture.scalar_indices import select_scalar_indices
+from ttc.capture.selections import StaticSelections
 from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -42,6 +46,13 @@ def saved(graph: Graph) -> set[int]:
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
 
 
+def _failed_node(graph: GraphModule, error: Exception) -> Node:
+    """The node that FX's interpreter has named in an error, or else the last one that computes anything."""
+    nodes: list[Node] = list(graph.graph.nodes)
+    named = re.findall(r"While executing %(\w+)", str(error))
+    return next((node for node in nodes if [node.name] == named[-1:]), nodes[-2])
+
+
 def capture(
     graph: GraphModule,
     examples: Sequence[Any],
@@ -52,8 +63,11 @@ def capture(
     """Give `graph` as a function that runs what `compile` makes of its forward and its backward graph.
 
     `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
+    It raises `NotImportable` if PyTorch cannot trace the graph without knowing its data.
     """
     caller = calling_line()
+    decompositions = current_decompositions()
+    selections = StaticSelections(decompositions)
     names: dict[str, str] = {}  # Each weight's name, by its placeholder's name, which is the same in both graphs.
 
     def note_weights(functional: GraphModule, static: Sequence[int]) -> dict[int, str]:
@@ -69,6 +83,7 @@ def capture(
 
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
         _metadata().bw_donated_idxs = []  # Donating saved tensors would rule out `retain_graph`.
+        selections.rewrite(functional)
         return boxed(functional, note_weights(functional, _metadata().static_input_indices))
 
     def compile_backward(functional: GraphModule, _: Any) -> Runner:
@@ -76,16 +91,18 @@ def capture(
         return boxed(functional, {index: names[node.name] for index, node in given if node.name in names})
 
     def split(joint: GraphModule, inputs: Any, **settings: Any) -> Any:
+        selections.rewrite(joint)
         weights = note_weights(joint, settings["static_lifetime_input_indices"])
         return partition(joint, inputs, weights, caller, **settings)
 
     compiler = aot_autograd(
         fw_compiler=compile_forward,
         bw_compiler=compile_backward,
-        decompositions=current_decompositions(),
+        decompositions=decompositions,
         partition_fn=split,
         **options,
     )
+    spell_out_flex_attention(graph)
     select_scalar_indices(graph)
     make_regions_functional(graph, caller)
     try:
@@ -95,3 +112,5 @@ def capture(
         # FX's interpreter appends the node and a stack trace to the message of any error that passes through it.
         error.args = (str(error).partition("\n\nWhile executing")[0],)
         raise
+    except DATA_DEPENDENT_ERRORS as error:
+        raise NotImportable(_failed_node(graph, error), SIZE_DEPENDS_ON_DATA) from None

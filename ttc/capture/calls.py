@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import Node
@@ -53,6 +53,17 @@ def import_number(b: Builder, node: Node) -> Any:
     if function not in FUNCTIONS:
         raise DataDependent
     return compute(function, args)
+
+
+def complex_part(node: Node) -> tuple[OpOverload, tuple[Any, ...]] | None:
+    """`real` or `imag` with its operand, if the node is one. PyTorch spells them as a `select` from a view of pairs."""
+    if node.target is not torch.ops.aten.select.int:
+        return None
+    pairs, dim, position = cast(tuple[Node, int, Any], node.args)
+    is_part = dim in (-1, pairs.meta["val"].dim() - 1) and isinstance(position, int)
+    if pairs.target is not torch.ops.aten.view_as_real.default or not is_part:
+        return None
+    return (torch.ops.aten.imag if position % 2 else torch.ops.aten.real).default, pairs.args
 
 
 def _make_op(target: OpOverload, args: Any, kwargs: dict[str, Any], types: list[Attribute]) -> Operation:

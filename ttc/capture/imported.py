@@ -12,6 +12,8 @@ from xdsl.ir import Attribute
 
 from ttc.dialects.tensors import Shape
 
+SIZE_DEPENDS_ON_DATA = "its size depends on the data, and ttc needs static shapes"
+
 
 class NotImportable(Exception):
     """The IR cannot express this node, so its whole graph has to run in PyTorch."""

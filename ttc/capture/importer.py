@@ -18,9 +18,9 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ttc.capture.aot import saved, updates
 from ttc.capture.builder import Builder
-from ttc.capture.calls import import_call, import_number
+from ttc.capture.calls import complex_part, import_call, import_number
 from ttc.capture.formulas import formulas
-from ttc.capture.imported import Argument, Imported, NotImportable, Returned, Saved
+from ttc.capture.imported import SIZE_DEPENDS_ON_DATA, Argument, Imported, NotImportable, Returned, Saved
 from ttc.capture.known_values import KnownValues
 from ttc.capture.origins import Place
 from ttc.capture.outputs import Result
@@ -52,7 +52,7 @@ class _Importer:
         try:
             self.values[node] = getattr(self, node.op)(node)
         except DataDependent:
-            raise NotImportable(node, "its size depends on the data, and ttc needs static shapes") from None
+            raise NotImportable(node, SIZE_DEPENDS_ON_DATA) from None
 
     def inline(self, graph: GraphModule, args: Sequence[Any]) -> list[Any]:
         """Add a region's ops to the current block, and give its results."""
@@ -115,6 +115,8 @@ class _Importer:
             # It takes and gives a token first. Ops with effects keep their order in the IR, so any token will do.
             _, op, *operands = args
             return b.token(node), *import_call(b, node, op, tuple(operands), node.kwargs, node.meta["val"][1:])
+        if part := complex_part(node):
+            return import_call(b, node, *part, {}, example)
         return import_call(b, node, *self.known.simplify(node), node.kwargs, example)
 
     def output(self, node: Node) -> None:
@@ -138,7 +140,8 @@ class _Importer:
             example = leaf.meta["val"]
             if position in for_backward:
                 return Saved(result_index(value, on_device=True), value.type, shape_of(value), example.dtype)
-            storage = storages.setdefault((storage_id(example), example.dtype), len(storages))
+            # A conjugate view has other values than the memory that it shares.
+            storage = storages.setdefault((storage_id(example), example.dtype, example.is_conj()), len(storages))
             stride, offset = self.sizes.each(example.stride()), self.sizes(example.storage_offset())
             return Result(result_index(value, on_device=False), storage, stride, offset)
 

@@ -20,7 +20,7 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from ttc.capture import loop_gradients, whole_ops
-from ttc.capture.decompositions import decompositions, plugin_ops
+from ttc.capture.decompositions import decompositions, plugin_ops, signals
 from ttc.capture.decompositions.scattering import embedding_bag
 from ttc.capture.decompositions.table import overload
 from ttc.capture.formulas import Formula, formulas
@@ -174,6 +174,15 @@ def _decompose_before_autograd() -> Iterator[None]:
 
 
 @contextmanager
+def _split_by_own_rules() -> Iterator[None]:
+    """PyTorch splits these composite ops before any decomposition sees them, into a look-up of each sample."""
+    with ExitStack() as stack:
+        for name, kernel in (("stft", signals.stft), ("istft", signals.istft)):
+            stack.enter_context(_python_kernels(overload(name), {AUTOGRAD: kernel, COMPOSITE: kernel}))
+        yield
+
+
+@contextmanager
 def _keep_ops_whole() -> Iterator[None]:
     """Autograd splits a composite op before any backend sees it, even one that ttc or a plug-in has a lowering for.
 
@@ -262,6 +271,7 @@ def aot_patches() -> Iterator[None]:
     with (
         _keep_resizing_whole(),
         _decompose_before_autograd(),
+        _split_by_own_rules(),
         _keep_ops_whole(),
         _apply_formulas_early(),
         _allow_item(),

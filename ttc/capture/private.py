@@ -58,6 +58,7 @@ with required():
     from torch._decomp.decompositions import upsample_compute_output_size
     from torch._dispatch.python import enable_python_dispatcher
     from torch._dynamo import config as dynamo_config
+    from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.convert_frame import compile_lock
     from torch._dynamo.exc import UncapturedHigherOrderOpError
@@ -73,18 +74,26 @@ with required():
     )
     from torch._functorch.partitioners import default_partition
     from torch._guards import CompileContext, TracingContext, detect_fake_mode, tracing
+    from torch._higher_order_ops.flex_attention import flex_attention
     from torch._higher_order_ops.utils import materialize_as_graph
     from torch._library.custom_ops import CustomOpDef, _maybe_get_opdef
     from torch._ops import OpOverload, OpOverloadPacket
     from torch._subclasses import FakeTensor, FakeTensorMode
+    from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
     from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
     from torch.export import _trace as export_trace
     from torch.export.exported_program import _override_composite_implicit_decomp as override_composite_kernels
+    from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound
     from torch.utils import _pytree as pytree
     from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
     from torch.utils._python_dispatch import _disable_current_modes as disable_current_modes
     from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+# What the tracers raise where they would need a tensor's values.
+DATA_DEPENDENT_ERRORS = (
+    *(GuardOnDataDependentSymNode, PendingUnbackedSymbolNotFound),
+    *(DataDependentOutputException, DynamicOutputShapeException),
+)
 # What ttc uses of `pytree`.
 PYTREE_NAMES = (
     *("MappingKey", "TreeSpec", "keystr", "register_pytree_node", "tree_flatten", "tree_flatten_with_path"),

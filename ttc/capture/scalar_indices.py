@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from ttc.capture.private import are_functorch_transforms_active
+
 
 def _is_scalar(entry: Any) -> bool:
     return isinstance(entry, torch.Tensor) and entry.dim() == 0 and not _is_mask(entry)
@@ -31,6 +33,8 @@ def _dims_taken(entry: Any) -> int:
 def _select_scalars(x: torch.Tensor, index: Any) -> tuple[torch.Tensor, tuple[Any, ...]]:
     """The view that the scalars of an index select, and the rest of the index."""
     entries = index if isinstance(index, tuple) else (index,)
+    if are_functorch_transforms_active():  # Under `vmap`, a scalar stands for many integers.
+        return x, entries
     skipped = x.dim() - sum(map(_dims_taken, entries))
     dim, rest = 0, []
     for entry in entries:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ttc.capture.private import (
@@ -71,11 +72,18 @@ def _widened(x: torch.Tensor) -> torch.Tensor:
     return x.float() if x.dtype in (torch.bfloat16, torch.float16) else x
 
 
+def _loss_of_selection(x: Any, target: Any, weight: Any = None, reduction: int = 1, ignore_index: int = -100) -> Any:
+    """The fake kernel of the whole op asks whether there are any rows."""
+    return torch.ops.aten.nll_loss_forward(x, target, weight, reduction, ignore_index)[0]
+
+
 def autograd_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Keep the op whole under autograd, or split it where `_Whole` would give a wrong gradient."""
     # Autocast has no rule for this op, but one for a part of it, which works in float32.
     if op is torch.ops.aten.nll_loss_nd.default and torch.is_autocast_enabled("cpu"):
         args, kwargs = pytree.tree_map_only(torch.Tensor, _widened, (args, kwargs))
+    if op is torch.ops.aten.nll_loss_nd.default and args[0].dim() == 2 and free_unbacked_symbols(args[0].shape):
+        return _loss_of_selection(*args, **kwargs)
     needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in((args, kwargs)))
     # The backward graph computes the op again, and would draw other random numbers.
     draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and needs_gradient)

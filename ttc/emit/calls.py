@@ -243,6 +243,16 @@ def _to_torch(op: tt.ToTorchOp, name: Namer) -> str:
 
 
 @call.register
+def _split_complex(op: tt.SplitComplexOp, name: Namer) -> str:
+    return f"torch.view_as_real({name(op.input)}.resolve_conj()).unbind(-1)"
+
+
+@call.register
+def _join_complex(op: tt.JoinComplexOp, name: Namer) -> str:
+    return _call("torch.complex", op.spelled_arguments(), name)
+
+
+@call.register
 def _check_indices(op: tt.CheckIndicesOp, name: Namer) -> str:
     return _call("check_indices", op.spelled_arguments(), name)
 

@@ -14,7 +14,7 @@ from torch.fx import GraphModule
 
 from ttc.capture.aot import Runner, capture
 from ttc.capture.imported import NotImportable
-from ttc.capture.origins import attribute_path, calling_line, origin_of
+from ttc.capture.origins import Place, attribute_path, calling_line, origin_of
 from ttc.capture.private import dynamo_source
 from ttc.capture.registry import compile_again_if_postponed, note_torch_compile
 from ttc.driver.compiler import CompiledGraph
@@ -29,22 +29,38 @@ from ttc.runtime.devices import open_device
 from ttc.runtime.interrupts import INTERRUPTS
 
 
+def _in_pytorch(graph: GraphModule, caller: Place, policy: FallbackPolicy, error: NotImportable) -> Runner:
+    fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
+
+    def run(args: Sequence[Any]) -> Any:
+        policy.notify(fallback, "its whole graph")
+        return graph(*map(on_host, args))
+
+    return run
+
+
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
     """Make the function that compiles the forward and the backward graph of one Dynamo graph."""
     caller, policy = calling_line(), FallbackPolicy(options.fallback)
     device = open_device(options.device, options.target, options.chips)
     compile = partial(CompiledGraph, options=options, device=device, policy=policy)
 
-    def in_pytorch(graph: GraphModule, error: NotImportable) -> Runner:
-        fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
+    def specializations(graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
+        return Specializations(graph, weight_names, caller, compile, partial(_in_pytorch, graph, caller, policy))
 
-        def run(args: Sequence[Any]) -> Any:
-            policy.notify(fallback, "its whole graph")
-            return graph(*map(on_host, args))
+    return specializations
 
-        return run
 
-    return lambda graph, weight_names: Specializations(graph, weight_names, caller, compile, partial(in_pytorch, graph))
+def _untraced(graph: GraphModule, options: Options, error: NotImportable) -> Callable[..., Any]:
+    """Dynamo's own graph, for where AOTAutograd cannot trace it. It updates its arguments itself."""
+    fallback = Fallback(**vars(origin_of(error.node, calling_line())), reason=error.reason)
+    policy = FallbackPolicy(options.fallback)
+
+    def run(*args: Any) -> Any:
+        policy.notify(fallback, "its whole graph")
+        return graph(*args)
+
+    return run
 
 
 def _refuse_create_graph(*_: object) -> None:
@@ -90,7 +106,10 @@ def backend(
         return {index: names.get(index) or "weight" for index in static}
 
     try:
-        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(_parse(options, mode))))
+        parsed = _parse(options, mode)
+        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(parsed)))
+    except NotImportable as error:
+        run = _untraced(graph, parsed, error)
     except TtcError as error:
         run = _raise_when_called(error)
 

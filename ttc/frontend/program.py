@@ -77,7 +77,10 @@ class _Traced:
         self.names, self.inputs, self.output_structure = exported.paths, exported.inputs, exported.output_structure
         names, examples = dict(enumerate(self.names)), [*self.weights(), *self.inputs]
         with torch.no_grad(), tracing(TracingContext(FakeTensorMode(shape_env=exported.shape_env))):
-            self.run = capture(exported.graph, examples, lambda _: names, self._compile, ignore_shape_env=True)
+            try:
+                self.run = capture(exported.graph, examples, lambda _: names, self._compile, ignore_shape_env=True)
+            except NotImportable as error:
+                _refuse(error)
         self._on_device = Specializations.on_device((*self.weights(), *pytree.tree_leaves(example_inputs)))
 
     def weights(self) -> list[torch.Tensor]:

@@ -37,21 +37,21 @@ class Config:
 
 
 BF4, BF8, BF16, F32, I32, U32 = map(Constant, ("bfloat4_b", "bfloat8_b", "bfloat16", "float32", "int32", "uint32"))
-U16 = Constant("uint16")
+U16, U8 = Constant("uint16"), Constant("uint8")
 TILE, ROW_MAJOR = Constant("TILE_LAYOUT"), Constant("ROW_MAJOR_LAYOUT")
 DRAM, L1, BY_HEADS = (Constant(f"{memory}_MEMORY_CONFIG") for memory in ("DRAM", "L1", "L1_HEIGHT_SHARDED"))
 LOFI, HIFI2, HIFI3, HIFI4 = FIDELITIES = [Constant(f"MathFidelity.{x}") for x in ("LoFi", "HiFi2", "HiFi3", "HiFi4")]
 SHARDINGS = [Constant(f"TensorMemoryLayout.{scheme}_SHARDED") for scheme in ("HEIGHT", "BLOCK", "WIDTH")]
 GELU_ACCURATE, GELU_TANH, GELU_FAST = GELUS = [Constant(f"GeluVariant.{x}") for x in ("Accurate", "Tanh", "FastLut")]
 UNSLICED = Constant("Conv2dL1FullSliceConfig")
-CONSTANTS = [BF4, BF8, BF16, F32, I32, U32, U16, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED]
+CONSTANTS = [BF4, BF8, BF16, F32, I32, U32, U16, U8, TILE, ROW_MAJOR, DRAM, L1, BY_HEADS, UNSLICED]
 CONSTANTS += (*GELUS, *FIDELITIES, *SHARDINGS)
 CONSTANTS += (Constant(f"ShardStrategy.{scheme}") for scheme in ("HEIGHT", "BLOCK", "WIDTH"))
 CONSTANTS += map(Constant, ("BufferType.DRAM", "ShardOrientation.ROW_MAJOR"))
 
 FLOATS, ALL_FLOATS, NUMBERS = (BF16, F32), (BF8, BF16, F32), (BF16, F32, I32)
 TORCH_DTYPES = dict.fromkeys((BF4, BF8, BF16), torch.bfloat16)
-TORCH_DTYPES |= {F32: torch.float32, I32: torch.int32, U32: torch.int64, U16: torch.int64}
+TORCH_DTYPES |= {F32: torch.float32, I32: torch.int32, U32: torch.int64, U16: torch.int64, U8: torch.uint8}
 BLOCK_BITS = {BF4: 3, BF8: 7}  # What each element of a block float has, besides its sign.
 
 

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ttc.dialects.aten.result_types import (  # noqa: F401 - importing a family registers its rules.
+    complex_numbers,
     creation,
     elementwise,
     indexing,

@@ -14,10 +14,13 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     arithmetic,
     fast_paths,
     images,
+    losses,
     ordering,
+    quantization,
     randomness,
     recurrent,
     scattering,
+    signals,
     views,
 )
 from ttc.capture.decompositions.table import OWN, overload
@@ -62,7 +65,7 @@ def _formula_first(formula: Formula, otherwise: Callable[..., Any] | None, /, *a
 
 def current_decompositions() -> dict[Any, Callable[..., Any]]:
     """The rules for a compile that starts now. The user's formula comes first, then a plug-in, then a built-in rule."""
-    table = dict(decompositions())
+    table = decompositions() | quantization.library_rules()
     for op in plugin_ops():
         table.pop(op, None)
     for op, formula in formulas().items():

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ttc.capture.private import required, tree_leaves, tree_map_only
 from ttc.capture.storage import unpermuted
@@ -17,6 +18,9 @@ OWN: dict[Any, Callable[..., Any]] = {}  # ttc's own rules, by op.
 
 aten = torch.ops.aten
 
+# These only move elements, so their rules hold for complex numbers too.
+_OF_ANY_DTYPE = ("full_like", "cat", "as_strided", "diagonal", "unfold", "roll", "index_put", "reflection_pad1d")
+
 
 def overload(name: str) -> Any:
     """The aten op with a name such as "relu" or "add.Tensor"."""
@@ -26,14 +30,22 @@ def overload(name: str) -> Any:
 
 
 def decomposes(*names: str) -> Callable[[Function], Function]:
-    """Register a built-in rule for aten ops. A call with complex numbers or a `torch.Generator` is left whole."""
+    """Register a built-in rule for aten ops.
+
+    A call that computes with complex numbers or takes a `torch.Generator` is left whole. So is one whose rule
+    would have to know a size that depends on the data.
+    """
 
     def register(function: Function) -> Function:
         def rule(*args: Any, generator: Any = None, **kwargs: Any) -> Any:
             given = tree_leaves((args, kwargs))
-            if generator or any(x.is_complex() if torch.is_tensor(x) else isinstance(x, complex) for x in given):
+            is_complex = any(x.is_complex() if torch.is_tensor(x) else isinstance(x, complex) for x in given)
+            if generator or (is_complex and not all(name.startswith(_OF_ANY_DTYPE) for name in names)):
                 return NotImplemented
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except GuardOnDataDependentSymNode:
+                return NotImplemented
 
         OWN.update(dict.fromkeys(map(overload, names), rule))
         return function

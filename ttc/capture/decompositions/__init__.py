@@ -12,6 +12,7 @@ import torch
 
 from ttc.capture.decompositions import (  # noqa: F401 - importing a family registers its rules.
     arithmetic,
+    distributions,
     fast_paths,
     images,
     losses,
@@ -21,6 +22,7 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     recurrent,
     scattering,
     signals,
+    special,
     views,
 )
 from ttc.capture.decompositions.table import OWN, overload

@@ -14,24 +14,6 @@ from ttc.capture.private import assert_async
 from ttc.dialects.tt import whole_tiles
 from ttc.passes.analysis.footprint import slices
 
-# The Chebyshev fit of log(erfc(z) / t) + z * z in t = 2 / (2 + z), from Numerical Recipes. It is good to 1.2e-7.
-_ERFC = (
-    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
-    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
-)
-
-
-@decomposes("erfc")
-@in_float32
-def erfc(x: Tensor) -> Tensor:
-    """A polynomial fit, since ttnn's erfc is 0.4% off at zero (tt-metal#54053)."""
-    t = 2 / (2 + x.abs())
-    fit = t * _ERFC[0] + _ERFC[1]
-    for coefficient in _ERFC[2:]:
-        fit = fit * t + coefficient
-    tail = t * (fit - x * x).exp()
-    return torch.where(x < 0, 2 - tail, tail)
-
 
 @decomposes("binary_cross_entropy")
 @in_float32
@@ -158,6 +140,18 @@ def cdist(x: Tensor, y: Tensor, p: float, compute_mode: int | None) -> Any:
 def pdist(x: Tensor, p: float = 2) -> Any:
     first, second = torch.triu_indices(x.shape[0], x.shape[0], 1)
     return _distances(x, x, p).reshape(-1).index_select(0, first * x.shape[0] + second)
+
+
+@decomposes("linspace.Tensor_Tensor", "linspace.Tensor_Scalar", "linspace.Scalar_Tensor")
+def linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, **_: Any) -> Any:
+    """Count from the nearer end, as PyTorch does. Its own rule would compute in float64."""
+    dtype = dtype or torch.get_default_dtype()
+    ends = [x if torch.is_tensor(x) else torch.full((), float(x)) for x in (start, end)]
+    if dtype not in (torch.float32, torch.bfloat16, torch.float16) or any(x.dim() for x in ends):
+        return NotImplemented
+    start, end = (x.to(dtype).float() for x in ends)
+    index, step = torch.arange(steps), (end - start) / max(steps - 1, 1)
+    return torch.where(index < max(steps // 2, 1), start + step * index, end - step * (steps - 1 - index)).to(dtype)
 
 
 def shifted(x: Tensor, dim: int, distance: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,43 @@ def median(x: Tensor, dim: int, keepdim: bool = False) -> Pair:
 @decomposes("median")
 def median_of_all(x: Tensor) -> Any:
     return median(x.reshape(-1), 0)[0] if x.numel() else NotImplemented
+
+
+@decomposes("nanmedian.dim")
+def nanmedian(x: Tensor, dim: int, keepdim: bool = False) -> Pair:
+    """A sort puts the NaNs last."""
+    if not x.dim() or not x.is_floating_point():
+        return median(x, dim, keepdim)
+    middle = (((~x.isnan()).sum(dim, keepdim=True) - 1) // 2).clamp(min=0)
+    values, index = (part.gather(dim, middle) for part in x.sort(dim))
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+@decomposes("nanmedian")
+def nanmedian_of_all(x: Tensor) -> Any:
+    return nanmedian(x.reshape(-1), 0)[0] if x.numel() else NotImplemented
+
+
+@decomposes("mode")
+def mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """The least of the commonest elements, and the last place that holds it."""
+    if not x.numel():
+        return NotImplemented
+    if not x.dim():
+        return x.clone(), torch.zeros((), dtype=torch.int64)
+    values, index = x.movedim(dim, -1).sort(-1)
+    end_of_longest_run = (positions(values, -1) - searchsorted(values, values)).argmax(-1, keepdim=True)
+    values, index = (part.gather(-1, end_of_longest_run).movedim(-1, dim) for part in (values, index))
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+@decomposes("nonzero_static")
+def nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    if not x.numel() or not x.dim() or not size:
+        return torch.full((size, x.dim()), fill_value)
+    flat = searchsorted((x != 0).reshape(-1).cumsum(0), torch.arange(size), right=True)
+    places = [flat // math.prod(x.shape[dim + 1 :]) % x.shape[dim] for dim in range(x.dim())]
+    return torch.where((flat < x.numel())[:, None], torch.stack(places, -1), fill_value)
 
 
 def _running_extreme(at_least: Any, x: Tensor, dim: int) -> Pair:

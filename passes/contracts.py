@@ -43,7 +43,7 @@ def legal(op: Operation, target: tt.Target) -> str | None:
 
 def prepared(op: Operation, target: tt.Target) -> str | None:
     """Each convolution's weights are arranged for it."""
-    return "has weights that are not prepared" if isinstance(op, tt.Conv2dOp) and not op.is_prepared else None
+    return "has weights that are not prepared" if isinstance(op, tt.ConvolutionOp) and not op.is_prepared else None
 
 
 def weights_hoisted(op: Operation, target: tt.Target) -> str | None:

@@ -50,6 +50,7 @@ from ttc.passes.plan.layouts import ChooseLayouts
 from ttc.passes.plan.long_rows import SpreadLongRows
 from ttc.passes.plan.memory import PlanMemory
 from ttc.passes.plan.precision import CompressFeedForward, CompressWeights
+from ttc.passes.plan.skips import MoveSkips, SetSkipsAside
 from ttc.passes.simplify.canonicalize import Canonicalize
 from ttc.passes.simplify.carries import SimplifyCarries
 from ttc.passes.simplify.channels_last import KeepChannelsLast
@@ -154,7 +155,9 @@ def _finalize(settings: Settings) -> Iterator[Step]:
     if settings.trace:
         yield OutlineTraces()  # With the weights' uploads gone, the runs between two transfers are long.
     if settings.opt_level > 1:
+        yield SetSkipsAside()  # The order of the ops is final.
         yield PlanMemory()  # What crosses the edge of a function or a trace stays in DRAM, so those must be final.
+        yield MoveSkips()
         yield LegalizeMemory()  # For the shards that the chosen configs need.
         yield ShareMoves()
         yield ReuseShards()  # Now each operand is the tensor that the kernel reads.

@@ -11,6 +11,7 @@ from ttc.dialects.tt.base import *
 from ttc.dialects.tt.canonicalization import Fold as Fold
 from ttc.dialects.tt.control import *
 from ttc.dialects.tt.convolution import *
+from ttc.dialects.tt.convolution3d import *
 from ttc.dialects.tt.creation import *
 from ttc.dialects.tt.declaration import *
 from ttc.dialects.tt.decode import *
@@ -34,10 +35,13 @@ from ttc.dialects.tt.normalization import *
 from ttc.dialects.tt.parameters import *
 from ttc.dialects.tt.reduction import *
 from ttc.dialects.tt.rejections import *
+from ttc.dialects.tt.sampling import *
+from ttc.dialects.tt.set_aside import *
 from ttc.dialects.tt.stack import *
 from ttc.dialects.tt.storage import *
 from ttc.dialects.tt.target import *
 from ttc.dialects.tt.transfers import *
+from ttc.dialects.tt.transposed_convolution import *
 from ttc.dialects.tt.types import *
 from ttc.dialects.tt.window import *
 

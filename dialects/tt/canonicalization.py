@@ -13,7 +13,7 @@ from ttc.dialects.call import producer
 from ttc.dialects.tensors import dtype_of, is_float, shape_of
 from ttc.dialects.tt.attention import AttentionOp, SplitHeadsOp
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.convolution import Conv2dOp
+from ttc.dialects.tt.convolution import ConvolutionOp
 from ttc.dialects.tt.movement import ConcatOp, PadOp, PermuteOp, RepeatOp, ReshapeOp, SliceOp
 from ttc.dialects.tt.storage import FillPaddingOp, ToLayoutOp, ToMemoryOp, TypecastOp
 from ttc.dialects.tt.transfers import FromTorchOp, ToTorchOp
@@ -133,7 +133,7 @@ def convert_while_downloading(op: ToTorchOp, rewriter: PatternRewriter) -> None:
         rewriter.replace(op, op.with_arguments(input=earlier.input))
 
 
-@_pattern_of(PoolOp, Conv2dOp)
+@_pattern_of(PoolOp, ConvolutionOp)
 def skip_needless_layout(op: TtOp, rewriter: PatternRewriter) -> None:
     """Pooling and convolution take either layout, until a convolution's weights have been prepared for one."""
     needs, image = next(op.tensors())

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -54,6 +54,7 @@ class ConvGeometry(WindowOp):
     """The arguments that a convolution and the preparation of its weights must agree on."""
 
     takes_compute_config = takes_fast_math = takes_result_dtype = True
+    is_transposed: ClassVar[bool] = False
 
     in_channels = Parameter("int", keyword=True)
     out_channels = Parameter("int", keyword=True)
@@ -93,24 +94,50 @@ class ConvGeometry(WindowOp):
         return "HiFi2" if self.has_fast_math else super().needed_fidelity(target)
 
 
-_RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
+RAW_WEIGHT: dict[str, Any] = {"dtypes": FLOATS, "layout": Layout.ROW_MAJOR, "memories": (Memory.HOST,)}
 
 
-class Conv2dOp(ConvGeometry):
-    """A convolution of two dimensions.
+class PrepareConvOp(ConvGeometry):
+    """Uploads a weight or a bias, arranged for one convolution, whose settings it repeats.
 
-        %y = tt.conv2d(input_tensor=%x, weight_tensor=%w, in_channels=3, out_channels=16, batch_size=1, input_height=8,
-            input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1)
-            : !tt.tensor<1x1x64x16xbf16, tile, dram>
-
-    Weight and bias are either on the host, with the weight in PyTorch's shape, or results of a `PrepareConvOp`.
+    %p = tt.prepare_conv_bias(bias_tensor=%b, in_channels=3, out_channels=16, batch_size=1, input_height=8,
+        input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1,
+        input_layout="row_major") : !tt.prepared
     """
 
-    name = "tt.conv2d"
+    takes_memory_config = False
+    work = None
+
+    input_layout = Choice("str", keyword=True, spellings=TTNN_LAYOUTS)
+    input_dtype = Choice("str?", None, keyword=True, spellings=TTNN_DTYPES)  # The image's, if not the weight's.
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        return [PreparedType()]
+
+
+class PrepareConvWeightsOp(PrepareConvOp):
+    name = "tt.prepare_conv_weights"
+    fixed_arguments = {"weights_format": '"OIHW"', "input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
+
+    weight_tensor = operand(keyword=True, **RAW_WEIGHT)
+    has_bias = Parameter("bool", keyword=True)
+
+
+class PrepareConvBiasOp(PrepareConvOp):
+    name = "tt.prepare_conv_bias"
+    fixed_arguments = {"input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
+
+    bias_tensor = operand(keyword=True, **RAW_WEIGHT)
+
+
+class ConvolutionOp(ConvGeometry):
+    """Weight and bias are either on the host, with the weight in PyTorch's shape, or results of a `PrepareConvOp`."""
+
+    preparations: ClassVar[tuple[type[PrepareConvOp], type[PrepareConvOp]]]  # Of the weight and of the bias.
 
     input_tensor = operand(keyword=True, dtypes=ALL_FLOATS, layout=None, memories=(Memory.DRAM,))
-    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
-    bias_tensor = operand("Tensor?", keyword=True, **_RAW_WEIGHT)
+    weight_tensor = operand(keyword=True, **RAW_WEIGHT)
+    bias_tensor = operand("Tensor?", keyword=True, **RAW_WEIGHT)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
 
     def tensors(self) -> Iterator[tuple[Operand, SSAValue]]:
@@ -129,13 +156,20 @@ class Conv2dOp(ConvGeometry):
         if value is self.input_tensor or not is_prepared(value):
             super().verify_operand(value)
 
+    @property
+    def bias_shape(self) -> Shape:
+        return (1, 1, 1, self.out_channels)
+
+    @property
+    def filters_shape(self) -> Shape:
+        """The shape in which a number for each output channel broadcasts to the raw weight."""
+        return (1, self.out_channels, 1, 1) if self.is_transposed else (self.out_channels, 1, 1, 1)
+
     def result_spec(self) -> Spec:
         divides = self.groups > 0 and self.in_channels % self.groups == self.out_channels % self.groups == 0
         require(divides, "the groups must divide the channels")
-        raw_shapes = (
-            (self.out_channels, self.in_channels // self.groups, *self.kernel_size),
-            (1, 1, 1, self.out_channels),
-        )
+        channels = self.out_channels, self.in_channels // self.groups
+        raw_shapes = (*(channels[::-1] if self.is_transposed else channels), *self.kernel_size), self.bias_shape
         for value, shape in zip((self.weight_tensor, self.bias_tensor), raw_shapes, strict=True):
             require(value is None or is_prepared(value) or shape_of(value) == shape, f"needs a tensor of {list(shape)}")
         return super().result_spec()._replace(layout=Layout.TILE)
@@ -195,16 +229,18 @@ class Conv2dOp(ConvGeometry):
         sizes = (image, result, self._weights, self.sums_dtype, scheme)
         if self.is_pointwise:
             return pointwise_bytes(*sizes, target)
-        # ttnn copies a core's pixels together with their halo: the padding, and the neighbours that windows reach.
         pixel_cores, channel_cores = cores_used(result, scheme, target)
+        pixel_bytes = ceil_div(row_bytes(image._replace(dtype=unpacked_dtype(image))), channel_cores)
+        halo = int(self._halo_pixels(pixel_cores) * pixel_bytes)
+        return halo + window_bytes(*sizes, self.kernel_size, block_rows, target, is_double=is_double)
+
+    def _halo_pixels(self, cores: int) -> float:
+        """ttnn copies a core's pixels together with their halo: the padding, and the neighbours that windows reach."""
         padded_width = self.input_width + sum(padding_sides(self.padding)[1])
-        lines = ceil_div(image.shape[2], pixel_cores) / self.input_width
+        own = ceil_div(shape_of(self.input_tensor)[2], cores) / self.input_width * padded_width
         if self.input_height == self.kernel_size[0] == 1:  # A signal is one line, of which a window reaches little.
-            lines += (self.kernel_size[1] * self.dilation[1] + TILE_SIZE * self.stride[1]) / padded_width
-        else:
-            lines += self.kernel_size[0] * self.dilation[0]
-        halo = lines * padded_width * ceil_div(row_bytes(image._replace(dtype=unpacked_dtype(image))), channel_cores)
-        return int(halo) + window_bytes(*sizes, self.kernel_size, block_rows, target, is_double=is_double)
+            return float(own + self.kernel_size[1] * self.dilation[1] + TILE_SIZE * self.stride[1])
+        return float(own + self.kernel_size[0] * self.dilation[0] * padded_width)
 
     def configure(self, config: Config) -> None:
         """Apply the config, unless the op is already sharded or its weights were prepared for other settings."""
@@ -274,34 +310,13 @@ class Conv2dOp(ConvGeometry):
         self.set_literals(memory_config=None if place.memory in SHARDED.values() and not place.shards else str(place))
 
 
-class PrepareConvOp(ConvGeometry):
-    """Uploads a weight or a bias, arranged for one convolution, whose settings it repeats.
+class Conv2dOp(ConvolutionOp):
+    """A convolution of two dimensions.
 
-    %p = tt.prepare_conv_bias(bias_tensor=%b, in_channels=3, out_channels=16, batch_size=1, input_height=8,
-        input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1,
-        input_layout="row_major") : !tt.prepared
+    %y = tt.conv2d(input_tensor=%x, weight_tensor=%w, in_channels=3, out_channels=16, batch_size=1, input_height=8,
+        input_width=8, kernel_size=[3, 3], stride=[1, 1], padding=[1, 1], dilation=[1, 1], groups=1)
+        : !tt.tensor<1x1x64x16xbf16, tile, dram>
     """
 
-    takes_memory_config = False
-    work = None
-
-    input_layout = Choice("str", keyword=True, spellings=TTNN_LAYOUTS)
-    input_dtype = Choice("str?", None, keyword=True, spellings=TTNN_DTYPES)  # The image's, if not the weight's.
-
-    def inferred_types(self) -> Sequence[Attribute]:
-        return [PreparedType()]
-
-
-class PrepareConvWeightsOp(PrepareConvOp):
-    name = "tt.prepare_conv_weights"
-    fixed_arguments = {"weights_format": '"OIHW"', "input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
-
-    weight_tensor = operand(keyword=True, **_RAW_WEIGHT)
-    has_bias = Parameter("bool", keyword=True)
-
-
-class PrepareConvBiasOp(PrepareConvOp):
-    name = "tt.prepare_conv_bias"
-    fixed_arguments = {"input_memory_config": "ttnn.DRAM_MEMORY_CONFIG"}
-
-    bias_tensor = operand(keyword=True, **_RAW_WEIGHT)
+    name = "tt.conv2d"
+    preparations = PrepareConvWeightsOp, PrepareConvBiasOp

@@ -23,6 +23,7 @@ class Role(StrEnum):
 
     DATA = "data"  # All of an op's data share one dtype, which is also its result's.
     PREDICATE = "predicate"  # Zeros and ones, which take the data's dtype.
+    COORDINATE = "coordinate"  # Floats, with a dtype of their own.
     INDEX = "index"  # Integers, with a dtype of their own.
 
 

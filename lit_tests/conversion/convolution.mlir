@@ -81,18 +81,54 @@ func.func @computed_weight(%x: tensor<1x3x6x6xbf16>, %w: tensor<5x3x3x3xbf16>) -
 
 // -----
 
-// In a transposed convolution each pixel times the weight is a window, and each result pixel sums the taps on it.
-func.func @transposed(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> tensor<1x5x9x9xbf16> {
-  %y = aten.convolution(%x, %w, none, [2, 2], [0, 0], [1, 1], true, [0, 0], 1) : tensor<1x5x9x9xbf16>
-  func.return %y : tensor<1x5x9x9xbf16>
+// ttnn has a kernel for a transposed convolution with short strides.
+func.func @transposed_by_kernel(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> tensor<1x5x8x7xbf16> {
+  %y = aten.convolution(%x, %w, none, [2, 2], [1, 1], [1, 1], true, [1, 0], 1) : tensor<1x5x8x7xbf16>
+  func.return %y : tensor<1x5x8x7xbf16>
+}
+// CHECK-LABEL: @transposed_by_kernel(
+// CHECK: %[[W:.*]] = tt.from_torch(%w,
+// CHECK: tt.conv_transpose2d(input_tensor=%{{.*}}, weight_tensor=%[[W]], in_channels=3, out_channels=5,
+// CHECK-SAME: output_padding=[1, 0]) : !tt.tensor<1x1x56x5xbf16
+
+// -----
+
+// With longer ones, each pixel times the weight is a window, and each result pixel sums the taps on it.
+func.func @transposed(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> tensor<1x5x9x12xbf16> {
+  %y = aten.convolution(%x, %w, none, [2, 3], [0, 0], [1, 1], true, [0, 0], 1) : tensor<1x5x9x12xbf16>
+  func.return %y : tensor<1x5x9x12xbf16>
 }
 // CHECK-LABEL: @transposed(
 // CHECK: %[[WINDOWS:.*]] = tt.matmul(%{{.*}}, %{{.*}})
 // CHECK: %[[TAPS:.*]] = tt.reshape(%[[WINDOWS]], [144, 5])
-// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [4, 81], "ui32")
+// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [2, 108], "ui32")
 // CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%[[TAPS]], {{\[\[}}0, 1], [0, 0]])
 // CHECK: %[[OVERLAPS:.*]] = tt.embedding(%[[TABLE]], %[[WITH_ZEROS]])
 // CHECK: tt.sum(%[[OVERLAPS]], [-3])
+
+// -----
+
+// A volume whose channels fill whole tiles has a kernel, whose weight has a row for each tap's channel.
+func.func @volume(%x: tensor<1x32x3x4x4xbf16>, %w: tensor<64x32x2x3x3xbf16>) -> tensor<1x64x2x2x2xbf16> {
+  %y = aten.convolution(%x, %w, none, [1, 1, 1], [0, 0, 0], [1, 1, 1], false, [0, 0, 0], 1) : tensor<1x64x2x2x2xbf16>
+  func.return %y : tensor<1x64x2x2x2xbf16>
+}
+// CHECK-LABEL: @volume(
+// CHECK: %[[W:.*]] = tt.reshape(%{{.*}}, [576, 64])
+// CHECK: tt.conv3d(input_tensor=%{{.*}}, weight_tensor=%[[W]], batch_size=1, input_size=[3, 4, 4],
+// CHECK-SAME: kernel_size=[2, 3, 3], stride=[1, 1, 1], padding=[0, 0, 0], in_block=32)
+
+// -----
+
+// With few channels, the two frames that each window reads are the channels of one image.
+func.func @frames(%x: tensor<1x3x5x6x6xbf16>, %w: tensor<8x3x2x3x3xbf16>) -> tensor<1x8x4x4x4xbf16> {
+  %y = aten.convolution(%x, %w, none, [1, 1, 1], [0, 0, 0], [1, 1, 1], false, [0, 0, 0], 1) : tensor<1x8x4x4x4xbf16>
+  func.return %y : tensor<1x8x4x4x4xbf16>
+}
+// CHECK-LABEL: @frames(
+// CHECK: tt.concat({{.*}}) : !tt.tensor<1x6x4x6x6xbf16
+// CHECK: tt.conv2d({{.*}}, in_channels=6, out_channels=8, batch_size=4, input_height=6, input_width=6,
+// CHECK-NOT: tt.conv2d
 
 // -----
 

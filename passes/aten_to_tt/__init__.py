@@ -40,6 +40,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     powers,
     reduction,
     resizing,
+    sampling,
     sorting,
     updates,
     window_gradients,

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.bands import BandedConvolution
+from ttc.passes.aten_to_tt.convolution3d import Window, by_frames, by_kernel
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
@@ -16,6 +19,7 @@ from ttc.passes.rewrite.images import from_rows, to_rows
 
 # ttnn.conv2d's table of windows overflows for a narrower result (tt-metal#35207), so that gets spare columns.
 _NARROWEST_RESULT = 4
+_MOST_SPACING = 4  # With longer strides, ttnn.conv_transpose2d spends more on zeros than a look-up costs.
 
 
 def _planar(shape: Shape) -> Shape:
@@ -37,63 +41,87 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Value:
-    """ttnn.conv2d where it can serve, and otherwise a product with the unfolded windows."""
-    window = stride, padding, dilation
+    """One of ttnn's convolutions where it can serve, and otherwise a product with the unfolded windows."""
+    window = per_dim(stride, rank_of(x) - 2), per_dim(padding, rank_of(x) - 2), per_dim(dilation, rank_of(x) - 2)
+    # ttnn's convolutions of two dimensions prepare their weights on the host.
+    weights_on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
+    suits_2d = weights_on_host and is_float(b.dtype)
     if transposed:
+        if suits_2d and groups == 1 and (native := _conv_transpose2d(b, x, weight, bias, window, output_padding)):
+            return native
         spread = BandedConvolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
         return per_channel(b, spread, scale=None, shift=bias)
-    # ttnn.conv2d prepares its weights on the host. Those of a 1 x 1 depthwise one do not suit the kernel that it runs.
-    weights_on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
-    is_depthwise_1x1 = groups > 1 and math.prod(shape_of(weight)[1:]) == 1
-    if rank_of(x) > 4 or is_depthwise_1x1 or not weights_on_host or not is_float(b.dtype):
+    if rank_of(x) == 5 and groups == 1 and is_float(b.dtype) and (native := by_kernel(b, x, weight, bias, window)):
+        return native
+    # The prepared weights of a 1 x 1 depthwise convolution do not suit the kernel that ttnn runs.
+    is_depthwise_1x1 = groups > 1 and shape_of(weight)[1] * math.prod(shape_of(weight)[2:][-2:]) == 1
+    if is_depthwise_1x1 or not suits_2d:
         product = BandedConvolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
         return per_channel(b, product, scale=None, shift=bias)
-    return _conv2d(b, x, weight, bias, *window, groups)
+    if rank_of(x) == 5:
+        in_frames = window[0][1:], window[1][1:], window[2][1:]
+        return by_frames(b, x, weight, bias, window, partial(_conv2d, b, window=in_frames, groups=groups))
+    return _conv2d(b, x, weight, bias, b.shape, window, groups)
+
+
+def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
+    """A setting for the height and the width of `x`. A signal gets the `neutral` one for its height."""
+    return (values[0] if rank_of(x) == 4 else neutral, values[-1])
+
+
+def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, *window: Sizes) -> dict[str, Any]:
+    """Those that ttnn's convolutions share. `window` has the stride, the padding and the dilation."""
+    batch, channels, height, width = _planar(shape_of(x))
+    kernel, (stride, padding, dilation) = _planar(shape_of(weight)), window
+    return {
+        "weight_tensor": b.reshape(weight, kernel),
+        "input_tensor": to_rows(b, x),
+        "bias_tensor": None if bias is None else b.with_rank(bias, 4),
+        "in_channels": channels,
+        "batch_size": batch,
+        "input_height": height,
+        "input_width": width,
+        "kernel_size": kernel[2:],
+        "stride": _pair(x, stride, 1),
+        "padding": _pair(x, padding, 0),
+        "dilation": _pair(x, dilation, 1),
+    }
 
 
 def _conv2d(
-    b: Lowering,
-    x: Value,
-    weight: Value,
-    bias: Value | None,
-    stride: Sizes,
-    padding: Sizes,
-    dilation: Sizes,
-    groups: int,
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
 ) -> Value:
-    def pair(values: Sequence[int], neutral: int) -> tuple[int, int]:
-        """A setting for the height and the width. A 1-D convolution gets the `neutral` one for its height."""
-        return (values[0] if rank_of(x) == 4 else neutral, values[-1])
-
-    kernel = b.reshape(weight, _planar(shape_of(weight)))
-    batch, channels, height, width = _planar(shape_of(x))
-    _, out_channels, _, out_width = _planar(b.shape)
-    stride, padding, dilation = pair(stride, 1), pair(padding, 0), pair(dilation, 1)
-    pointwise = shape_of(kernel)[2:] == stride == (1, 1) and padding == (0, 0)
-    spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
-    if spare:
-        vertical, horizontal = padding
-        padding = (vertical, vertical, horizontal, horizontal + spare * stride[1])  # Top, bottom, left and right.
-    if bias is None and groups == channels == out_channels and shape_of(kernel)[2] == 1:
+    """`shape` is the result's."""
+    channels, out_width = shape[1], shape[-1]
+    if bias is None and groups == shape_of(x)[1] == channels and _planar(shape_of(weight))[2] == 1:
         # With no bias, ttnn picks a kernel that hangs if its table of windows is in DRAM (tt-metal#47799).
-        bias = b.full((out_channels,), 0.0, b.dtype)
-    rows = b(
-        tt.Conv2dOp,
-        input_tensor=to_rows(b, x),
-        weight_tensor=kernel,
-        bias_tensor=None if bias is None else b.with_rank(bias, 4),
-        in_channels=channels,
-        out_channels=out_channels,
-        batch_size=batch,
-        input_height=height,
-        input_width=width,
-        kernel_size=shape_of(kernel)[2:],
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        groups=groups,
+        bias = b.full((channels,), 0.0, b.dtype)
+    arguments = _arguments(b, x, weight, bias, *window)
+    kernel, stride, (vertical, horizontal) = (arguments[name] for name in ("kernel_size", "stride", "padding"))
+    pointwise = kernel == stride == (1, 1) and vertical == horizontal == 0
+    spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
+    if spare:  # Top, bottom, left and right.
+        arguments["padding"] = (vertical, vertical, horizontal, horizontal + spare * stride[1])
+    rows = b(tt.Conv2dOp, **arguments, out_channels=channels, groups=groups)
+    return b.slice(from_rows(b, rows, with_size(shape, -1, out_width + spare)), -1, 0, out_width)
+
+
+def _conv_transpose2d(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window, output_padding: Sizes
+) -> Value | None:
+    """ttnn's kernel, for an image that fits L1 together with the zeros that the kernel puts between its pixels."""
+    stride, padding, dilation = window
+    reaches = [(taps - 1) * gap for taps, gap in zip(shape_of(weight)[2:], dilation, strict=True)]
+    has_window = any(reaches) and all(cut <= reach for cut, reach in zip(padding, reaches, strict=True))
+    if rank_of(x) > 4 or not has_window or math.prod(stride) > _MOST_SPACING or b.shape[-1] < _NARROWEST_RESULT:
+        return None
+    if not b.has_kernel(tt.ConvTranspose2dOp):
+        return None
+    arguments = _arguments(b, x, weight, bias, *window)
+    op = b.op(
+        tt.ConvTranspose2dOp, **arguments, out_channels=b.shape[1], groups=1, output_padding=_pair(x, output_padding, 0)
     )
-    return b.slice(from_rows(b, rows, with_size(b.shape, -1, out_width + spare)), -1, 0, out_width)
+    return from_rows(b, op.result, b.shape) if op.configs(b.target)[0].settings["shard_layout"] else None
 
 
 def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Windows:

@@ -23,7 +23,7 @@ def _follows_a_product(x: Value, depth: int = 8) -> bool:
     op = x.owner
     if not isinstance(op, tt.TtOp) or not op.operands:
         return False
-    return isinstance(op, tt.LinearOp | tt.MatmulOp | tt.Conv2dOp) or _follows_a_product(op.operands[0], depth - 1)
+    return isinstance(op, tt.LinearOp | tt.MatmulOp | tt.ConvolutionOp) or _follows_a_product(op.operands[0], depth - 1)
 
 
 def unary(kind: type[tt.TtOp], b: Lowering, x: Value, *numbers: float) -> Value:

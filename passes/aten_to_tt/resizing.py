@@ -1,8 +1,8 @@
 """Resizing, and its gradient.
 
-ttnn has a kernel for repeating each pixel. For all else, the host runs the aten op once on a probe, such as an image of
-pixel numbers or an identity matrix, and the device applies the table or the matrix that comes out. So ttc need not
-restate PyTorch's rules for rounding and aligning pixels.
+ttnn has kernels for enlarging by whole factors. For all else, the host runs the aten op once on a probe, such as an
+image of pixel numbers or an identity matrix, and the device applies the table or the matrix that comes out. So ttc need
+not restate PyTorch's rules for rounding and aligning pixels.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _ANTIALIASED = ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa", "_upsample_
 _GRADIENTS = [f"{name}_backward" for name in (*NEAREST, *INTERPOLATING, *_ANTIALIASED, "upsample_linear1d")]
 
 _MOST_ELEMENTS = 2**24  # Of a matrix, and of an image whose pixels a float32 can count.
+_L1_SHARE = 0.7  # The most that a kernel's shards may take.
 _FLOAT32 = torch_dtype("f32")
 
 
@@ -104,7 +105,7 @@ def _matrix(b: Lowering, given: int, wanted: int, scale: float | None) -> Value:
     return b(tt.FromTorchOp, matrix, (given, wanted), b.dtype)
 
 
-@lowers(*INTERPOLATING, *_ANTIALIASED, *_GRADIENTS)
+@lowers(*(name for name in INTERPOLATING if name != "upsample_bilinear2d"), *_ANTIALIASED, *_GRADIENTS)
 def separable(b: Lowering, x: Value, *arguments: Any) -> Value:
     """Each dimension is multiplied by a matrix, so a value that is not finite spoils its whole channel."""
     # The op's last arguments are the scales, one for each dimension after the batch and the channels.
@@ -114,3 +115,18 @@ def separable(b: Lowering, x: Value, *arguments: Any) -> Value:
             resized = b(tt.MatmulOp, b.move_dim(x, dim, -1), _matrix(b, given, wanted, scale))
             x = b.move_dim(resized, -1, dim)
     return x
+
+
+@lowers("upsample_bilinear2d")
+def upsample_bilinear2d(b: Lowering, x: Value, size: Shape, align_corners: bool, *scales: float | None) -> Value:
+    """ttnn's kernel enlarges bfloat16 by whole factors, within L1, on a device that has set L1 aside for its tables."""
+    _, channels, *given = shape_of(x)
+    factors = [wanted // pixels for wanted, pixels in zip(size, given, strict=True)]
+    dims = zip(given, factors, size, scales, strict=True)
+    is_whole = all(pixels * factor == wanted and scale in (None, factor) for pixels, factor, wanted, scale in dims)
+    suits = is_whole and max(factors) > 1 and not align_corners and channels % tt.TILE_SIZE == 0
+    if suits and b.dtype == tt.DType.BF16 and b.target.l1_small and b.has_kernel(tt.UpsampleBilinearOp):
+        op = b.op(tt.UpsampleBilinearOp, b.permute(x, TO_CHANNELS_LAST), factors)
+        if op.own_l1_bytes(op.as_planned, b.target) <= _L1_SHARE * b.target.l1:
+            return b.permute(op.result, TO_CHANNELS_FIRST)
+    return separable(b, x, size, align_corners, *scales)

@@ -18,11 +18,15 @@ from ttc.passes.simplify import fold_constants
 
 rules = Rules(fold_constants.rules)  # So that the scaled weights count as constants when the shift is looked at.
 
+Convolution = tt.ConvolutionOp | tt.Conv3dOp
 
-def _foldable_convolution(op: tt.ArithmeticOp) -> tt.Conv2dOp | None:
+
+def _foldable_convolution(op: tt.ArithmeticOp) -> Convolution | None:
     """The convolution before `op`, if `op` applies one constant to each channel and nothing else uses its result."""
-    conv = producer(op.lhs, tt.Conv2dOp)
-    if conv is None or conv.activation or op.all_activations or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
+    conv = producer(op.lhs, tt.ConvolutionOp) or producer(op.lhs, tt.Conv3dOp)
+    if conv is None or conv.arguments.get("activation"):
+        return None
+    if op.all_activations or not op.lhs.has_one_use() or not tt.is_ttnn(op.rhs):
         return None
     per_channel = shape_of(op.rhs) == (1, 1, 1, conv.out_channels) and dtype_of(op.rhs) == dtype_of(op.lhs)
     return conv if per_channel and all(map(is_constant, (op.rhs, *conv.operands[1:]))) else None
@@ -68,8 +72,8 @@ def scale(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None or aten.UNFOLDED in module.attributes:
         return None
     factor, weight = _moderate(b, _in_float32(b, op.rhs)), _moderate(b, conv.weight_tensor)
-    weight = _apply_widened(b, tt.MultiplyOp, weight, b.reshape(factor, (conv.out_channels, 1, 1, 1)))
-    bias = None if conv.bias_tensor is None else _apply_widened(b, tt.MultiplyOp, conv.bias_tensor, factor)
+    weight = _apply_widened(b, tt.MultiplyOp, weight, b.reshape(factor, conv.filters_shape))
+    bias = conv.bias_tensor and _apply_widened(b, tt.MultiplyOp, conv.bias_tensor, b.reshape(factor, conv.bias_shape))
     return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
 
 
@@ -78,7 +82,7 @@ def shift(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     if (conv := _foldable_convolution(op)) is None:
         return None
     bias = op.rhs if conv.bias_tensor is None else _apply_widened(b, tt.AddOp, conv.bias_tensor, _in_float32(b, op.rhs))
-    return b.copy(conv, bias_tensor=bias).result
+    return b.copy(conv, bias_tensor=b.reshape(bias, conv.bias_shape)).result
 
 
 @dataclass(frozen=True)

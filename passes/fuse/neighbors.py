@@ -85,7 +85,7 @@ def activation_after(b: Builder, op: tt.UnaryOp) -> SSAValue | None:
     earlier = private_producer(op.input, tt.TtOp, op)
     if earlier is None or op.as_activation is None or not is_float(dtype_of(op.input)):
         return None
-    if isinstance(earlier, tt.LinearOp | tt.Conv2dOp):
+    if isinstance(earlier, tt.LinearOp | tt.ConvolutionOp):
         fits = earlier.activation is None and op.as_activation in tt.PRODUCT_ACTIVATIONS
         return b.copy(earlier, activation=op.as_activation).result if fits else None
     if isinstance(earlier, tt.ArithmeticOp) and _has_one_float_dtype(earlier):

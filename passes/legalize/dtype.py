@@ -20,6 +20,8 @@ def _legal_dtype(op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Tar
     never becomes a float, which could not hold it.
     """
     offered = [dtype for dtype in needs.dtypes if dtype in target.dtypes]
+    if needs.role == tt.Role.COORDINATE:
+        return tt.DType(dtype_of(value)) if dtype_of(value) in offered else None
     if needs.role == tt.Role.INDEX:
         usable = not is_float(dtype_of(value)) and dtype_of(value) in target.dtypes
         return offered[0] if usable and offered else None

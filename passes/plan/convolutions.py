@@ -24,17 +24,20 @@ class PrepareConvolutions(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules, rejections = Rules(), tt.Rejections(op)
 
-        @rules.on(tt.Conv2dOp)
-        def prepare(b: Builder, conv: tt.Conv2dOp) -> SSAValue | None:
+        @rules.on(tt.ConvolutionOp)
+        def prepare(b: Builder, conv: tt.ConvolutionOp) -> SSAValue | None:
             if conv.is_prepared:
                 return None
             conv.configure(rejections.config_for(conv))  # It has no config yet if this pass is run alone.
-            shared = {name: conv.argument(name) for name in tt.PrepareConvOp.parameters.keys() & conv.parameters.keys()}
-            shared["input_layout"] = tt.spec_of(conv.input_tensor).layout
-            shared["input_dtype"] = tt.DType.BF8 if dtype_of(conv.input_tensor) == tt.DType.BF8 else None
-            has_bias = conv.bias_tensor is not None
-            weight = b(tt.PrepareConvWeightsOp, weight_tensor=conv.weight_tensor, has_bias=has_bias, **shared)
-            bias = b(tt.PrepareConvBiasOp, bias_tensor=conv.bias_tensor, **shared) if has_bias else None
+            settings = conv.arguments | {
+                "input_layout": tt.spec_of(conv.input_tensor).layout,
+                "input_dtype": tt.DType.BF8 if dtype_of(conv.input_tensor) == tt.DType.BF8 else None,
+                "has_bias": conv.bias_tensor is not None,
+            }
+            weight, bias = (
+                b(kind, **{name: settings[name] for name in kind.parameters}) if raw else None
+                for kind, raw in zip(conv.preparations, (conv.weight_tensor, conv.bias_tensor), strict=True)
+            )
             return b.copy(conv, weight_tensor=weight, bias_tensor=bias).result
 
         rewrite(ctx, op, rules, repeat=False)

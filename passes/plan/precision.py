@@ -35,13 +35,13 @@ def _with_weight_as(b: Builder, op: tt.ProductOp, dtype: tt.DType) -> SSAValue |
     return b.copy(op, **{needs.name: b.copy(upload, dtype=dtype).result}).result
 
 
-def smallest_convolutions(module: ModuleOp) -> set[tt.Conv2dOp | tt.PointwiseOp]:
+def smallest_convolutions(module: ModuleOp) -> set[tt.ConvolutionOp | tt.PointwiseOp]:
     """Those that together have a small share of all convolutions' weights, with all of one size or none.
 
     They are the first layers and the depthwise ones. They have few weights to average an error over, so rounding them
     would cost most of a network's accuracy, and save little.
     """
-    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.Conv2dOp | tt.PointwiseOp)}
+    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.ConvolutionOp | tt.PointwiseOp)}
     room, found = _EXACT_SHARE * sum(sizes.values()), set()
     for size, group in groupby(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__):
         ops = list(group)
@@ -67,7 +67,7 @@ class CompressWeights(ModulePass):
 
         rewrite(ctx, op, rules, patterns_of=folds)
         for conv in op.walk():
-            if isinstance(conv, tt.Conv2dOp) and conv not in exact and _constant_upload(conv.weight_tensor):
+            if isinstance(conv, tt.ConvolutionOp) and conv not in exact and _constant_upload(conv.weight_tensor):
                 conv.set_literals(weights_dtype=conv.weights_dtype or tt.DType.BF8)
 
 

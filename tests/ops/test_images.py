@@ -198,7 +198,7 @@ def test_resizing_gradients(name, dtype):
 def test_resizing_between_convolutions_stays_whole_and_channels_last():
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Upsample(scale_factor=2), nn.ConvTranspose2d(8, 8, 2, 2)).bfloat16()
     ops = program(model.append(nn.Conv2d(8, 3, 3).bfloat16()), torch.randn(1, 3, 6, 6).bfloat16()).report.ops
-    assert (ops["permute"], ops["upsample"], ops["embedding"]) == (2, 1, 1)
+    assert (ops["permute"], ops["upsample"], ops["conv_transpose2d"]) == (2, 1, 1)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

@@ -21,6 +21,7 @@ from torch.utils.hooks import RemovableHandle
 
 from ttc.capture import loop_gradients, whole_ops
 from ttc.capture.decompositions import decompositions, plugin_ops, signals
+from ttc.capture.decompositions.images import grid_sampler
 from ttc.capture.decompositions.scattering import embedding_bag
 from ttc.capture.decompositions.table import overload
 from ttc.capture.formulas import Formula, formulas
@@ -33,6 +34,7 @@ from ttc.capture.private import (
     FunctionalTensorMode,
     OpOverload,
     TracingContext,
+    below_autograd,
     call_kernel,
     dispatcher_has_kernel,
     dynamo_builtins,
@@ -162,11 +164,20 @@ def _embedding_bag(*args: Any) -> Any:
     return embedding_bag(*args)
 
 
+def _grid_sampler_2d(x: torch.Tensor, grid: torch.Tensor, *settings: Any) -> Any:
+    """Decompose the op if it needs a gradient. If not, it may have a lowering."""
+    if torch.is_grad_enabled() and (x.requires_grad or grid.requires_grad):
+        return grid_sampler(x, grid, *settings)
+    with below_autograd():
+        return overload("grid_sampler_2d")(x, grid, *settings)
+
+
 @contextmanager
 def _decompose_before_autograd() -> Iterator[None]:
     """The gradients of these ops are fused CPU ops, so autograd is given their parts to differentiate."""
-    ops = map(overload, ("mkldnn_rnn_layer", "grid_sampler_2d", "grid_sampler_3d"))
+    ops = map(overload, ("mkldnn_rnn_layer", "grid_sampler_3d"))
     kernels = {op: decompositions()[op] for op in ops} | {overload("_embedding_bag"): _embedding_bag}
+    kernels[overload("grid_sampler_2d")] = _grid_sampler_2d
     with ExitStack() as stack:
         for op, kernel in kernels.items():
             stack.enter_context(_python_kernels(op, {AUTOGRAD: kernel, COMPOSITE: None}))

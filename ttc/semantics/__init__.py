@@ -14,6 +14,7 @@ from ttc.semantics import (  # noqa: F401 - they register.
     mesh,
     movement,
     reduction,
+    sampling,
     storage,
     window,
 )

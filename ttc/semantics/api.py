@@ -17,7 +17,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}  # By their paths under `ttnn`.
 
 _CONSTANTS = {constant.path: constant for constant in CONSTANTS}
 _CONFIGS = (
-    *("WormholeComputeKernelConfig", "Conv2dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
+    *("WormholeComputeKernelConfig", "Conv2dConfig", "Conv3dConfig", "SDPAProgramConfig", "UnaryWithParam", "CoreGrid"),
     *("MatmulMultiCoreReuseProgramConfig", "MatmulMultiCoreReuseMultiCastProgramConfig"),
     *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
     *("MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "SoftmaxShardedMultiCoreProgramConfig", "Shape"),

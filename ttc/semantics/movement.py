@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from ttc.semantics.api import models
+from ttc.semantics.sampling import upsample_bilinear
 from ttc.semantics.tensor import (
     ALL_FLOATS,
     BF16,
@@ -73,8 +74,9 @@ def repeat(x: Tensor, repeats: Sequence[int]) -> Tensor:
 
 
 @models("upsample")
-def upsample(x: Tensor, scale_factor: Sequence[int]) -> Tensor:
-    """In its default mode, nearest, the kernel only copies rows of channels. So even a NaN stays what it is."""
+def upsample(x: Tensor, scale_factor: Sequence[int], *, mode: str = "nearest", **settings: Any) -> Tensor:
+    if mode == "bilinear":
+        return upsample_bilinear(x, scale_factor, **settings)
     check(x, NUMBERS, ROW_MAJOR)
     return x.moved(x.data.repeat_interleave(scale_factor[0], 1).repeat_interleave(scale_factor[1], 2))
 

@@ -32,6 +32,7 @@ from ttc.semantics.tensor import (
 )
 
 Pair = list[int]
+_SIZES = ("batch_size", "input_height", "input_width", "in_channels")
 _COLUMNS = 8  # The cores that share an image's channels in block shards.
 
 
@@ -73,6 +74,14 @@ def prepare_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) 
     return Prepared(weight_tensor.data, weight_tensor.dtype, TILE, call=_settings(call), output_dim=0)
 
 
+@models("prepare_conv_transpose2d_weights")
+def prepare_transposed_weights(*, weight_tensor: Tensor, weights_format: str, **call: Any) -> Prepared:
+    require(weights_format == "IOHW", "the weights must be IOHW")
+    _check_raw(weight_tensor)
+    return Prepared(weight_tensor.data, weight_tensor.dtype, TILE, call=_settings(call), output_dim=1)
+
+
+@models("prepare_conv_transpose2d_bias")
 @models("prepare_conv_bias")
 def prepare_bias(*, bias_tensor: Tensor, **call: Any) -> Prepared:
     _check_raw(bias_tensor)
@@ -98,23 +107,60 @@ def _with_narrow_sums(
     return result.permute(1, 0, 2).reshape(batch, height, width, -1).permute(0, 3, 1, 2)
 
 
-@models("conv2d")
-def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
-    check(input_tensor, ALL_FLOATS, None)
-    activation = call["conv_config"].fields.get("activation")
-    call = _settings(call)
-    call |= {"input_dtype": input_tensor.dtype, "input_layout": input_tensor.layout, "has_bias": bool(bias_tensor)}
-    for x in filter(None, (weight_tensor, bias_tensor)):
+def _checked_settings(image: Tensor, weight: Tensor, bias: Tensor | None, call: dict[str, Any]) -> dict[str, Any]:
+    check(image, ALL_FLOATS, None)
+    call = _settings(call) | {"input_dtype": image.dtype, "input_layout": image.layout, "has_bias": bool(bias)}
+    for x in filter(None, (weight, bias)):
         if isinstance(x, Prepared):
             same = all(x.call[name] == call[name] for name in x.call.keys() & call.keys())
             require(same, "the weights were prepared for another convolution")
         else:
             _check_raw(x)
+    return call
+
+
+@models("conv_transpose2d")
+def conv_transpose2d(
+    *, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any
+) -> Tensor:
+    """An ordinary convolution with the mirrored window, of the image with zeros between its pixels."""
+    checked = _checked_settings(input_tensor, weight_tensor, bias_tensor, call)
+    require(call["groups"] == 1, "only one group is modelled")
+    require(not checked.get("full_inner_dim"), "with full_inner_dim, the kernel misreads weights that are in blocks")
+    batch, height, width, channels = (call[name] for name in _SIZES)
+    down, across = call["stride"]
+    spaced = input_tensor.data.new_zeros(batch, (height - 1) * down + 1, (width - 1) * across + 1, channels)
+    spaced[:, ::down, ::across] = input_tensor.data.reshape(batch, height, width, channels)
+    padding, settings = [], (call[name] for name in ("kernel_size", "dilation", "padding", "output_padding"))
+    for taps, gap, cut, more in zip(*settings, strict=True):
+        padding += [(taps - 1) * gap - cut, (taps - 1) * gap - cut + more]
+    ordinary = checked | {
+        "input_height": spaced.shape[1],
+        "input_width": spaced.shape[2],
+        "stride": [1, 1],
+        "padding": padding,
+    }
+    mirrored = weight_tensor.moved(weight_tensor.data.transpose(0, 1).flip(2, 3))
+    return _convolve(
+        input_tensor.moved(spaced), mirrored, bias_tensor, call["conv_config"].fields.get("activation"), ordinary
+    )
+
+
+@models("conv2d")
+def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
+    activation = call["conv_config"].fields.get("activation")
+    call = _checked_settings(input_tensor, weight_tensor, bias_tensor, call)
     is_depthwise = call["groups"] == call["in_channels"] == call["out_channels"]
     is_1d = call["kernel_size"][0] == call["input_height"] == 1
     hangs = is_depthwise and is_1d and not bias_tensor and call.get("config_tensors_in_dram")
     require(not hangs, "a depthwise 1-D convolution with no bias hangs the chip (tt-metal#47799); give it zeros")
-    sizes = (call[name] for name in ("batch_size", "input_height", "input_width", "in_channels"))
+    return _convolve(input_tensor, weight_tensor, bias_tensor, activation, call)
+
+
+def _convolve(
+    input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None, activation: Any, call: dict[str, Any]
+) -> Tensor:
+    sizes = (call[name] for name in _SIZES)
     config = call.get("compute_config")
     image, weight = _image(left_factor(input_tensor, config), *sizes), right_factor(weight_tensor, config)
     bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
@@ -132,6 +178,22 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
         is_reached = F.conv2d((~image.isfinite()).float(), weight.ne(0).float(), None, *window) > 0
         result = torch.where(is_reached, result, convolve(image.nan_to_num(0, 0, 0), weight, bias, *window))
     return computed(activated(_rows(result), [activation]), call.get("dtype", input_tensor.dtype))
+
+
+@models("experimental.conv3d")
+def conv3d(
+    *, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, config: Config, **call: Any
+) -> Tensor:
+    """The weight's rows go by block of input channels, then by tap, and then by channel."""
+    check(input_tensor, FLOATS, ROW_MAJOR)
+    for x in filter(None, (weight_tensor, bias_tensor)):
+        check(x, (input_tensor.dtype,))
+    check_precise(call.get("compute_kernel_config"))
+    blocks = matrix_input(weight_tensor).unflatten(0, (-1, *call["kernel_size"], config.fields["C_in_block"]))
+    weight = blocks.permute(5, 0, 4, 1, 2, 3).flatten(1, 2)
+    bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
+    result = F.conv3d(matrix_input(input_tensor).movedim(-1, 1), weight, bias, call["stride"], call["padding"])
+    return computed(result.movedim(1, -1), call["dtype"], ROW_MAJOR)
 
 
 def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:

@@ -136,6 +136,13 @@ def resize(x: SSAValue, output_size: Shape, *_: Any) -> Expected:
     return like(x, shape_of(x)[: -len(output_size)] + output_size)
 
 
+@result_of("grid_sampler_2d")
+def grid_sampler_2d(x: SSAValue, grid: SSAValue, *_: Any) -> Expected:
+    images, points = shape_of(x), shape_of(grid)
+    require(len(images) == len(points) == 4 and points[::3] == (images[0], 2), "needs two coordinates for each point")
+    return like(x, images[:2] + points[1:3])
+
+
 @result_of("adaptive_max_pool2d", "adaptive_max_pool3d")
 def adaptive_max_pool(x: SSAValue, output_size: Shape) -> list[Expected]:
     return _with_indices(resize(x, output_size))

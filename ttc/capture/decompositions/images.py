@@ -42,7 +42,15 @@ def _taps(grid: Tensor, size: int, mode: int, padding: int, align_corners: bool)
     return _confined(places, size, padding, align_corners).round(), torch.cat([near, far])
 
 
-@decomposes("grid_sampler_2d", "grid_sampler_3d")
+@decomposes("grid_sampler_2d")
+def grid_sampler_2d(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+    """What ttnn has a kernel for is left to a lowering."""
+    if mode == _BILINEAR and padding != _REFLECTION:
+        return NotImplemented
+    return grid_sampler(x, grid, mode, padding, align_corners)
+
+
+@decomposes("grid_sampler_3d")
 def grid_sampler(x: Tensor, grid: Tensor, *settings: Any) -> Tensor:
     """A weighted sum of pixels, each of which is a row of channels."""
     batch, channels, *sizes = x.shape

@@ -319,4 +319,15 @@ class Conv2dOp(ConvolutionOp):
     """
 
     name = "tt.conv2d"
+    has_general_form = True
     preparations = PrepareConvWeightsOp, PrepareConvBiasOp
+
+    def has_room_for_windows(self, target: Target) -> bool:
+        """Whether L1 holds one row of tiles of windows and their weights, which no slicing of the image makes smaller.
+
+        Width shards are no way out for groups: ttnn multiplies by zeros between them, and few cores would do it all.
+        """
+        sizes = (*self._image_and_result, self._weights, self.sums_dtype)
+        schemes = SHARDED if self.groups == 1 else ("height", "block")
+        needed = (window_bytes(*sizes, x, self.kernel_size, TILE_SIZE, target, is_double=False) for x in schemes)
+        return self.is_pointwise or min(needed) <= target.l1

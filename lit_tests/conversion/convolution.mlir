@@ -81,6 +81,17 @@ func.func @computed_weight(%x: tensor<1x3x6x6xbf16>, %w: tensor<5x3x3x3xbf16>) -
 
 // -----
 
+// L1 has no room for one row of tiles of these windows.
+func.func @long_window(%x: tensor<1x512x128xf32>, %w: tensor<512x64x128xf32>) -> tensor<1x512x1xf32> {
+  %y = aten.convolution(%x, %w, none, [1], [0], [1], false, [0], 8) : tensor<1x512x1xf32>
+  func.return %y : tensor<1x512x1xf32>
+}
+// CHECK-LABEL: @long_window(
+// CHECK-NOT: tt.conv2d
+// CHECK: tt.matmul({{.*}}) : !tt.tensor<8x1x64xf32
+
+// -----
+
 // ttnn has a kernel for a transposed convolution with short strides.
 func.func @transposed_by_kernel(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> tensor<1x5x8x7xbf16> {
   %y = aten.convolution(%x, %w, none, [2, 2], [1, 1], [1, 1], true, [1, 0], 1) : tensor<1x5x8x7xbf16>

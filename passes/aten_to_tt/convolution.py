@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,10 @@ from ttc.passes.rewrite.images import from_rows, to_rows
 # ttnn.conv2d's table of windows overflows for a narrower result (tt-metal#35207), so that gets spare columns.
 _NARROWEST_RESULT = 4
 _MOST_SPACING = 4  # With longer strides, ttnn.conv_transpose2d spends more on zeros than a look-up costs.
+
+
+class _Unsuited(Exception):
+    """ttnn.conv2d has no room for the windows, or has rejected the convolution with each config."""
 
 
 def _planar(shape: Shape) -> Shape:
@@ -55,13 +60,14 @@ def convolution(
         return native
     # The prepared weights of a 1 x 1 depthwise convolution do not suit the kernel that ttnn runs.
     is_depthwise_1x1 = groups > 1 and shape_of(weight)[1] * math.prod(shape_of(weight)[2:][-2:]) == 1
-    if is_depthwise_1x1 or not suits_2d:
-        product = BandedConvolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
-        return per_channel(b, product, scale=None, shift=bias)
-    if rank_of(x) == 5:
-        in_frames = window[0][1:], window[1][1:], window[2][1:]
-        return by_frames(b, x, weight, bias, window, partial(_conv2d, b, window=in_frames, groups=groups))
-    return _conv2d(b, x, weight, bias, b.shape, window, groups)
+    if suits_2d and not is_depthwise_1x1:
+        with suppress(_Unsuited):
+            if rank_of(x) < 5:
+                return _conv2d(b, x, weight, bias, b.shape, window, groups)
+            in_frames = window[0][1:], window[1][1:], window[2][1:]
+            return by_frames(b, x, weight, bias, window, partial(_conv2d, b, window=in_frames, groups=groups))
+    product = BandedConvolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
+    return per_channel(b, product, scale=None, shift=bias)
 
 
 def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
@@ -102,8 +108,11 @@ def _conv2d(
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
     if spare:  # Top, bottom, left and right.
         arguments["padding"] = (vertical, vertical, horizontal, horizontal + spare * stride[1])
-    rows = b(tt.Conv2dOp, **arguments, out_channels=channels, groups=groups)
-    return b.slice(from_rows(b, rows, with_size(shape, -1, out_width + spare)), -1, 0, out_width)
+    op = b.op(tt.Conv2dOp, **arguments, out_channels=channels, groups=groups)
+    assert isinstance(op, tt.Conv2dOp)
+    if not op.has_room_for_windows(b.target) or not b.rejections.has_last_resort(op):
+        raise _Unsuited
+    return b.slice(from_rows(b, op.result, with_size(shape, -1, out_width + spare)), -1, 0, out_width)
 
 
 def _conv_transpose2d(

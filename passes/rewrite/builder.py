@@ -69,11 +69,15 @@ class Builder:
         new.attributes, new.location = dict(op.attributes), op.location
         return new
 
-    def has_kernel(self, *kinds: type[tt.TtOp]) -> bool:
-        """Whether the target has these ops, and the trial has rejected none that came from the aten op of `source`."""
+    @property
+    def rejections(self) -> tt.Rejections:
         module = self.source.get_toplevel_object()
         assert isinstance(module, ModuleOp)
-        rejected = tt.Rejections(module).kinds_for(self.source)
+        return tt.Rejections(module)
+
+    def has_kernel(self, *kinds: type[tt.TtOp]) -> bool:
+        """Whether the target has these ops, and the trial has rejected none that came from the aten op of `source`."""
+        rejected = self.rejections.kinds_for(self.source)
         return not any(self.target.name in kind.missing_on or kind.name in rejected for kind in kinds)
 
     def aten(self, overload: str, shape: Shape, element: str, /, *args: Any, **kwargs: Any) -> AtenOp:

@@ -183,6 +183,7 @@ def test_a_narrow_precision_does_not_round_an_uploaded_grid():
     ("kind", "function", "shape"),
     [
         (tt.GroupNormOp, lambda: nn.GroupNorm(4, 32), (1, 32, 8, 8)),
+        (tt.Conv2dOp, lambda: nn.Conv2d(8, 8, 3), (1, 8, 6, 6)),
         (tt.ConvTranspose2dOp, lambda: nn.ConvTranspose2d(8, 8, 2, 2), (1, 8, 4, 4)),
         (tt.Conv3dOp, lambda: nn.Conv3d(32, 8, 2), (1, 32, 3, 5, 5)),
         (tt.GridSampleOp, lambda: lambda x: sampler("border", True)(x, x[..., :2]), (1, 32, 4, 4)),

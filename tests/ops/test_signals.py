@@ -26,3 +26,10 @@ def test_channels_stay_last(dtype):
     ops = program(model, x).report.ops
     assert (ops["permute"], ops["multiply"]) == (2, 1)  # The batch norm has joined the convolution.
     check(model, x, tolerance=BFLOAT16 if dtype == torch.bfloat16 else MATRIX_UNIT)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_a_window_too_long_for_l1_is_looked_up(dtype):
+    conv = nn.Conv1d(768, 768, 128, padding=64, groups=16).to(dtype)
+    check(conv, torch.randn(1, 768, 20, dtype=dtype), tolerance=BFLOAT16 if dtype == torch.bfloat16 else MATRIX_UNIT)

@@ -29,12 +29,13 @@ def _back_off(module: ModuleOp, failures: dict[tt.TtOp, str]) -> None:
     """Note in the aten module the config with which each op failed. With none left, its aten op falls back."""
     rejections = tt.Rejections(module)
     tried = {op: rejections.config_of(op) for op in failures}
+    may_be_replaced = {op for op in failures if op.has_general_form and rejections.remaining(op)}
     for op, config in tried.items():
         log.info("ttc: %s: %s; trying another plan", Origin.of(op), failures[op])
         rejections.add(op, config)
     lowered = {identity_of(op): op for op in module.walk() if isinstance(op, aten.AtenOp) and not op.fallback_reason}
     for op, reason in failures.items():
-        if rejections.remaining(op):
+        if rejections.remaining(op) or op in may_be_replaced:
             continue
         if (source := lowered.get(identity_of(op))) is None:
             raise TtcError(f"{Origin.of(op)}: {reason}")

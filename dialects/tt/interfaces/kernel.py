@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from ttc.dialects.tensors import dtype_of
 from ttc.dialects.tt.declaration import TtnnCall
@@ -28,6 +28,8 @@ class Config:
 
 class KernelInterface(TtnnCall):
     """By default, an op has no settings. If ttnn rejects it, it is tried once more with L1 to itself."""
+
+    has_general_form: ClassVar[bool] = False  # With no config left, its lowering does without it.
 
     def configs(self, target: Target) -> list[Config]:
         """The candidates, from the fastest to the one that asks least of the device."""

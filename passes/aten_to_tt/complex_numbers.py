@@ -131,6 +131,7 @@ def compare(kind: type[tt.TtOp], combine: type[tt.TtOp], b: Lowering, x: Any, y:
 
 lowers_complex("eq.Tensor", "eq.Scalar")(partial(compare, tt.EqOp, tt.LogicalAndOp))
 lowers_complex("ne.Tensor", "ne.Scalar")(partial(compare, tt.NeOp, tt.LogicalOrOp))
+lowers_complex("isinf")(lambda b, z: b(tt.LogicalOrOp, b(tt.IsinfOp, z.real), b(tt.IsinfOp, z.imag)))
 lowers_complex("isnan")(lambda b, z: b(tt.LogicalOrOp, b.is_nan(z.real), b.is_nan(z.imag)))
 
 
@@ -175,6 +176,13 @@ def sin(b: Lowering, z: Pair) -> Pair:
 def cos(b: Lowering, z: Pair) -> Pair:
     real = times(b, b(tt.CosOp, z.real), b(tt.CoshOp, z.imag))
     return Pair(b, real, times(b, b(tt.SinOp, z.real), b(tt.SinhOp, z.imag))).conj()
+
+
+@lowers_complex("tanh")
+def tanh(b: Lowering, z: Pair) -> Pair:
+    """The rule for a sum, whose terms cannot overflow."""
+    real, imag = b(tt.TanhOp, z.real), b(tt.TanOp, z.imag)
+    return Pair(b, real, imag) / Pair(b, 1.0, times(b, real, imag))
 
 
 @lowers_complex("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")

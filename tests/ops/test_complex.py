@@ -1,5 +1,7 @@
 """Complex numbers as pairs of real tensors, and Fourier transforms."""
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -50,7 +52,7 @@ MOVES = {
     "parts": lambda z, w, x: (z.real, z.conj().imag, torch.view_as_real(w), torch.complex(x, x[0]), x.to(z.dtype)),
     "of pairs": lambda z, w, x: (torch.view_as_complex(x.view(5, 3, 2)), torch.view_as_complex(x[0, :2])),
     "conjugates": lambda z, w, x: ((y := z.flip(1)), y.conj(), w.mH.clone(), w.conj_physical()),
-    "compared": lambda z, w, x: (z == z.conj(), z != w, z == 0, z.isnan(), z.bool()),
+    "compared": lambda z, w, x: (z == z.conj(), z != w, z == 0, z.isnan(), z.isinf(), z.bool()),
     "written": written,
 }
 FORMULAS = {
@@ -63,9 +65,9 @@ FORMULAS = {
         z * 1e25 / (w * 1e25),
         (z * 0).sgn(),
     ),
-    "functions": lambda z, w, x: (z.exp(), z.log(), z.sqrt(), z.sin(), z.cos(), (1j * x).exp()),
+    "functions": lambda z, w, x: (z.exp(), z.log(), z.sqrt(), z.sin(), z.cos(), z.tanh(), (1j * x).exp()),
     "powers": lambda z, w, x: (z**2, z**-3, z**0, z**0.3, z**w, 2**z, (z * 0) ** 0.3),
-    "sums": lambda z, w, x: (z.sum(), z.mean(0), z.cumsum(1), torch.linalg.vector_norm(z, dim=1)),
+    "sums": lambda z, w, x: (z.sum(), z.mean(0), z.cumsum(1), z.var(0), torch.linalg.vector_norm(z, dim=1)),
 }
 
 
@@ -190,6 +192,20 @@ def test_stft_and_its_inverse(settings):
     x = torch.randn(2, 210)
     check(f, x)
     assert_close(pairs(program(f, x)(x)), pairs(f(x)), FLOAT32)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("length", "size", "hop"), [(200, 48, 20), (96, 16, 8), (30, 47, 40), (99, 8, 30), (70, 64, 1)]
+)
+def test_centred_frames(length, size, hop):
+    check(lambda x: torch.stft(x, size, hop, window=torch.ones(size), return_complex=True), torch.randn(length))
+
+
+@slow
+def test_a_signal_of_whole_hops_is_never_one_row():
+    run = program(lambda x: torch.stft(x, 48, 20, window=WINDOW, return_complex=True).abs(), torch.randn(1, 4000))
+    assert not re.search(r"!tt\.tensor<(1x)*4\d{3}x[a-z]", run.ir("tt"))
 
 
 @slow

@@ -1,5 +1,7 @@
 """uint8, int8 and int16, and the ops that quantise."""
 
+import copy
+
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
@@ -116,6 +118,7 @@ QUANTIZERS = {
     "chosen by token": lambda x: ops.quantize_per_token(
         x, *ops.choose_qparams_per_token_asymmetric(x, torch.int8), *INT8
     ),
+    "quantized dtype": lambda x: torch.quantize_per_tensor(x, 0.013, 3, torch.qint8).dequantize(),
     "fake": lambda x: torch.fake_quantize_per_tensor_affine(x, 0.013, 3, -128, 127),
     "fake by tensors": lambda x: torch.fake_quantize_per_tensor_affine(x, SCALES[0], ZEROS[5].int(), 0, 255),
     "fake by channel": lambda x: torch.fake_quantize_per_channel_affine(x, SCALES, ZEROS.int(), 0, -128, 127),
@@ -142,6 +145,36 @@ def test_a_gradient_passes_where_nothing_was_clamped(name):
     x = torch.randn(6, 40, requires_grad=True)
     got, want = (torch.autograd.grad(f(x).sum(), x) for f in (compiled(QUANTIZERS[name]), QUANTIZERS[name]))
     assert_close(got, want, EXACT)
+
+
+@slow
+def test_any_other_use_of_a_quantized_dtype_falls_back():
+    with pytest.warns(ttc.FallbackWarning, match="dequantised at once"):
+        check(lambda x: torch.quantize_per_tensor(x, 0.1, 3, torch.quint8).relu().dequantize(), SCALES, fallback="warn")
+
+
+@slow
+@pytest.mark.parametrize("channels", [1, 6])
+def test_a_learned_grid(channels):
+    def f(x, scale, zero):
+        if channels == 1:
+            return torch._fake_quantize_learnable_per_tensor_affine(x, scale, zero, -20, 20, 0.5)
+        return torch._fake_quantize_learnable_per_channel_affine(x, scale, zero, 0, -20, 20, 0.5)
+
+    given = [x.requires_grad_() for x in (torch.randn(6, 40), SCALES[:channels] * 3, ZEROS[:channels] + 0.3)]
+    got, want = ((y, torch.autograd.grad(y.sin().sum(), given)) for y in (compiled(f)(*given), f(*given)))
+    assert_close(got, want, MATRIX_UNIT)
+
+
+@slow
+@pytest.mark.parametrize("settings", ["default_fused_act_fake_quant", "default_fused_per_channel_wt_fake_quant"])
+def test_a_fused_observer(settings):
+    eager = getattr(torch.ao.quantization, settings)()
+    eager(torch.randn(6, 40))
+    model = copy.deepcopy(eager)
+    run = program(model, torch.randn(6, 40))
+    for x in (torch.randn(6, 40) * 30, torch.randn(6, 40)):
+        assert_close((run(x), list(model.buffers())), (eager(x), list(eager.buffers())), MATRIX_UNIT)
 
 
 class QuantizedLinear(torch.nn.Module):

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.fx import Graph, GraphModule, Node
 
+from ttc.capture.centred_frames import join_centring_with_stft
 from ttc.capture.decompositions import current_decompositions
 from ttc.capture.flex_attention import spell_out_flex_attention
 from ttc.capture.imported import SIZE_DEPENDS_ON_DATA, NotImportable
@@ -16,6 +17,7 @@ from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
 from ttc.capture.patches import aot_patches
 from ttc.capture.private import DATA_DEPENDENT_ERRORS, InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.capture.quantized_tensors import remove_quantized_tensors
 from ttc.capture.scalar_indices import select_scalar_indices
 from ttc.capture.selections import StaticSelections
 from ttc.errors import TtcError
@@ -84,6 +86,7 @@ def capture(
     def compile_forward(functional: GraphModule, _: Any) -> Runner:
         _metadata().bw_donated_idxs = []  # Donating saved tensors would rule out `retain_graph`.
         selections.rewrite(functional)
+        remove_quantized_tensors(functional)
         return boxed(functional, note_weights(functional, _metadata().static_input_indices))
 
     def compile_backward(functional: GraphModule, _: Any) -> Runner:
@@ -103,6 +106,7 @@ def capture(
         **options,
     )
     spell_out_flex_attention(graph)
+    join_centring_with_stft(graph)
     select_scalar_indices(graph)
     make_regions_functional(graph, caller)
     try:

@@ -97,6 +97,8 @@ def import_call(b: Builder, node: Node, target: Any, args: Any, kwargs: Mapping[
         return None
     if schema.name.startswith(_READS_STORAGE) or schema.is_mutable:
         raise NotImportable(node, "it works on a tensor's storage, which the device arranges differently")
+    if schema.name.startswith("aten::quantize_per"):
+        raise NotImportable(node, "ttc takes a tensor of a quantised dtype only if it is dequantised at once")
     literal = partial(b.literal, node)
     args = map_leaves(literal, args)
     kwargs = {key: map_leaves(literal, value) for key, value in kwargs.items()}

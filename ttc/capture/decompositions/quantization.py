@@ -8,11 +8,14 @@ from operator import attrgetter
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ttc.capture.decompositions.table import decomposes
 
 Number = Tensor | float
+
+_SMALLEST_SCALE = 6.1e-5  # That an observer chooses.
 
 
 def _float(x: Number) -> Any:
@@ -48,8 +51,14 @@ def _values(codes: Tensor, scale: Number, zero: Number) -> Tensor:
     return values
 
 
+def _clamped(codes: Tensor, low: Number, high: Number) -> Tensor:
+    if isinstance(low, Tensor) or isinstance(high, Tensor):
+        return codes.clamp(_single(low), _single(high))
+    return F.hardtanh(codes, low, high)  # One kernel, where `clamp` is two.
+
+
 def _quantize(x: Tensor, scale: Number, zero: Number, low: Any, high: Any, dtype: torch.dtype) -> Tensor:
-    return _codes(x, _single(scale), _single(zero)).clamp(_single(low), _single(high)).to(dtype)
+    return _clamped(_codes(x, _single(scale), _single(zero)), low, high).to(dtype)
 
 
 def _dequantize(x: Tensor, scale: Number, zero: Number, *_: Any, out_dtype: torch.dtype | None = None) -> Tensor:
@@ -57,7 +66,7 @@ def _dequantize(x: Tensor, scale: Number, zero: Number, *_: Any, out_dtype: torc
 
 
 def _quantize_channels(x: Tensor, scales: Tensor, zeros: Tensor, axis: int, low: int, high: int, dtype: Any) -> Tensor:
-    return _codes(x, _along(axis, x, scales), _along(axis, x, zeros)).clamp(low, high).to(dtype)
+    return _clamped(_codes(x, _along(axis, x, scales), _along(axis, x, zeros)), low, high).to(dtype)
 
 
 def _dequantize_channels(x: Tensor, scales: Tensor, zeros: Any, axis: int, *_: Any, out_dtype: Any = None) -> Tensor:
@@ -70,8 +79,7 @@ def _fake_quantize_channels(x: Tensor, scales: Tensor, zeros: Tensor, axis: int,
 
 def _quantize_tokens(x: Tensor, scales: Tensor, zeros: Tensor, low: int, high: int, dtype: torch.dtype) -> Tensor:
     """Unlike the others, it rounds after adding the zero point."""
-    codes: Tensor = _shifted(x * _inverse(scales), zeros).round().clamp(low, high).to(dtype)
-    return codes
+    return _clamped(_shifted(x * _inverse(scales), zeros).round(), low, high).to(dtype)
 
 
 def _dequantize_tokens(x: Tensor, scales: Tensor, zeros: Tensor, low: int, high: int, _: Any, dtype: Any) -> Tensor:
@@ -149,7 +157,7 @@ def library_rules() -> dict[Any, Callable[..., Any]]:
 def _fake_quantize(x: Tensor, scale: Number, zero: Number, low: int, high: int) -> tuple[Tensor, Tensor]:
     """The values on the grid, and where they were not clamped."""
     codes = _codes(x, scale, zero)
-    clamped = codes.clamp(low, high)
+    clamped = _clamped(codes, low, high)
     return _values(clamped, scale, zero).to(x.dtype), clamped == codes
 
 
@@ -172,6 +180,90 @@ def fake_quantize_per_channel(x: Tensor, scales: Tensor, zeros: Tensor, axis: in
         return _fake_quantize(x, scale, zero, low, high)
     codes = _shifted(x.float() * _inverse(scale), zero).round()
     return _values(codes.clamp(low, high), scale, zero).to(x.dtype), (codes >= low) & (codes <= high)
+
+
+def _learned_grid(x: Tensor, scale: Tensor, zero: Tensor, axis: int | None, low: int, high: int) -> tuple[Any, Any]:
+    zero = zero.round().clamp(low, high)
+    return (_single(scale), _single(zero)) if axis is None else (_along(axis, x, scale), _along(axis, x, zero))
+
+
+@decomposes("_fake_quantize_learnable_per_channel_affine")
+def learned(x: Tensor, scale: Tensor, zero: Tensor, axis: int | None, low: int, high: int, factor: float = 1) -> Tensor:
+    return _fake_quantize(x, *_learned_grid(x, scale, zero, axis, low, high), low, high)[0]
+
+
+@decomposes("_fake_quantize_learnable_per_channel_affine_backward")
+def learned_gradients(
+    gradient: Tensor, x: Tensor, scale: Tensor, zero: Tensor, axis: int | None, low: int, high: int, factor: float = 1
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Rounding passes the gradient straight through. `factor` scales those of the grid."""
+    step, offset = _learned_grid(x, scale, zero, axis, low, high)
+    values, inside = _fake_quantize(x, step, offset, low, high)
+    dims = [dim for dim in range(x.dim()) if axis is None or dim != axis % x.dim()]
+
+    def total(slopes: Tensor) -> Tensor:
+        terms = gradient * slopes * factor
+        return (terms.sum(dims) if dims else terms).reshape(scale.shape)
+
+    return (
+        gradient * inside,
+        total(torch.where(inside, values - x, values) / step),
+        total(torch.where(inside, 0, -step)),
+    )
+
+
+@decomposes("_fake_quantize_learnable_per_tensor_affine")
+def learned_for_all(x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Tensor:
+    return learned(x, scale, zero, None, *settings)
+
+
+@decomposes("_fake_quantize_learnable_per_tensor_affine_backward")
+def learned_gradients_for_all(gradient: Tensor, x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Any:
+    return learned_gradients(gradient, x, scale, zero, None, *settings)
+
+
+def _observed_grid(least: Tensor, most: Tensor, low: int, high: int, is_symmetric: bool) -> tuple[Tensor, Tensor]:
+    """The scale and the zero point that PyTorch's fused observer chooses for a range."""
+    least, most, half = least.clamp(max=0), most.clamp(min=0), (high - low) // 2
+    is_centred = (least < 0) & (most > 0) & is_symmetric
+    centred = torch.maximum(-least / (half + 1), most / half) * (2 * half + 1)
+    scale = torch.where(is_centred, centred, most - least) / (high - low)
+    zero = torch.where(is_centred, (low + high) / 2, low - least / scale)
+    zero = torch.where(scale == 0, low if abs(low) < abs(high) else high, zero)
+    return torch.where(scale == 0, 0.1, scale.clamp(min=_SMALLEST_SCALE)), zero.clamp(low, high).round()
+
+
+@decomposes("_fused_moving_avg_obs_fq_helper_functional")
+def observe_and_fake_quantize(
+    x: Tensor,
+    observes: Tensor,
+    quantizes: Tensor,
+    least: Tensor,
+    most: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    rate: float,
+    low: int,
+    high: int,
+    axis: int,
+    per_channel: bool = False,
+    is_symmetric: bool = False,
+) -> Any:
+    """The values, where they were not clamped, and the new state of the observer."""
+    rows = x.movedim(axis, 0).reshape(x.shape[axis], -1) if per_channel else x.reshape(1, -1)
+    if least.numel() != rows.shape[0]:  # The first call would resize the state.
+        return NotImplemented
+
+    def averaged(old: Tensor, seen: Tensor) -> Tensor:
+        seen = seen.reshape(old.shape).to(old.dtype)
+        return torch.where(observes.reshape(()) != 0, torch.where(old.isinf(), seen, old.lerp(seen, rate)), old)
+
+    least, most, is_on = averaged(least, rows.amin(1)), averaged(most, rows.amax(1)), quantizes.reshape(()) != 0
+    new_scale, new_zero = _observed_grid(least, most, low, high, is_symmetric)
+    scale, zero = torch.where(is_on, new_scale, scale), torch.where(is_on, new_zero, zero).to(zero.dtype)
+    step, offset = (_along(axis, x, each) if per_channel else _single(each) for each in (scale, zero))
+    values, inside = _fake_quantize(x, step, offset, low, high)
+    return torch.where(is_on, values, x), inside | ~is_on, least, most, scale, zero
 
 
 @decomposes("_weight_int8pack_mm")

@@ -5,27 +5,50 @@ patches.py applies `stft` and `istft` before autograd, which would otherwise spl
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ttc.capture.decompositions.table import OWN, decomposes, overload
+from ttc.capture.decompositions.table import decomposes
 from ttc.capture.private import assert_async
 
 _MOST_HOPS = 32  # In one frame. Each takes a slice.
 
 
-def _frames(x: Tensor, size: int, hop: int) -> Tensor:
-    """`x.unfold(-1, size, hop)`."""
-    count, hops = 1 + (x.shape[-1] - size) // hop, -(-size // hop)
+def _blocks(x: Tensor, count: int, hop: int) -> Tensor:
+    """`count` rows of one hop each, cut short or filled up with zeros."""
+    return F.pad(x, (0, count * hop - x.shape[-1])).unflatten(-1, (count, hop))
+
+
+def _reflected(x: Tensor, margin: int) -> Tensor:
+    return F.pad(x[..., None, :], (margin, margin), "reflect").squeeze(-2) if margin else x
+
+
+def _reflected_blocks(x: Tensor, margin: int, count: int, hop: int) -> Tensor:
+    """Like `_blocks`, with a reflection at each end. Zeros in front of that make the signal itself start a row."""
+    whole, edge, skipped = x.shape[-1] // hop, margin // hop + 1, -margin % hop
+    before = (skipped + margin) // hop
+    if whole < edge or count <= before + whole:
+        return _blocks(F.pad(_reflected(x, margin), (skipped, 0)), count, hop)
+    body, rest = _blocks(x, whole, hop), x[..., whole * hop :]
+    first, last = body[..., :edge, :].flatten(-2), torch.cat([body[..., -edge:, :].flatten(-2), rest], -1)
+    front = F.pad(first[..., 1 : margin + 1].flip(-1), (skipped, 0))
+    back = torch.cat([rest, last[..., -margin - 1 : -1].flip(-1)], -1)
+    return torch.cat([_blocks(front, before, hop), body, _blocks(back, count - before - whole, hop)], -2)
+
+
+def _frames(x: Tensor, size: int, hop: int, margin: int) -> Tensor:
+    """`x.unfold(-1, size, hop)`, after `margin` samples have been reflected at each end."""
+    count, start = 1 + (x.shape[-1] + 2 * margin - size) // hop, -margin % hop
+    hops = -(-(start + size) // hop)
     if hops > _MOST_HOPS:
-        return x.unfold(-1, size, hop)
-    blocks = F.pad(x, (0, (count + hops - 1) * hop - x.shape[-1])).unflatten(-1, (-1, hop))
-    return torch.cat([blocks[..., i : i + count, : size - i * hop] for i in range(hops)], -1)
+        return _reflected(x, margin).unfold(-1, size, hop)
+    rows = count + hops - 1
+    blocks = _reflected_blocks(x, margin, rows, hop) if margin else _blocks(x, rows, hop)
+    columns = (slice(max(start - i * hop, 0), start + size - i * hop) for i in range(hops))
+    return torch.cat([blocks[..., i : i + count, each] for i, each in enumerate(columns)], -1)
 
 
 def _overlapped(frames: Tensor, hop: int) -> Tensor:
@@ -51,11 +74,14 @@ def stft(
     onesided: bool | None = None,
     return_complex: bool | None = None,
     align_to_window: bool | None = None,
+    *,
+    reflects: bool = False,
 ) -> Tensor:
+    """`aten.stft`. If it `reflects`, it also centres the frames as `torch.stft` does by default."""
     length = win_length or size
     if align_to_window:
         x = F.pad(x, ((size - length) // 2,) * 2)
-    frames = _frames(x, size, hop_length or size // 4)
+    frames = _frames(x, size, hop_length or size // 4, size // 2 if reflects else 0)
     if window is not None or length < size:
         frames = frames * _centred(x.new_ones(length) if window is None else window, size)
     is_half = not frames.is_complex() if onesided is None else onesided
@@ -100,13 +126,3 @@ def reflection_pad1d(x: Tensor, padding: Sequence[int]) -> Tensor:
     left, right = x[..., 1 : max(before, 0) + 1], x[..., size - 1 - max(after, 0) : size - 1]
     whole = torch.cat([left.flip(-1), x, right.flip(-1)], -1)
     return F.pad(whole, (min(before, 0), min(after, 0))) if before < 0 or after < 0 else whole
-
-
-@decomposes("angle")
-def angle_of_real(x: Tensor) -> Any:
-    x = x if x.is_floating_point() else x.to(torch.get_default_dtype())
-    return torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi)
-
-
-# The imaginary part of a conjugate is such a view.
-OWN[overload("_neg_view")] = torch.neg

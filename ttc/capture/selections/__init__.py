@@ -15,8 +15,8 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ttc.capture.decompositions.table import OWN
+from ttc.capture.editor import Editor, example
 from ttc.capture.private import tree_leaves
-from ttc.capture.selections.editor import Editor, example
 from ttc.capture.selections.rows import NeedsCompactRows, Rows, Selections, check_count
 from ttc.capture.selections.rules import RULES, merged, pointwise, sole_mask
 from ttc.capture.shapes import is_symbolic

@@ -12,8 +12,8 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.fx.node import map_arg
 
+from ttc.capture.editor import Editor, example
 from ttc.capture.private import assert_async
-from ttc.capture.selections.editor import Editor, example
 from ttc.capture.shapes import is_symbolic
 from ttc.capture.storage import is_random
 

@@ -18,8 +18,8 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ttc.capture.decompositions.table import overload
+from ttc.capture.editor import example
 from ttc.capture.private import assert_async, schema_of
-from ttc.capture.selections.editor import example
 from ttc.capture.selections.rows import Rows, Selections, along, require
 from ttc.capture.storage import named_arguments
 

@@ -176,6 +176,10 @@ def verdicts(info, count):
                 yield dtype, *verdict
 
 
+def line(name, dtype, verdict, reason, is_core):
+    return f"{verdict} | {'core' * is_core} {name} {dtype} | {' '.join(reason.split())[:900]}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
@@ -187,7 +191,5 @@ if __name__ == "__main__":
     for info in (info for info in op_db[args.start :] if not args.names or info.name in args.names):
         for dtype, verdict, reason, is_core in verdicts(info, args.samples):
             totals[verdict, is_core] += 1
-            print(
-                verdict, "|", "core" * is_core, info.full_name, dtype, "|", " ".join(reason.split())[:900], flush=True
-            )
+            print(line(info.full_name, dtype, verdict, reason, is_core), flush=True)
     print(totals)

@@ -14,7 +14,8 @@ def test_samples(part, pytestconfig):
     count = pytestconfig.getoption("samples")
     judged = [(info.full_name, *x) for info in opinfo.op_db[part::PARTS] for x in opinfo.verdicts(info, count)]
     assert judged
-    failures = [" ".join(str(entry).split())[:600] for entry in judged if entry[2] in (opinfo.WRONG, opinfo.CRASH)]
+    print(*(opinfo.line(*entry) for entry in judged), sep="\n")
+    failures = [opinfo.line(*entry) for entry in judged if entry[2] in (opinfo.WRONG, opinfo.CRASH)]
     assert not failures, "\n".join(failures)
 
 

@@ -1,9 +1,11 @@
 // RUN: ttc-opt %s --split-input-file -p convert-aten-to-tt,dce | filecheck %s
 
-// Convolution as a product with the looked-up windows, where ttnn.conv2d cannot serve, as in three dimensions.
+// Convolution as a product with the looked-up windows, where ttnn's kernels cannot serve, as for a volume whose weight
+// the device computes.
 
 // Each of the 8 windows is a row of 8 taps times 2 channels, and the weight is a matrix with as many rows.
-func.func @volume(%x: tensor<1x2x3x3x3xbf16>, %w: tensor<5x2x2x2x2xbf16>) -> tensor<1x5x2x2x2xbf16> {
+func.func @volume(%x: tensor<1x2x3x3x3xbf16>, %v: tensor<5x2x2x2x2xbf16>) -> tensor<1x5x2x2x2xbf16> {
+  %w = aten.relu(%v) : tensor<5x2x2x2x2xbf16>
   %y = aten.convolution(%x, %w, none, [1, 1, 1], [0, 0, 0], [1, 1, 1], false, [0, 0, 0], 1) : tensor<1x5x2x2x2xbf16>
   func.return %y : tensor<1x5x2x2x2xbf16>
 }
@@ -18,7 +20,8 @@ func.func @volume(%x: tensor<1x2x3x3x3xbf16>, %w: tensor<5x2x2x2x2xbf16>) -> ten
 // -----
 
 // The groups are the batch of one matmul.
-func.func @groups(%x: tensor<1x4x3x3x3xbf16>, %w: tensor<6x2x2x2x2xbf16>) -> tensor<1x6x2x2x2xbf16> {
+func.func @groups(%x: tensor<1x4x3x3x3xbf16>, %v: tensor<6x2x2x2x2xbf16>) -> tensor<1x6x2x2x2xbf16> {
+  %w = aten.relu(%v) : tensor<6x2x2x2x2xbf16>
   %y = aten.convolution(%x, %w, none, [1, 1, 1], [0, 0, 0], [1, 1, 1], false, [0, 0, 0], 2) : tensor<1x6x2x2x2xbf16>
   func.return %y : tensor<1x6x2x2x2xbf16>
 }
@@ -32,7 +35,8 @@ func.func @groups(%x: tensor<1x4x3x3x3xbf16>, %w: tensor<6x2x2x2x2xbf16>) -> ten
 // -----
 
 // A depthwise convolution's matrices would fill one column of a tile, so it multiplies elementwise and sums the taps.
-func.func @depthwise(%x: tensor<1x4x3x3x3xbf16>, %w: tensor<4x1x2x2x2xbf16>) -> tensor<1x4x2x2x2xbf16> {
+func.func @depthwise(%x: tensor<1x4x3x3x3xbf16>, %v: tensor<4x1x2x2x2xbf16>) -> tensor<1x4x2x2x2xbf16> {
+  %w = aten.relu(%v) : tensor<4x1x2x2x2xbf16>
   %y = aten.convolution(%x, %w, none, [1, 1, 1], [0, 0, 0], [1, 1, 1], false, [0, 0, 0], 4) : tensor<1x4x2x2x2xbf16>
   func.return %y : tensor<1x4x2x2x2xbf16>
 }

@@ -137,10 +137,17 @@ lowers_complex("isnan")(lambda b, z: b(tt.LogicalOrOp, b.is_nan(z.real), b.is_na
 
 # Arithmetic.
 
+
+def _factor(b: Lowering, x: Any) -> Pair:
+    """A zero that the model spells becomes a tensor. `Pair` would drop it, and a NaN with it."""
+    is_zero = isinstance(x, int | float | complex) and x == 0
+    return Pair(b, b.tensor(0.0, b.widest_float)) if is_zero else Pair.of(b, x)
+
+
 lowers_complex("add.Tensor", "add.Scalar")(lambda b, x, y, alpha: Pair.of(b, x) + Pair.of(b, y) * Pair.of(b, alpha))
 lowers_complex("sub.Tensor", "sub.Scalar")(lambda b, x, y, alpha: Pair.of(b, x) - Pair.of(b, y) * Pair.of(b, alpha))
-lowers_complex("mul.Tensor", "mul.Scalar")(lambda b, x, y: Pair.of(b, x) * Pair.of(b, y))
-lowers_complex("div.Tensor", "div.Scalar")(lambda b, x, y: Pair.of(b, x) / Pair.of(b, y))
+lowers_complex("mul.Tensor", "mul.Scalar")(lambda b, x, y: _factor(b, x) * _factor(b, y))
+lowers_complex("div.Tensor", "div.Scalar")(lambda b, x, y: _factor(b, x) / Pair.of(b, y))
 lowers_complex("reciprocal")(lambda b, z: Pair(b, 1.0) / z)
 
 

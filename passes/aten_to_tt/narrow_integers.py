@@ -31,6 +31,8 @@ _WRAP_AROUND = {
     *("neg", "abs", "div", "bitwise_not", "bitwise_left_shift", "__lshift__", "sum", "cumsum", "mm", "bmm", "matmul"),
     *("index_put", "scatter", "scatter_add"),
 }
+# The parameter that each of these writes into its result. It may have another dtype.
+_WRITTEN = {"copy": "src", "slice_scatter": "src", "select_scatter": "src"}
 
 
 def _name(op: aten.AtenOp) -> str:
@@ -68,10 +70,11 @@ def check_narrow_integers(op: aten.AtenOp) -> None:
 
 
 def narrowed_operand(b: Lowering, given: Any, held: Any) -> Any:
-    """An argument as PyTorch reads it: an elementwise op first casts each to the result's dtype."""
+    """An argument as PyTorch reads it: an op that is elementwise or writes it first casts it to the result's dtype."""
     op = b.source
     dtype = dtype_of(op.results[0])
-    if dtype not in NARROW_RANGES or not ("pointwise" in op.tags or _name(op) == "copy"):
+    is_written = _name(op) in _WRITTEN and given is op.arguments.get(_WRITTEN[_name(op)])
+    if dtype not in NARROW_RANGES or not ("pointwise" in op.tags or is_written):
         return held
     bounds = NARROW_RANGES[dtype]
     if type(held) is int:
@@ -81,8 +84,6 @@ def narrowed_operand(b: Lowering, given: Any, held: Any) -> Any:
 
 def narrowed_result(b: Lowering, value: Value, dtype: str) -> Value:
     op = b.source
-    only_writes = _name(op) in ("index_put", "scatter") and not {"accumulate", "reduce"} & {
-        name for name, given in op.arguments.items() if isinstance(given, bool | str) and given
-    }
+    only_writes = op.overload == "scatter.src" or (op.overload == "index_put" and not op.argument("accumulate"))
     is_needed = dtype in NARROW_RANGES and _name(op) in _WRAP_AROUND and not only_writes
     return wrapped(b, value, dtype) if is_needed else value

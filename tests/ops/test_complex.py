@@ -209,6 +209,11 @@ def test_a_signal_of_whole_hops_is_never_one_row():
 
 
 @slow
+def test_a_product_with_zero_keeps_a_nan():
+    check(lambda z: ((z * 0).isnan(), (0 / z).isnan()), torch.tensor([0, complex("nan+1j"), 1j]))
+
+
+@slow
 def test_istft_refuses_windows_that_leave_gaps():
     with pytest.raises(RuntimeError, match="overlap"):
         compiled(lambda z: torch.istft(z, 16, 16, window=torch.hann_window(16)))(numbers(9, 5))

@@ -57,6 +57,16 @@ def test_the_other_ops_wrap_around(dtype):
     check(f, integers(dtype, 5, 6), integers(dtype, 5, 6))
 
 
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_wider_values_that_are_written_wrap_around(dtype):
+    def f(x, wide):
+        written = x.slice_scatter(wide, 0, 1, 3), x.select_scatter(wide[0], 0, 4), x.scatter(-1, wide % 6, -1)
+        return [each.float() for each in written]
+
+    check(f, integers(dtype, 5, 6), torch.randint(-70000, 70000, (2, 6)), tolerance=EXACT)
+
+
 def test_an_image_goes_up_as_bytes():
     def f(frame):
         return frame[2:30, 4:36].permute(2, 0, 1).float() / 256
@@ -145,6 +155,11 @@ def test_a_gradient_passes_where_nothing_was_clamped(name):
     x = torch.randn(6, 40, requires_grad=True)
     got, want = (torch.autograd.grad(f(x).sum(), x) for f in (compiled(QUANTIZERS[name]), QUANTIZERS[name]))
     assert_close(got, want, EXACT)
+
+
+@slow
+def test_a_quantized_dtype_in_a_branch():
+    check(lambda x: torch.cond(x.sum() > 0, QUANTIZERS["quantized dtype"], torch.neg, (x,)), SCALES * 9)
 
 
 @slow

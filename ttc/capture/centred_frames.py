@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 
 from ttc.capture.decompositions import plugin_ops
 from ttc.capture.decompositions.signals import stft
+from ttc.capture.editor import graph_modules
 from ttc.capture.formulas import formulas
 
 aten = torch.ops.aten
@@ -51,7 +52,7 @@ def _join_ops(node: Node) -> None:
 def join_centring_with_stft(module: GraphModule) -> None:
     if aten.stft.default in (*formulas(), *plugin_ops()):
         return
-    for graph in (part for part in module.modules() if isinstance(part, GraphModule)):
+    for graph in graph_modules(module):
         for target, join in ((torch.stft, _join_call), (aten.stft.default, _join_ops)):
             for node in graph.graph.find_nodes(op="call_function", target=target):
                 join(node)

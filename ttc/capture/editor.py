@@ -21,6 +21,11 @@ def example(node: Any) -> Any:
     return node.meta.get("val") if isinstance(node, Node) else node
 
 
+def graph_modules(graph: GraphModule) -> list[GraphModule]:
+    """A graph and its regions, at any depth."""
+    return [part for part in graph.modules() if isinstance(part, GraphModule)]
+
+
 class Editor:
     """New nodes stand in front of `place`, and take its source line and its side of the joint graph."""
 

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
+from ttc.capture.editor import graph_modules
 from ttc.capture.private import TransformGetItemToIndex, flex_attention, tree_leaves
 from ttc.capture.storage import with_strides
 
@@ -111,7 +112,7 @@ def _gives_statistics(node: Node) -> bool:
 
 
 def spell_out_flex_attention(module: GraphModule) -> None:
-    for graph in (part for part in module.modules() if isinstance(part, GraphModule)):
+    for graph in graph_modules(module):
         for node in graph.graph.find_nodes(op="call_function", target=flex_attention):
             node.target = _attention
             node.args = (_gives_statistics(node), *node.args)

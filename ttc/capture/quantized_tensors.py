@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from ttc.capture.editor import Editor
+from ttc.capture.editor import Editor, graph_modules
 
 aten = torch.ops.aten
 
@@ -21,8 +21,7 @@ def _there_and_back(x: Tensor, scale: Any, zero: Any, dtype: torch.dtype) -> Ten
     return torch.fake_quantize_per_tensor_affine(x, scale, zero, limits.min, limits.max)
 
 
-def remove_quantized_tensors(module: GraphModule) -> None:
-    """One that is only dequantised becomes a fake quantisation. The importer refuses any other."""
+def _remove_from(module: GraphModule) -> None:
     for node in [node for node in module.graph.nodes if node.target in _QUANTIZERS]:
         if node.args[-1] in _CODES and all(user.target is aten.dequantize.self for user in node.users):
             editor = Editor(module)
@@ -33,3 +32,9 @@ def remove_quantized_tensors(module: GraphModule) -> None:
                 module.graph.erase_node(user)
             module.graph.erase_node(node)
             module.recompile()
+
+
+def remove_quantized_tensors(graph: GraphModule) -> None:
+    """One that is only dequantised becomes a fake quantisation. The importer refuses any other."""
+    for module in graph_modules(graph):
+        _remove_from(module)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from ttc.capture.editor import graph_modules
 from ttc.capture.private import are_functorch_transforms_active
 
 
@@ -57,7 +58,7 @@ def _setitem(x: torch.Tensor, index: Any, value: Any) -> None:
 
 
 def select_scalar_indices(module: GraphModule) -> None:
-    for graph in (part for part in module.modules() if isinstance(part, GraphModule)):
+    for graph in graph_modules(module):
         for old, new in ((operator.getitem, _getitem), (operator.setitem, _setitem)):
             for node in graph.graph.find_nodes(op="call_function", target=old):
                 index = node.args[1]

@@ -22,7 +22,6 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     randomness,
     recurrent,
     scattering,
-    signals,
     special,
     views,
 )

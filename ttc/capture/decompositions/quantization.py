@@ -219,7 +219,8 @@ def learned_for_all(x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> T
 
 @decomposes("_fake_quantize_learnable_per_tensor_affine_backward")
 def learned_gradients_for_all(gradient: Tensor, x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Any:
-    return learned_gradients(gradient, x, scale, zero, None, *settings)
+    """PyTorch rounds this zero point by adding a half and truncating, which moves a negative one up."""
+    return learned_gradients(gradient, x, scale, (zero + 0.5).trunc(), None, *settings)
 
 
 def _observed_grid(least: Tensor, most: Tensor, low: int, high: int, is_symmetric: bool) -> tuple[Tensor, Tensor]:

@@ -5,13 +5,10 @@ patches.py applies `stft` and `istft` before autograd, which would otherwise spl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ttc.capture.decompositions.table import decomposes
 from ttc.capture.private import assert_async
 
 _MOST_HOPS = 32  # In one frame. Each takes a slice.
@@ -19,7 +16,7 @@ _MOST_HOPS = 32  # In one frame. Each takes a slice.
 
 def _blocks(x: Tensor, count: int, hop: int) -> Tensor:
     """`count` rows of one hop each, cut short or filled up with zeros."""
-    return F.pad(x, (0, count * hop - x.shape[-1])).unflatten(-1, (count, hop))
+    return torch.unflatten(F.pad(x, (0, count * hop - x.shape[-1])), -1, (count, hop))
 
 
 def _reflected(x: Tensor, margin: int) -> Tensor:
@@ -116,13 +113,3 @@ def istft(
     envelope = _overlapped(window.square().expand(frames.shape[-2], size), hop)[kept]
     assert_async((envelope.abs() >= 1e-11).all(), "istft needs windows that overlap to cover each sample")
     return F.pad(signal / envelope, (0, 0 if length is None else length - signal.shape[-1]))
-
-
-@decomposes("reflection_pad1d")
-def reflection_pad1d(x: Tensor, padding: Sequence[int]) -> Tensor:
-    """Only the two ends are looked up."""
-    before, after = padding
-    size = x.shape[-1]
-    left, right = x[..., 1 : max(before, 0) + 1], x[..., size - 1 - max(after, 0) : size - 1]
-    whole = torch.cat([left.flip(-1), x, right.flip(-1)], -1)
-    return F.pad(whole, (min(before, 0), min(after, 0))) if before < 0 or after < 0 else whole

@@ -72,6 +72,10 @@ SLOW_CASES = {
     "spread": lambda x, m: (x[m].std(), x[m].var(0, correction=0)),
     "columns": lambda x, m: put(x, m, F.pad(torch.einsum("ab,bc->ac", x[m], WEIGHT)[:, [5, 0, 2]], (2, 3))),
     "counted": lambda x, m: x[m].sum() / x[m].shape[0],
+    "one less": lambda x, m: x[m].sum() / (x[m].shape[0] - 1) + 1 / max(1, x[m].shape[0]),
+    "extremes": lambda x, m: (x[m].amax(0), x[m].min()),
+    "crossed": lambda x, m: x[0, :1, :5].masked_select(m[0, :, None]).sum(),
+    "cast": lambda x, m: put(torch.zeros_like(x).long(), x > 0, x.log()[x > 0].long()),
     "known count": lambda x, m: (x[m] + torch.ones(4, 8)).cumsum(0),
     "other places": lambda x, m: put(x, m.flip(1), x[m] + torch.ones(4, 8)),
     **{f.__name__: f for f in (expert, by_coordinates, divided, looked_up, loss)},
@@ -136,7 +140,45 @@ def test_a_wrong_count_is_an_error(name):
         compiled(CASES[name])(x, ~m)
 
 
+@slow
+def test_a_wrong_count_of_values_for_the_coordinates_is_an_error():
+    with pytest.raises(RuntimeError, match="must select a place for each value"):
+        compiled(lambda x, m: put(x, m.nonzero(as_tuple=True), WEIGHT[:3]))(*inputs())
+
+
+@slow
+def test_an_empty_selection_has_no_largest_row():
+    x, m = inputs()
+    with pytest.raises(RuntimeError, match=r"mask .*selects"):
+        compiled(lambda x, m: x[m].amax(0))(x, m & False)
+
+
+@slow
+def test_selected_indices_keep_their_range():
+    def f(x, index):
+        return put(x, index[index != 3], 1.0)
+
+    check(f, torch.randn(8), torch.tensor([-8, 3, -1, 5]))
+    for outside in (8, -9):
+        with pytest.raises((IndexError, RuntimeError), match="out of"):
+            compiled(f)(torch.randn(8), torch.tensor([0, 3, outside, 5]))
+
+
+@slow
+def test_a_refusal_names_the_op_that_needs_the_size():
+    with pytest.raises(ttc.TtcError, match=r"aten\.cumsum at .*test_selections\.py:\d+ needs the selected"):
+        program(UNKNOWN_SIZES["rows meet"], *inputs())
+
+
+@slow
+def test_a_branch_on_the_count_is_refused_in_one_line(capsys):
+    with pytest.raises(ttc.TtcError, match=r"test_selections\.py:\d+: .*data-dependent"):
+        program(lambda x, m: x[m].mean() if x[m].numel() > 0 else x.sum(), *inputs())
+    assert "def forward" not in capsys.readouterr().err
+
+
 UNKNOWN_SIZES = {
+    "filled with the count": lambda x, m: torch.full((), x[m].shape[0]),
     "rows meet": lambda x, m: put(x, m, x[m].cumsum(0)),
     "another mask": lambda x, m: put(x, m.flip(1), x[m]),
     "softmax of the rows": lambda x, m: put(x, m, x[m].softmax(0)),
@@ -169,5 +211,6 @@ def test_a_gradient_that_pytorch_cannot_trace_without_its_data_falls_back():
 
     x, m = inputs()
     x.requires_grad_()
-    with pytest.warns(ttc.FallbackWarning, match=r"test_selections\.py:\d+: its size depends on the data"):
+    with pytest.warns(ttc.FallbackWarning, match=r"getitem at .*test_selections\.py:\d+: its size depends") as seen:
         assert_close(torch.autograd.grad(compiled(f, fallback="warn")(x, m), x), torch.autograd.grad(f(x, m), x), 0)
+    assert not any("Traceback" in str(warning.message) for warning in seen)

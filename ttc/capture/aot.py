@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ttc.capture.centred_frames import join_centring_with_stft
 from ttc.capture.decompositions import current_decompositions
@@ -48,11 +50,18 @@ def saved(graph: Graph) -> set[int]:
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
 
 
+def _has_unknown_size(node: Node) -> bool:
+    value = node.meta.get("example_value")
+    return isinstance(value, Tensor) and bool(free_unbacked_symbols(value.shape))
+
+
 def _failed_node(graph: GraphModule, error: Exception) -> Node:
-    """The node that FX's interpreter has named in an error, or else the last one that computes anything."""
+    """The node that FX's interpreter has named in an error. A gradient has none, so take the first of unknown size."""
     nodes: list[Node] = list(graph.graph.nodes)
     named = re.findall(r"While executing %(\w+)", str(error))
-    return next((node for node in nodes if [node.name] == named[-1:]), nodes[-2])
+    failed = [node for node in nodes if [node.name] == named[-1:]]
+    unknown = (node for node in nodes if _has_unknown_size(node))
+    return failed[0] if failed else next(unknown, nodes[-2])
 
 
 def capture(

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute
 from ttc.dialects.tensors import Shape
 
 SIZE_DEPENDS_ON_DATA = "its size depends on the data, and ttc needs static shapes"
+OBSTACLE = "ttc_obstacle"  # In the metadata of a selection by mask: what keeps it from having a static shape.
 
 
 class NotImportable(Exception):

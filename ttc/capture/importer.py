@@ -20,7 +20,7 @@ from ttc.capture.aot import saved, updates
 from ttc.capture.builder import Builder
 from ttc.capture.calls import complex_part, import_call, import_number
 from ttc.capture.formulas import formulas
-from ttc.capture.imported import SIZE_DEPENDS_ON_DATA, Argument, Imported, NotImportable, Returned, Saved
+from ttc.capture.imported import OBSTACLE, SIZE_DEPENDS_ON_DATA, Argument, Imported, NotImportable, Returned, Saved
 from ttc.capture.known_values import KnownValues
 from ttc.capture.origins import Place
 from ttc.capture.outputs import Result
@@ -52,7 +52,8 @@ class _Importer:
         try:
             self.values[node] = getattr(self, node.op)(node)
         except DataDependent:
-            raise NotImportable(node, SIZE_DEPENDS_ON_DATA) from None
+            cause = f" ({node.meta[OBSTACLE]})" if OBSTACLE in node.meta else ""
+            raise NotImportable(node, SIZE_DEPENDS_ON_DATA + cause) from None
 
     def inline(self, graph: GraphModule, args: Sequence[Any]) -> list[Any]:
         """Add a region's ops to the current block, and give its results."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import re
 import traceback
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -105,9 +106,14 @@ def _ignore_assigned_buffers() -> AbstractContextManager[object]:
     return patch.object(export_trace, "register_buffer_assignment_hook", lambda *_: RemovableHandle(OrderedDict()))
 
 
+def _print_no_partial_graph() -> AbstractContextManager[object]:
+    """Export prints all that it has traced when it needs a value that depends on the data. ttc names the line."""
+    return patch.object(export_trace, "print", lambda *_, **__: None, create=True)
+
+
 @contextmanager
 def export_patches() -> Iterator[None]:
-    with _record_users_frames(), _keep_real_min_and_max(), _ignore_assigned_buffers():
+    with _record_users_frames(), _keep_real_min_and_max(), _ignore_assigned_buffers(), _print_no_partial_graph():
         yield
 
 
@@ -277,6 +283,14 @@ def _allow_item() -> AbstractContextManager[object]:
 
 
 @contextmanager
+def _warn_of_no_failed_gradient() -> Iterator[None]:
+    """Autograd warns with a traceback where it cannot trace a gradient, even if the graph then falls back."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Error detected in .* Traceback of forward call")
+        yield
+
+
+@contextmanager
 def aot_patches() -> Iterator[None]:
     """Where two patches replace one kernel the later wins: the user's formula, then a plug-in, then ttc's own rule."""
     with (
@@ -286,5 +300,6 @@ def aot_patches() -> Iterator[None]:
         _keep_ops_whole(),
         _apply_formulas_early(),
         _allow_item(),
+        _warn_of_no_failed_gradient(),
     ):
         yield

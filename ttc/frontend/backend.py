@@ -29,12 +29,13 @@ from ttc.runtime.devices import open_device
 from ttc.runtime.interrupts import INTERRUPTS
 
 
-def _in_pytorch(graph: GraphModule, caller: Place, policy: FallbackPolicy, error: NotImportable) -> Runner:
+def _in_pytorch(graph: Callable[..., Any], caller: Place, policy: FallbackPolicy, error: NotImportable) -> Runner:
+    """A whole graph that falls back."""
     fallback = Fallback(**vars(origin_of(error.node, caller)), reason=error.reason)
 
-    def run(args: Sequence[Any]) -> Any:
+    def run(*args: Any) -> Any:
         policy.notify(fallback, "its whole graph")
-        return graph(*map(on_host, args))
+        return graph(*args)
 
     return run
 
@@ -46,21 +47,10 @@ def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Ru
     compile = partial(CompiledGraph, options=options, device=device, policy=policy)
 
     def specializations(graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
-        return Specializations(graph, weight_names, caller, compile, partial(_in_pytorch, graph, caller, policy))
+        fall_back = partial(_in_pytorch, lambda args: graph(*map(on_host, args)), caller, policy)
+        return Specializations(graph, weight_names, caller, compile, fall_back)
 
     return specializations
-
-
-def _untraced(graph: GraphModule, options: Options, error: NotImportable) -> Callable[..., Any]:
-    """Dynamo's own graph, for where AOTAutograd cannot trace it. It updates its arguments itself."""
-    fallback = Fallback(**vars(origin_of(error.node, calling_line())), reason=error.reason)
-    policy = FallbackPolicy(options.fallback)
-
-    def run(*args: Any) -> Any:
-        policy.notify(fallback, "its whole graph")
-        return graph(*args)
-
-    return run
 
 
 def _refuse_create_graph(*_: object) -> None:
@@ -108,8 +98,8 @@ def backend(
     try:
         parsed = _parse(options, mode)
         run = _once_differentiable(capture(graph, examples, weight_names, _compiler(parsed)))
-    except NotImportable as error:
-        run = _untraced(graph, parsed, error)
+    except NotImportable as error:  # AOTAutograd cannot trace it. Dynamo's own graph updates its arguments itself.
+        run = _in_pytorch(graph, calling_line(), FallbackPolicy(parsed.fallback), error)
     except TtcError as error:
         run = _raise_when_called(error)
 

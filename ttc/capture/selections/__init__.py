@@ -6,7 +6,7 @@ that the rows that are left out cannot reach a gradient either.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -15,7 +15,9 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ttc.capture.decompositions.table import OWN
-from ttc.capture.editor import Editor, example
+from ttc.capture.editor import Editor, example, graph_modules
+from ttc.capture.imported import OBSTACLE
+from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.private import tree_leaves
 from ttc.capture.selections.rows import NeedsCompactRows, Rows, Selections, check_count
 from ttc.capture.selections.rules import RULES, merged, pointwise, sole_mask
@@ -51,7 +53,7 @@ def _holds_for_any_count(s: Selections, condition: Node) -> bool:
     mask, *others = {s.masks.get(symbol) for symbol in counts}
     if mask is None or others:
         return False
-    most = example(mask).numel()
+    most = s.bounds.get(mask, example(mask).numel())
     limits = 0, most.node.expr if is_symbolic(most) else most
     return all(expression.subs(dict.fromkeys(counts, limit)) == True for limit in limits)  # noqa: E712 - it is sympy's.
 
@@ -74,9 +76,17 @@ def _erase_unused(nodes: list[Node]) -> None:
             node.graph.erase_node(node)
 
 
+def _note_obstacle(selections: Iterable[Node], user: Node) -> None:
+    """Say why the selections keep their unknown sizes, for the importer's message."""
+    who = "a result of the graph" if user.op == "output" else origin_of(user, calling_line())
+    for node in selections:
+        node.meta.setdefault(OBSTACLE, f"{who} needs the selected elements on their own")
+
+
 def _keep_all_rows(module: GraphModule) -> None:
     """Rewrite every selection of unknown size, or else none. One whose size is known may stay for some of its users."""
-    s, visited, results = Selections(module), [], {}
+    s, results = Selections(module), {}
+    visited: list[Node] = []
     for node in list(module.graph.nodes):
         affected = [x for x in node.all_input_nodes if x in s.rows or s.counts(x)]
         if not affected and not _selects(node):
@@ -86,6 +96,7 @@ def _keep_all_rows(module: GraphModule) -> None:
             new = _visit(s, node)
         except NeedsCompactRows:
             if any(s.counts(x) or _has_unknown_size(x) for x in (node, *affected)):
+                _note_obstacle(filter(_selects, visited), node)
                 return _erase_unused(s.added)
             continue
         if isinstance(new, Rows):
@@ -148,7 +159,7 @@ class StaticSelections:
             self._put = decompositions.pop(aten.index_put.default)
 
     def rewrite(self, graph: GraphModule) -> None:
-        for module in (part for part in graph.modules() if isinstance(part, GraphModule)):
+        for module in graph_modules(graph):
             if any(_mask_of(node) or _selects(node) for node in module.graph.nodes):
                 _keep_all_rows(module)
                 _lower_known_sizes(module, self._put)

@@ -19,8 +19,15 @@ from ttc.capture.storage import is_random
 
 aten = torch.ops.aten
 
-_ARITHMETIC: dict[Any, Any] = {operator.add: torch.add, operator.mul: torch.mul, operator.truediv: operator.truediv}
-_ARITHMETIC |= {torch.sym_max: torch.clamp_min, torch.sym_float: torch.Tensor.float}
+
+def _larger(x: Any, y: Any) -> Tensor:
+    return torch.clamp_min(x, y) if torch.is_tensor(x) else torch.clamp_min(y, x)
+
+
+# What computes each function of numbers, where one of them has become a tensor.
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "eq", "ne", "lt", "le", "gt", "ge")
+_ARITHMETIC: dict[Any, Any] = {getattr(operator, name): getattr(operator, name) for name in _OPERATORS}
+_ARITHMETIC |= {torch.sym_max: _larger, torch.sym_float: Tensor.float}
 
 
 class NeedsCompactRows(Exception):
@@ -63,6 +70,7 @@ class Selections(Editor):
         super().__init__(module)
         self.rows: dict[Node, Rows] = {}
         self.masks: dict[Any, Node] = {}  # By the symbol that PyTorch has for the count of selected places.
+        self.bounds: dict[Node, Any] = {}  # The most that PyTorch expects of a mask, where that is not its size.
         self._first: dict[Node, Node] = {}
         seen: dict[Any, Node] = {}
         for node in self.graph.nodes:
@@ -100,10 +108,7 @@ class Selections(Editor):
         if number.target is aten.sym_numel.default and (rows := self.rows.get(number.args[0])):
             return self.trace(lambda x, mask: mask.sum() * (x.numel() // mask.numel()), rows.node, rows.mask)
         require(number.target in _ARITHMETIC)
-        operands = map(self.as_tensor, number.args)
-        if number.target is not operator.truediv:  # The others commute, and need the tensor first.
-            operands = map(self.as_tensor, sorted(number.args, key=self.counts, reverse=True))
-        return self.trace(_ARITHMETIC[number.target], *operands)
+        return self.trace(_ARITHMETIC[number.target], *map(self.as_tensor, number.args))
 
     def of(self, node: Any) -> Rows:
         require(isinstance(node, Node) and node in self.rows)
@@ -119,6 +124,8 @@ class Selections(Editor):
         if value.dim() < -dim or statically_known_true(value.shape[dim] == 1):
             return operand
         require(not free_unbacked_symbols(value.shape[dim]))
+        if mask in self.masks.values():  # Nothing else compares the two counts.
+            self.trace(lambda x, mask: check_count(mask, x.shape[dim]), operand, mask)
         return self.trace(_spread, operand, dim, mask)
 
     def filled(self, rows: Rows, value: float) -> Rows:

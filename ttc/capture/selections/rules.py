@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,11 +16,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from ttc.capture.decompositions.table import overload
 from ttc.capture.editor import example
-from ttc.capture.private import assert_async, schema_of
+from ttc.capture.private import assert_async, schema_of, tree_leaves
 from ttc.capture.selections.rows import Rows, Selections, along, require
 from ttc.capture.storage import named_arguments
 
@@ -44,7 +45,7 @@ def _rank(node: Node) -> int:
 
 
 def _is_integer(node: Node) -> bool:
-    dtype = example(node).dtype
+    dtype = tree_leaves(example(node))[0].dtype
     return not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool)
 
 
@@ -70,8 +71,9 @@ def _select(s: Selections, full: Node, dim: int, mask: Node) -> Rows:
 @rule("masked_select")
 def masked_select(s: Selections, x: Node, mask: Node) -> Rows:
     require(x not in s.rows and mask not in s.rows)
-    if not statically_known_true(example(mask).numel() >= example(x).numel()) or _rank(mask) < _rank(x):
+    if not statically_known_true(sym_eq(example(mask).shape, example(x).shape)):
         mask = s.trace(lambda x, mask: torch.broadcast_tensors(x, mask)[1], x, mask)
+        s.bounds[mask] = example(x).numel()  # PyTorch forgets that `x` may be broadcast too.
     return _select(s, s.trace(lambda x, mask: torch.broadcast_tensors(x, mask)[0].reshape(-1), x, mask), 0, mask)
 
 
@@ -131,7 +133,8 @@ def of_size(s: Selections, *args: Any, **kwargs: Any) -> Rows:
     if source:
         dim, mask, args = source.dim + len(sizes) - _rank(source.node), source.mask, (source.node, *args[1:])
     else:
-        dim = next((dim for dim, size in enumerate(sizes) if s.counts(size)), -1)
+        require(any(map(s.counts, sizes)))
+        dim = next(dim for dim, size in enumerate(sizes) if s.counts(size))
         mask = s.mask_counted_by(example(sizes[dim]))
     sizes[dim] = s.trace(torch.numel, mask)
     args = (*args[:position], sizes, *args[position + 1 :])
@@ -150,9 +153,10 @@ def _put_by_mask(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: 
 
 
 def _put_at(x: Tensor, dim: int, mask: Tensor, indices: list[Any], values: Tensor, accumulate: bool) -> Tensor:
-    """The rows that the mask leaves out go to a spare place, which is dropped."""
+    """The rows that the mask leaves out go to a spare place, which is dropped. No given index can reach it."""
     size, first = x.shape[dim], indices[dim]
-    indices[dim] = torch.where(mask.reshape(-1), torch.where(first < 0, first + size, first), size)
+    past_the_spare = torch.where(first < 0, first - 1, torch.where(first < size, first, first + 1))
+    indices[dim] = torch.where(mask.reshape(-1), past_the_spare, size)
     longer = torch.cat([x, x.narrow(dim, 0, 1)], dim)
     written: Tensor = torch.ops.aten.index_put(longer, indices, values, accumulate)
     return written.narrow(dim, 0, size).clone()
@@ -234,6 +238,14 @@ def count(s: Selections, number: Node, **_: Any) -> Any:
     return s.trace(lambda x: x.to(example(s.place).dtype), s.as_tensor(number))
 
 
+@rule("_assert_scalar")
+def assertion(s: Selections, condition: Node, _: str) -> Any:
+    """What an op or the user asks of a count."""
+    asked = re.sub(r"\bu\d+\b", "count", str(example(condition)))
+    message = f"the count of places that the mask selects must satisfy {asked}"
+    return s.trace(lambda holds: assert_async(holds, message), s.as_tensor(condition))
+
+
 # What lies between.
 
 
@@ -246,6 +258,9 @@ def pointwise(s: Selections, *args: Any, **kwargs: Any) -> Any:
     rows = s.rows[given[0]]
     dim = rows.dim - _rank(rows.node)
     full = [s.matching(x, dim, rows.mask) for x in args]
+    if _is_integer(s.place):  # A float that is left out may not fit an integer.
+        floats = [x for x in given if example(x).is_floating_point()]
+        full = [s.filled(s.of(x), 0).node if x in floats else each for x, each in zip(args, full, strict=True)]
     if op.overloadpacket.__name__ in _DIVISIONS and args[1] in s.rows and _is_integer(s.place):
         full[1] = s.filled(s.of(args[1]), 1).node
     if any(map(s.counts, args)):

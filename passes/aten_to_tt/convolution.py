@@ -75,15 +75,19 @@ def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
     return (values[0] if rank_of(x) == 4 else neutral, values[-1])
 
 
-def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, *window: Sizes) -> dict[str, Any]:
-    """Those that ttnn's convolutions share. `window` has the stride, the padding and the dilation."""
+def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window, groups: int) -> dict[str, Any]:
+    """Those that ttnn's convolutions share."""
     batch, channels, height, width = _planar(shape_of(x))
-    kernel, (stride, padding, dilation) = _planar(shape_of(weight)), window
+    kernel, (stride, padding, dilation), filters = _planar(shape_of(weight)), window, b.shape[1]
+    if bias is None and groups == channels == filters and kernel[2] == 1:
+        # With no bias, ttnn picks a kernel that hangs if its table of windows is in DRAM (tt-metal#47799).
+        bias = b.full((filters,), 0.0, b.dtype)
     return {
         "weight_tensor": b.reshape(weight, kernel),
         "input_tensor": to_rows(b, x),
         "bias_tensor": None if bias is None else b.with_rank(bias, 4),
         "in_channels": channels,
+        "out_channels": filters,
         "batch_size": batch,
         "input_height": height,
         "input_width": width,
@@ -91,6 +95,7 @@ def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, *window
         "stride": _pair(x, stride, 1),
         "padding": _pair(x, padding, 0),
         "dilation": _pair(x, dilation, 1),
+        "groups": groups,
     }
 
 
@@ -98,17 +103,13 @@ def _conv2d(
     b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
 ) -> Value:
     """`shape` is the result's."""
-    channels, out_width = shape[1], shape[-1]
-    if bias is None and groups == shape_of(x)[1] == channels and _planar(shape_of(weight))[2] == 1:
-        # With no bias, ttnn picks a kernel that hangs if its table of windows is in DRAM (tt-metal#47799).
-        bias = b.full((channels,), 0.0, b.dtype)
-    arguments = _arguments(b, x, weight, bias, *window)
+    arguments, out_width = _arguments(b, x, weight, bias, window, groups), shape[-1]
     kernel, stride, (vertical, horizontal) = (arguments[name] for name in ("kernel_size", "stride", "padding"))
     pointwise = kernel == stride == (1, 1) and vertical == horizontal == 0
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
     if spare:  # Top, bottom, left and right.
         arguments["padding"] = (vertical, vertical, horizontal, horizontal + spare * stride[1])
-    op = b.op(tt.Conv2dOp, **arguments, out_channels=channels, groups=groups)
+    op = b.op(tt.Conv2dOp, **arguments)
     assert isinstance(op, tt.Conv2dOp)
     if not op.has_room_for_windows(b.target) or not b.rejections.has_last_resort(op):
         raise _Unsuited
@@ -126,10 +127,8 @@ def _conv_transpose2d(
         return None
     if not b.has_kernel(tt.ConvTranspose2dOp):
         return None
-    arguments = _arguments(b, x, weight, bias, *window)
-    op = b.op(
-        tt.ConvTranspose2dOp, **arguments, out_channels=b.shape[1], groups=1, output_padding=_pair(x, output_padding, 0)
-    )
+    arguments = _arguments(b, x, weight, bias, window, groups=1)
+    op = b.op(tt.ConvTranspose2dOp, **arguments, output_padding=_pair(x, output_padding, 0))
     return from_rows(b, op.result, b.shape) if op.configs(b.target)[0].settings["shard_layout"] else None
 
 

@@ -51,6 +51,7 @@ def with_norm(conv, kind):
         ),
         case("tall", lambda: nn.ConvTranspose2d(32, 32, 3, 2, 1, 1, bias=False), (1, 32, 23, 30), BF16),
         case("signal", lambda: nn.ConvTranspose1d(40, 24, 8, 4, 2), (2, 40, 37), BF16),
+        case("one_channel_and_no_bias", lambda: nn.ConvTranspose1d(1, 1, 4, 2, 1, bias=False), (1, 1, 40), BF16),
     ],
 )
 def test_transposed_convolution(build, shape, dtype):

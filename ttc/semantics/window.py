@@ -116,6 +116,10 @@ def _checked_settings(image: Tensor, weight: Tensor, bias: Tensor | None, call: 
             require(same, "the weights were prepared for another convolution")
         else:
             _check_raw(x)
+    is_depthwise = call["groups"] == call["in_channels"] == call["out_channels"]
+    is_1d = call["kernel_size"][0] == call["input_height"] == 1
+    hangs = is_depthwise and is_1d and not bias and call.get("config_tensors_in_dram")
+    require(not hangs, "a depthwise 1-D convolution with no bias hangs the chip (tt-metal#47799); give it zeros")
     return call
 
 
@@ -150,10 +154,6 @@ def conv_transpose2d(
 def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None = None, **call: Any) -> Tensor:
     activation = call["conv_config"].fields.get("activation")
     call = _checked_settings(input_tensor, weight_tensor, bias_tensor, call)
-    is_depthwise = call["groups"] == call["in_channels"] == call["out_channels"]
-    is_1d = call["kernel_size"][0] == call["input_height"] == 1
-    hangs = is_depthwise and is_1d and not bias_tensor and call.get("config_tensors_in_dram")
-    require(not hangs, "a depthwise 1-D convolution with no bias hangs the chip (tt-metal#47799); give it zeros")
     return _convolve(input_tensor, weight_tensor, bias_tensor, activation, call)
 
 

@@ -22,8 +22,8 @@ func.func @general(%x: tensor<2x64x7x5xf32>) -> tensor<2x64x7x5xf32> {
 }
 // CHECK-LABEL: @general(
 // CHECK: %[[IMAGES:.*]] = tt.reshape(%{{.*}}, [2, 1, 35, 64])
-// CHECK: %[[AVERAGING:.*]] = tt.from_torch(%{{.*}}, [64, 64], "f32")
 // CHECK: %[[OF_CHANNELS:.*]] = tt.mean(%[[IMAGES]], [-2])
+// CHECK: %[[AVERAGING:.*]] = tt.from_torch(%{{.*}}, [64, 64], "f32")
 // CHECK: %[[MEAN:.*]] = tt.matmul(%[[OF_CHANNELS]], %[[AVERAGING]])
 // CHECK: %[[CENTRED:.*]] = tt.subtract(%[[IMAGES]], %[[MEAN]])
 // CHECK: tt.subtract(%[[CENTRED]],

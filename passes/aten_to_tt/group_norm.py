@@ -6,6 +6,7 @@ import math
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel, statistics
 from ttc.passes.aten_to_tt.reduction import reduce
@@ -54,16 +55,24 @@ def _averaging_matrix(b: Lowering, channels: int, groups: int) -> Value:
     return b(tt.FromTorchOp, b.once("div.Scalar", shape, "f32", same_group.value, size), shape, b.dtype)
 
 
+def _group_means(b: Lowering, x: Value, groups: int) -> Value:
+    """For each channel of a row, the mean of its group. A product is one op, but its matrix grows with the square."""
+    batch, *_, channels = shape_of(x)
+    if groups == channels:
+        return x
+    if tt.Spec((channels, channels), b.dtype).nbytes <= SMALL:
+        return b(tt.MatmulOp, x, _averaging_matrix(b, channels, groups))
+    grouped = b.reshape(x, (batch, 1, groups, channels // groups))
+    return b.reshape(b.expand(reduce(tt.MeanOp, b, grouped, -1), shape_of(grouped)), shape_of(x))
+
+
 def _by_moments(
     b: Lowering, images: Value, groups: int, weight: Value | None, bias: Value | None, epsilon: float
 ) -> Value:
     """Means over the pixels, and then over each group's channels."""
-    channels = shape_of(images)[-1]
-    averaging = _averaging_matrix(b, channels, groups) if groups < channels else None
 
     def mean(x: Value) -> Value:
-        of_channels = reduce(tt.MeanOp, b, x, -2)
-        return b(tt.MatmulOp, of_channels, averaging) if averaging else of_channels
+        return _group_means(b, reduce(tt.MeanOp, b, x, -2), groups)
 
     def as_row(value: Value) -> Value:
         return b.with_rank(b.promote(value), 4)

@@ -56,6 +56,15 @@ def test_general_form_keeps_its_digits_with_a_large_mean(shape, groups, dtype):
     check(norm_of(shape, groups, dtype), images(shape, dtype, mean), tolerance=tolerance)
 
 
+@slow
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_very_many_channels_need_no_matrix_of_all_their_pairs(dtype):
+    shape = (2, 4200, 33)
+    norm, x = norm_of(shape, 60, dtype), images(shape, dtype)
+    assert "4200x4200" not in program(norm, x).ir("tt")
+    check(norm, x, tolerance=MATRIX_UNIT if dtype == torch.float32 else BFLOAT16 / 2)
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, pytest.param(torch.float32, marks=slow)], ids=str)
 def test_channels_stay_last_between_convolutions(dtype):
     model = nn.Sequential(nn.Conv2d(32, 64, 1), nn.GroupNorm(8, 64), nn.SiLU(), nn.Conv2d(64, 32, 3)).to(dtype)

@@ -65,6 +65,13 @@ def test_transposed_convolutions_read_and_write_shards():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("dtype", [BF16, F32], ids=str)
+def test_a_transposed_convolution_spreads_a_small_image_over_more_cores(dtype):
+    model = nn.Sequential(nn.Conv2d(1, 32, 1, padding=2), nn.ConvTranspose2d(32, 32, 2, 2, output_padding=1))
+    check_calls(model, (1, 1, 2, 1), dtype, {"conv_transpose2d": 1})
+
+
+@pytest.mark.slow
 def test_u_net_pools_its_skips_in_shards():
     class UNet(nn.Module):
         def __init__(self):

@@ -47,6 +47,7 @@ from ttc.dialects.tt.window import WindowOp, padding_sides
 _L1_SHARE = 0.8  # The fraction of L1 that a convolution's buffers may take, since their estimate is rough.
 _DOUBLE_SHARE = 0.55  # With double buffers, which are not worth sending other tensors to DRAM.
 _POINTWISE_WEIGHTS = 1 / 8  # Weights of one tap count as large from this share of L1.
+_FEW_CORES = 1 / 4  # Of the grid.
 _BLOCK_ROWS = (0, 256, 128, 64, 32)  # The candidates for `block_rows`, largest first. Zero means no limit.
 
 
@@ -205,7 +206,8 @@ class ConvolutionOp(ConvGeometry):
         """The ways of sharding, best first.
 
         In height shards each core gets all the weights, and in blocks only its columns of them. But blocks must pass
-        their pixels along the rows, which costs far more for windows than for single pixels.
+        their pixels along the rows, which costs far more for windows than for single pixels. Width shards are
+        for so few pixels that blocks would leave most of the grid idle.
         """
         if self.in_channels < 2 * TILE_SIZE:
             return ["height"]
@@ -213,7 +215,12 @@ class ConvolutionOp(ConvGeometry):
         taps = math.prod(self.kernel_size)
         weights = Spec((taps * self.in_channels // self.groups, self.out_channels), self._weights).nbytes
         is_light = weights <= target.l1 * (1 if taps > 1 else _POINTWISE_WEIGHTS)
-        return ["height", "block", "width"] if is_tall and is_light else ["block", "height", "width"]
+        if is_tall and is_light:
+            return ["height", "block", "width"]
+        in_blocks, in_width = (math.prod(cores_used(spec_of(self.result), x, target)) for x in ("block", "width"))
+        if taps > 1 and in_blocks < _FEW_CORES * target.cores <= in_width:
+            return ["width", "block", "height"]
+        return ["block", "height", "width"]
 
     @property
     def _image_and_result(self) -> tuple[Spec, Spec]:

@@ -165,3 +165,12 @@ def test_random_pools(image, kind, kernel, stride, padded, ceil_mode):
 )
 def test_a_depthwise_convolution_of_one_row_with_no_bias(layer, shape):
     check(layer().bfloat16(), torch.randn(shape).bfloat16())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("groups", "stride"), [(576, 2), (1, 1)])
+def test_few_pixels_of_many_channels_are_sharded_by_width(groups, stride):
+    model = nn.Sequential(nn.Conv2d(576, 576, 3, stride, 1, groups=groups), nn.ReLU6()).bfloat16()
+    x = torch.randn(1, 576, 7 * stride, 7 * stride).bfloat16()
+    assert 'shard_layout="width"' in program(model, x, device="reference", target="wormhole").ir("tt")
+    check(model, x, tolerance=BFLOAT16)

@@ -80,7 +80,9 @@ def diffusion_unet(widths: tuple[int, int], context: int) -> nn.Module:
         "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
         "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
     }
-    model = UNet2DConditionModel(block_out_channels=widths, layers_per_block=1, cross_attention_dim=context, **blocks)
+    model: Any = UNet2DConditionModel(
+        block_out_channels=widths, layers_per_block=1, cross_attention_dim=context, **blocks
+    )
     return FirstOutput(model, "sample", "timestep", "encoder_hidden_states")
 
 
@@ -89,7 +91,7 @@ def diffusion_decoder(widths: tuple[int, ...]) -> nn.Module:
     from diffusers import AutoencoderKL
 
     down, up = ("DownEncoderBlock2D",) * len(widths), ("UpDecoderBlock2D",) * len(widths)
-    model = AutoencoderKL(block_out_channels=widths, layers_per_block=2, down_block_types=down, up_block_types=up)
+    model: Any = AutoencoderKL(block_out_channels=widths, layers_per_block=2, down_block_types=down, up_block_types=up)
     decoder: nn.Module = model.decoder
     return decoder
 

@@ -111,10 +111,14 @@ def _by_line(times: Mapping[tt.TtOp, float]) -> list[SlowOp]:
     return sorted((SlowOp(*key, time) for key, time in totals.items() if time), key=lambda x: -x.estimate_ms)
 
 
+_ON_THE_HOST = (tt.SplitComplexOp, tt.JoinComplexOp, tt.VisiblePrefixOp)
+
+
 def make_report(module: ModuleOp, device: str) -> Report:
     found = functions(module)
     forward = list(found[FORWARD].walk())
-    ops = Counter(op.ttnn for op in forward if isinstance(op, tt.TtOp) and op.results)
+    calls = (op for op in forward if isinstance(op, tt.TtOp) and not isinstance(op, _ON_THE_HOST))
+    ops = Counter(op.ttnn for op in calls if op.results)
     fallbacks = (
         Fallback(**vars(Origin.of(op)), reason=op.fallback_reason)
         for op in forward

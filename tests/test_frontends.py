@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import ttc
-from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, assert_close, check, compiled, program, run_python
+from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, OPTIONS, assert_close, check, compiled, program, run_python
 from ttc.dialects.text import parse, to_text
 from ttc.opt import main as ttc_opt
 
@@ -147,6 +147,27 @@ def test_outputs_have_eagers_strides_and_share_what_eagers_share():
     got[0].zero_()
     x.zero_()
     assert [bool(y.any()) for y in got] == [False, False, False, True, True]
+
+
+def test_a_view_that_a_tensor_places_is_returned():
+    def f(x, i):
+        y = x + 1
+        return y, y[i], y[1:].narrow(1, i, 2).T, x[i, 1:], x.narrow(1, i, 2)[2:], (-x)[:, i].split(2)[1]
+
+    run, x = compiled(f), torch.randn(4, 6)
+    for i in map(torch.tensor, (1, -2, 0)):
+        got, want = run(x, i), f(x, i)
+        assert_close(got, want, FLOAT32)
+        assert [y.storage_offset() for y in got] == [y.storage_offset() for y in want]
+
+
+def test_a_saved_program_returns_a_view_that_a_tensor_places(tmp_path):
+    def f(x, i):
+        return (y := x + 1), y[i]
+
+    x = torch.randn(4, 6)
+    program(f, x, torch.tensor(1)).save(tmp_path / "saved")
+    assert_close(ttc.load(tmp_path / "saved", **OPTIONS)(x, torch.tensor(3)), f(x, 3), FLOAT32)
 
 
 def test_a_constant_output_is_fresh_on_each_call():

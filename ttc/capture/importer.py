@@ -22,6 +22,7 @@ from ttc.capture.calls import complex_part, import_call, import_number
 from ttc.capture.formulas import formulas
 from ttc.capture.imported import OBSTACLE, SIZE_DEPENDS_ON_DATA, Argument, Imported, NotImportable, Returned, Saved
 from ttc.capture.known_values import KnownValues
+from ttc.capture.offsets import storage_offset
 from ttc.capture.origins import Place
 from ttc.capture.outputs import Result
 from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tree_leaves
@@ -143,7 +144,9 @@ class _Importer:
                 return Saved(result_index(value, on_device=True), value.type, shape_of(value), example.dtype)
             # A conjugate view has other values than the memory that it shares.
             storage = storages.setdefault((storage_id(example), example.dtype, example.is_conj()), len(storages))
-            stride, offset = self.sizes.each(example.stride()), self.sizes(example.storage_offset())
+            stride, offset = self.sizes.each(example.stride()), storage_offset(self.builder, leaf)
+            if isinstance(offset, SSAValue):
+                offset = Returned(result_index(offset, on_device=False))
             return Result(result_index(value, on_device=False), storage, stride, offset)
 
         self.imported.outputs = [describe(position, leaf) for position, leaf in enumerate(tree_leaves(node.args[0]))]

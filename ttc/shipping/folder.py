@@ -77,7 +77,8 @@ def _encode(value: Any) -> dict[str, Any]:
         case Returned(index, updated):
             return {"returned": index, "updated": updated.index if updated else None}
         case Result(index, storage, stride, offset):
-            return {"result": index, "storage": storage, "stride": stride, "offset": offset}
+            start = _encode(offset) if isinstance(offset, Returned) else offset
+            return {"result": index, "storage": storage, "stride": stride, "offset": start}
     if type(value) not in nesting.PLAIN:
         raise TtcError(f"a saved program takes and gives tensors, numbers, strings and None, not {value!r}")
     return {"value": value}
@@ -89,8 +90,9 @@ def _decode(output: Mapping[str, Any]) -> Any:
             return Argument(index)
         case {"returned": int(index), "updated": updated}:
             return Returned(index, None if updated is None else Argument(int(updated)))
-        case {"result": int(index)}:
-            return Result(index, int(output["storage"]), tuple(map(int, output["stride"])), int(output["offset"]))
+        case {"result": int(index), "offset": start}:
+            offset = Returned(int(start["returned"])) if isinstance(start, dict) else int(start)
+            return Result(index, int(output["storage"]), tuple(map(int, output["stride"])), offset)
         case {"value": value} if type(value) in nesting.PLAIN:
             return value
     raise ValueError(f"the output {output}")
@@ -192,7 +194,8 @@ def _require_consistent(snapshot: Snapshot) -> None:
         if (values[position].shape, values[position].dtype) != (shape_of(value), dtype):
             raise ValueError(f"argument {position} is no {value.type}")
     arguments_exist = all(x.index < len(values) for x in snapshot.outputs if isinstance(x, Argument))
-    results_exist = all(x.index < len(results) for x in snapshot.outputs if isinstance(x, Returned | Result))
+    places = [*snapshot.outputs, *(x.offset for x in snapshot.outputs if isinstance(x, Result))]
+    results_exist = all(x.index < len(results) for x in places if isinstance(x, Returned | Result))
     counts = [nesting.structure_of(tree).num_leaves for tree in (snapshot.input_tree, snapshot.output_tree)]
     expected_counts = [len(snapshot.inputs), len(snapshot.outputs) - len(snapshot.updated)]
     if not arguments_exist or not results_exist or counts != expected_counts:

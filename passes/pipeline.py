@@ -98,12 +98,13 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield CSE  # Each layer has looked at the mask for itself.
         yield Fixpoint(SinkMovement(), Canonicalize(), FoldConstants(), FuseHeads())
         yield FuseProjections()  # For those that the fusion of heads has left.
+        yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
         yield PackRows()  # With the heads fused, it is known which rows attention needs apart.
         yield FuseShuffles()  # With the reshapes that packing has left.
         yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
         yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.
         yield LinearizeConvolutions()  # With the activations fused, each convolution's neighbours are known.
-        yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
+        yield SplitProducts()  # For the linears that were convolutions.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
         yield SpreadLongRows()  # After the fusions, which need softmax and the norms whole.
         yield FillTiles()  # Last, since tt-sink-movement would move its reshapes.

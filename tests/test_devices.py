@@ -69,7 +69,7 @@ def test_the_mock_leaves_no_trace(tmp_path):
 
 
 def test_a_ttnn_error_names_the_users_op():
-    conv, x = torch.nn.Conv2d(32, 32, 16, 16, 48, 6), torch.ones(1, 32, 19, 19)
-    with pytest.raises(ttc.TtcError, match=r"^aten\.convolution at .*test_devices\.py:\d+: [^\n]*L1"):
-        program(lambda x: conv(x), x)(x)
+    x = torch.ones(1, 8, 300, 300, dtype=torch.bfloat16)
+    with pytest.raises(ttc.TtcError, match=r"^aten\.max_pool2d at .*test_devices\.py:\d+: ttnn\.max_pool2d fails"):
+        program(lambda x: torch.max_pool2d(x, 300), x)(x)
     assert program(torch.neg, x)(x).max() == -1

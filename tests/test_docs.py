@@ -81,6 +81,10 @@ def test_training():
     assert all(parameter.grad.any() for parameter in names["model"].parameters())
 
 
+def test_images_and_more():
+    assert follow("images-and-more.md") == []
+
+
 def test_meshes():
     exec("".join(text for language, text in blocks("meshes.md") if language == "python"), names := {})
     assert names["program"].report.split

@@ -52,7 +52,9 @@ def test_the_smallest_convolutions_stay_exact(shape):
     """They still read and write bfloat8."""
     small = nn.Conv2d(64, 64, 1), nn.ReLU(), nn.Conv2d(64, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 3, padding=1)
     run = check_fast(nn.Sequential(*small, nn.Conv2d(32, 640, 5, stride=4)), torch.randn(shape), "bfloat8", share=1)
-    calls = [line for line in run.ir("tt").splitlines() if "tt.conv2d(" in line]
+    lines = run.ir("tt").splitlines()
+    assert not [line for line in lines if "tt.from_torch(" in line and "xbf8" in line]
+    calls = [line for line in lines if "tt.conv2d(" in line or "tt.pointwise(" in line]
     settings = [[word in line for word in ("weights_dtype", "fast_math", "xbf8")] for line in calls]
     assert settings == [[False, False, True]] * 3 + [[True, True, False]]
 

@@ -7,6 +7,7 @@ from torch import nn
 
 import ttc
 from tests.harness import OPTIONS, check
+from ttc.dialects import tt
 from ttc.driver import compiler
 from ttc.passes.legalize import LEGALIZERS, VerifyLegal
 from ttc.passes.pipeline import PASSES
@@ -41,6 +42,7 @@ def test_each_legaliser_is_needed(name, monkeypatch):
         check(*case, tolerance=2e-2)
 
     without(monkeypatch, VerifyLegal.name)
+    monkeypatch.setattr(tt.Conv2dOp, "has_general_form", False)  # Which would take the rejected call's place.
     # Poisoned padding breaks no rule of ttnn's, and shows in the values.
     with pytest.raises(AssertionError if name == "tt-legalize-tile" else ttc.TtcError):
         check(*case, tolerance=2e-2)

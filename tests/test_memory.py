@@ -68,10 +68,10 @@ def test_a_refused_plan_backs_off(monkeypatch, caplog, tmp_path):
     assert (tmp_path / "out").read_text() == run.source
 
 
-def test_what_no_plan_fits_falls_back():
-    conv = nn.Conv2d(8, 64, (1, 1500)).bfloat16()
-    with pytest.warns(ttc.FallbackWarning, match="convolution.*ttnn.conv2d fails"):
-        check(conv, torch.randn(1, 8, 2, 1504).bfloat16(), fallback="warn")
+def test_a_convolution_that_no_plan_fits_takes_its_general_form():
+    conv, x = nn.Conv2d(8, 64, (1, 1500)).bfloat16(), torch.randn(1, 8, 2, 1504).bfloat16()
+    assert "conv2d" not in program(conv, x).report.ops
+    check(conv, x)
 
 
 @torch.no_grad()

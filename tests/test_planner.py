@@ -91,7 +91,7 @@ def test_the_last_op_can_run_in_shards(small_shards):
 @torch.no_grad()
 @PRECISIONS
 @pytest.mark.parametrize(("scheme", "shape"), [("height", (3, 64, 21, 19)), ("block", (1, 128, 9, 7))])
-def test_residual_blocks_in_shards(scheme, shape, dtype, tolerance):
+def test_residual_blocks_in_shards(scheme, shape, dtype, tolerance, small_shards):
     model = nn.Sequential(Bottleneck(shape[1]), Bottleneck(shape[1]), nn.Conv2d(shape[1], 8, 3)).eval().to(dtype)
     x = torch.randn(shape, dtype=dtype)
     run = program(model, x)

@@ -80,7 +80,7 @@ def rounded(model, linears):
 def test_bfloat4_is_for_gate_and_up(is_joint, options):
     model, x = Gated(70, 160, is_joint=is_joint), torch.randn(2, 20, 70)
     run = program(model, x, precision="bfloat4", **options)
-    assert bfloat4_shapes(run) == (["70x320"] if is_joint else ["70x160"] * 2)
+    assert bfloat4_shapes(run) == (["70x320"] if is_joint and "opt_level" in options else ["70x160"] * 2)
     assert_close(run(x), rounded(model, ["first.0", "first.1"][: len(model.first)])(x), BFLOAT8)
     assert 2 * BFLOAT8 < relative_error(run(x), model(x)) < 0.25
 

@@ -39,9 +39,11 @@ def test_every_op_has_semantics():
     assert {op.ttnn for op in tt.ALL_OPS.values()} - FUNCTIONS.keys() == {
         "check_indices",
         "deallocate",
+        "join_complex",
+        "split_complex",
         "start_writes",
         "visible_prefix",
-    }  # Those two are plain Python.
+    }  # Those are plain Python.
 
 
 def golden(name):

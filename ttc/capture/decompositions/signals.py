@@ -9,14 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ttc.capture.decompositions.views import frames_of_blocks, in_blocks
 from ttc.capture.private import assert_async
 
 _MOST_HOPS = 32  # In one frame. Each takes a slice.
-
-
-def _blocks(x: Tensor, count: int, hop: int) -> Tensor:
-    """`count` rows of one hop each, cut short or filled up with zeros."""
-    return torch.unflatten(F.pad(x, (0, count * hop - x.shape[-1])), -1, (count, hop))
 
 
 def _reflected(x: Tensor, margin: int) -> Tensor:
@@ -24,16 +20,16 @@ def _reflected(x: Tensor, margin: int) -> Tensor:
 
 
 def _reflected_blocks(x: Tensor, margin: int, count: int, hop: int) -> Tensor:
-    """Like `_blocks`, with a reflection at each end. Zeros in front of that make the signal itself start a row."""
+    """Like `in_blocks`, with a reflection at each end. Zeros in front of that make the signal itself start a row."""
     whole, edge, skipped = x.shape[-1] // hop, margin // hop + 1, -margin % hop
     before = (skipped + margin) // hop
     if whole < edge or count <= before + whole:
-        return _blocks(F.pad(_reflected(x, margin), (skipped, 0)), count, hop)
-    body, rest = _blocks(x, whole, hop), x[..., whole * hop :]
+        return in_blocks(F.pad(_reflected(x, margin), (skipped, 0)), count, hop)
+    body, rest = in_blocks(x, whole, hop), x[..., whole * hop :]
     first, last = body[..., :edge, :].flatten(-2), torch.cat([body[..., -edge:, :].flatten(-2), rest], -1)
     front = F.pad(first[..., 1 : margin + 1].flip(-1), (skipped, 0))
     back = torch.cat([rest, last[..., -margin - 1 : -1].flip(-1)], -1)
-    return torch.cat([_blocks(front, before, hop), body, _blocks(back, count - before - whole, hop)], -2)
+    return torch.cat([in_blocks(front, before, hop), body, in_blocks(back, count - before - whole, hop)], -2)
 
 
 def _frames(x: Tensor, size: int, hop: int, margin: int) -> Tensor:
@@ -43,9 +39,8 @@ def _frames(x: Tensor, size: int, hop: int, margin: int) -> Tensor:
     if hops > _MOST_HOPS:
         return _reflected(x, margin).unfold(-1, size, hop)
     rows = count + hops - 1
-    blocks = _reflected_blocks(x, margin, rows, hop) if margin else _blocks(x, rows, hop)
-    columns = (slice(max(start - i * hop, 0), start + size - i * hop) for i in range(hops))
-    return torch.cat([blocks[..., i : i + count, each] for i, each in enumerate(columns)], -1)
+    blocks = _reflected_blocks(x, margin, rows, hop) if margin else in_blocks(x, rows, hop)
+    return frames_of_blocks(blocks, count, size, start)
 
 
 def _overlapped(frames: Tensor, hop: int) -> Tensor:

@@ -121,13 +121,18 @@ def diagonal_scatter(x: Tensor, values: Tensor, offset: int = 0, dim1: int = 0, 
     return flat.reshape(moved.shape).movedim((-2, -1), (dim1, dim2))
 
 
-def _frames(x: Tensor, count: int, size: int, step: int) -> Tensor:
-    """The windows over the last dimension. With a row for each step, a window is some consecutive rows."""
-    spanned = -(-size // step)
-    length = (count + spanned - 1) * step
-    rows = torch.constant_pad_nd(x, (0, length - x.shape[-1])) if length > x.shape[-1] else x[..., :length]
-    rows = rows.reshape(*x.shape[:-1], -1, step)
-    return torch.cat([rows[..., row : row + count, : size - row * step] for row in range(spanned)], -1)
+def in_blocks(x: Tensor, count: int, step: int) -> Tensor:
+    """The last dimension as `count` rows of one step each, cut short or filled up with zeros."""
+    length = count * step
+    whole = torch.constant_pad_nd(x, (0, length - x.shape[-1])) if length > x.shape[-1] else x[..., :length]
+    return whole.reshape(*x.shape[:-1], count, step)
+
+
+def frames_of_blocks(blocks: Tensor, count: int, size: int, start: int = 0) -> Tensor:
+    """`count` windows, one from column `start` of each row on. A window is some consecutive rows."""
+    step = blocks.shape[-1]
+    rows = range(-(-(start + size) // step))
+    return torch.cat([blocks[..., i : i + count, max(start - i * step, 0) : start + size - i * step] for i in rows], -1)
 
 
 @decomposes("reflection_pad1d")
@@ -146,7 +151,8 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     dim %= x.dim()
     count = (x.shape[dim] - size) // step + 1
     if size != step and statically_known_true(x.shape[dim] > _LONG) and 0 < size <= _MOST_SLICES * step:
-        return _frames(x.movedim(dim, -1), count, size, step).movedim(-2, dim)
+        blocks = in_blocks(x.movedim(dim, -1), count + (size - 1) // step, step)
+        return frames_of_blocks(blocks, count, size).movedim(-2, dim)
     index = (torch.arange(count)[:, None] * step + torch.arange(size)).flatten()
     taken = x.narrow(dim, 0, count * size) if size == step else x.index_select(dim, index)
     return torch.unflatten(taken, dim, (count, size)).movedim(dim + 1, -1)

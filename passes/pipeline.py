@@ -28,6 +28,7 @@ from ttc.passes.fuse.batch_norm import FoldBatchNorm
 from ttc.passes.fuse.columns import SplitProducts
 from ttc.passes.fuse.decode import FuseDecode
 from ttc.passes.fuse.heads import FuseHeads
+from ttc.passes.fuse.key_bias import DropKeyBias
 from ttc.passes.fuse.neighbors import FuseNeighbors
 from ttc.passes.fuse.patches import EmbedPatches
 from ttc.passes.fuse.pointwise import LinearizeConvolutions
@@ -50,6 +51,7 @@ from ttc.passes.plan.layouts import ChooseLayouts
 from ttc.passes.plan.long_rows import SpreadLongRows
 from ttc.passes.plan.memory import PlanMemory
 from ttc.passes.plan.precision import CompressFeedForward, CompressWeights
+from ttc.passes.plan.rounding import RoundWeights
 from ttc.passes.plan.skips import MoveSkips, SetSkipsAside
 from ttc.passes.simplify.canonicalize import Canonicalize
 from ttc.passes.simplify.carries import SimplifyCarries
@@ -98,6 +100,7 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield CSE  # Each layer has looked at the mask for itself.
         yield Fixpoint(SinkMovement(), Canonicalize(), FoldConstants(), FuseHeads())
         yield FuseProjections()  # For those that the fusion of heads has left.
+        yield DropKeyBias()  # With the heads split by one op, it is known which columns are keys.
         yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
         yield PackRows()  # With the heads fused, it is known which rows attention needs apart.
         yield FuseShuffles()  # With the reshapes that packing has left.
@@ -142,6 +145,8 @@ def _plan(settings: Settings) -> Iterator[Step]:
         yield UseFastMath()
     if settings.fast_math and settings.has_block_floats:
         yield CompressActivations()  # No later pass adds an op that cannot read them.
+    if settings.opt_level > 0:
+        yield RoundWeights()  # After the last fold into a weight.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
     if settings.opt_level > 1:
         yield ShardWeights()  # It competes with each product's best config.

@@ -3,6 +3,7 @@
 import copy
 import math
 import re
+from functools import partial
 
 import pytest
 import torch
@@ -129,3 +130,27 @@ def with_time_step(x, steps, rates):
 def test_a_large_angle_is_not_rounded(function, precision):
     positions, rates = torch.randint(3000, 16000, (2, 9)), 1e4 ** -torch.linspace(0, 1, 16)
     check(function, torch.randn(2, 9, 32), positions, rates, precision=precision, tolerance=BFLOAT16)
+
+
+@pytest.mark.parametrize(
+    "layer", [partial(nn.Linear, 64), partial(nn.Conv2d, 64, kernel_size=3)], ids=["linear", "conv"]
+)
+@torch.no_grad()
+def test_float32_weights_are_rounded_and_not_cut(layer):
+    model, x = layer(64, bias=False), torch.randint(-50, 50, (1, 64, 8, 64)).float()
+    want = model(x)
+    cut, rounded = (1 - (program(model, x, opt_level=n)(x) * want).sum() / want.square().sum() for n in (0, 2))
+    assert -1e-4 < rounded < cut - 5e-4  # By how much the result has shrunk.
+
+
+@pytest.mark.parametrize("keys", [20, 7], ids=["self", "cross"])
+@torch.no_grad()
+def test_a_large_bias_of_the_keys_costs_no_accuracy(keys):
+    def attend(x, memory):
+        given = x, *[x if keys == 20 else memory] * 2
+        heads = (linear(y).unflatten(-1, (2, 32)).transpose(1, 2) for linear, y in zip(linears, given, strict=True))
+        return F.scaled_dot_product_attention(*heads)
+
+    linears = nn.ModuleList(nn.Linear(64, 64) for _ in range(3))
+    linears[1].bias.normal_(std=200)
+    check(attend, torch.randn(2, 20, 64) * 2, torch.randn(2, keys, 64) * 2, tolerance=BFLOAT16)

@@ -23,7 +23,7 @@ from ttc.dialects.aten.result_types import verify_result_types
 from ttc.dialects.aten.speculation import never_fails
 from ttc.dialects.call import REQUIRED, CallOp, Parameter, require
 from ttc.dialects.effects import DRAWS, NO_EFFECTS, Effects
-from ttc.dialects.tensors import verify_host_value, verify_torch_tensor
+from ttc.dialects.tensors import dtype_of, verify_host_value, verify_torch_tensor
 
 # On `aten.scaled_dot_product_attention`, where the model wrote a softmax: a row that sees no key gives NaN, not zeros.
 SPELLED_OUT = "spelled_out"
@@ -124,6 +124,22 @@ class ModerateOp(AtenOp):
         require(self.input.type == self.result.type, "the result must have the operand's type")
 
 
+class RoundFactorOp(AtenOp):
+    """The nearest float32 values with 10 significant bits, which is what the matrix unit reads of a right factor.
+
+    %rounded = aten.round_factor(%weight) {once} : tensor<16x8xf32>
+    """
+
+    name = "aten.round_factor"
+    result_kinds = ("Tensor",)
+
+    input = Parameter("Tensor")
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.input.type == self.result.type and dtype_of(self.input) == "f32", "takes and gives float32")
+
+
 @cache
 def schemas() -> dict[str, str]:
     """Each overload's line of schemas.txt, by the overload's name."""
@@ -162,5 +178,6 @@ def op(overload: str) -> type[AtenOp]:
 
 
 Aten = Dialect(
-    "aten", [OpaqueOp, ModerateOp, NumberOp, ItemOp, SeedOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp]
+    "aten",
+    [OpaqueOp, ModerateOp, RoundFactorOp, NumberOp, ItemOp, SeedOp, CheckOp, CondOp, WhileOp, ScanOp, MapOp, YieldOp],
 )

@@ -177,8 +177,8 @@ def _aten(op: aten.AtenOp, name: Namer) -> str:
 
 
 @call.register
-def _moderate(op: aten.ModerateOp, name: Namer) -> str:
-    return _call("moderate", op.spelled_arguments(), name)
+def _helper(op: aten.ModerateOp | aten.RoundFactorOp, name: Namer) -> str:
+    return _call(op.name.removeprefix("aten."), op.spelled_arguments(), name)
 
 
 @call.register

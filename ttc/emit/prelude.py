@@ -64,6 +64,11 @@ def moderate(factor):
         raise FloatingPointError("a convolution's weights or scale are too large to fold; compile with opt_level=0")
     return factor
 """,
+    "round_factor": """
+def round_factor(weight):
+    rounded = ((weight.view(torch.int32) + 0x2000) & ~0x3FFF).view(torch.float32)
+    return rounded.where(weight.abs() < 2.0**127, weight)
+""",
     "narrow": """
 def narrow(tensor, dim, start, length):
     starts, ends = [0] * len(tensor.shape), list(tensor.shape)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import torch
 
 from ttc.semantics.tensor import (
+    F32,
     FIDELITIES,
     HIFI2,
     LOFI,
@@ -34,7 +35,9 @@ def left_factor(x: Tensor, config: Config | None) -> torch.Tensor:
 
 
 def right_factor(x: Tensor, config: Config | None) -> torch.Tensor:
-    return without_low_bits(x.values, 19) if _fidelity(config) == LOFI else matrix_input(x)
+    if _fidelity(config) == LOFI:
+        return without_low_bits(x.values, 19)
+    return without_low_bits(x.values, 14) if x.dtype == F32 else x.values
 
 
 def has_narrow_sums(config: Config | None) -> bool:

@@ -188,8 +188,8 @@ def conv3d(
     check(input_tensor, FLOATS, ROW_MAJOR)
     for x in filter(None, (weight_tensor, bias_tensor)):
         check(x, (input_tensor.dtype,))
-    check_precise(call.get("compute_kernel_config"))
-    blocks = matrix_input(weight_tensor).unflatten(0, (-1, *call["kernel_size"], config.fields["C_in_block"]))
+    check_precise(compute := call.get("compute_kernel_config"))
+    blocks = right_factor(weight_tensor, compute).unflatten(0, (-1, *call["kernel_size"], config.fields["C_in_block"]))
     weight = blocks.permute(5, 0, 4, 1, 2, 3).flatten(1, 2)
     bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
     result = F.conv3d(matrix_input(input_tensor).movedim(-1, 1), weight, bias, call["stride"], call["padding"])

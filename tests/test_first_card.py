@@ -61,8 +61,8 @@ def test_a_refused_plan_prints_nothing():
     done = on_a_mock("""
         import warnings
         warnings.simplefilter("ignore")
-        device, conv = ttnn.open_device(device_id=0), nn.Conv2d(32, 32, 16, 16, 48, 6)
-        print(len(ttc.compile(conv, (torch.ones(1, 32, 19, 19),), device=device).report.fallbacks))
+        device, x = ttnn.open_device(device_id=0), torch.ones(1, 8, 300, 300, dtype=torch.bfloat16)
+        print(len(ttc.compile(nn.MaxPool2d(300), (x,), device=device).report.fallbacks))
     """)
     assert (done.stdout, "critical" in done.stderr) == ("1\n", False)
 

@@ -22,8 +22,13 @@ def same_type(x: SSAValue, *_: Any) -> Expected:
     return like(x)
 
 
-@result_of("real", "imag", "angle")
+@result_of("real", "imag")
 def part(x: SSAValue) -> Expected:
+    return Expected(shape_of(x), (real_part(dtype_of(x)),))
+
+
+@result_of("angle")
+def angle(x: SSAValue) -> Expected:
     return Expected(shape_of(x), tuple(map(real_part, promoted_to_float(x))))
 
 

@@ -5,11 +5,11 @@
 - `tt.weight`: a tensor that stays the same from call to call. `tt-hoist-weights` moves these to `@prepare`, which
   runs once.
 - `tt.resident`: a result of `@prepare`, which is kept between calls.
-- `tt.on_device`: an argument or a result that `convert-aten-to-tt` turns into a ttnn tensor.
+- `tt.on_device`: an argument or a result that `convert-aten-to-tt` turns into a ttnn tensor. See forms.py.
 - `tt.updated`: such an argument, whose new value is among the results, so that the caller needs the old one no more.
 
-`tt-update-in-place` adds `tt.overwritten` to the updated arguments that the function writes into, and `tt.private` to
-the results that share their buffer with nothing else.
+`tt-update-in-place` adds `tt.overwritten` to the updated arguments that the function writes into, `tt.private` to
+the results that share their buffer with nothing else, and `tt.shared` to the arguments whose buffer a result may have.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 FORWARD, PREPARE = "forward", "prepare"
 WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
-UPDATED, OVERWRITTEN, PRIVATE = "tt.updated", "tt.overwritten", "tt.private"
+UPDATED, OVERWRITTEN, PRIVATE, SHARED = "tt.updated", "tt.overwritten", "tt.private", "tt.shared"
 
 Attrs = Sequence[dict[str, Attribute]]
 

@@ -60,6 +60,7 @@ from ttc.passes.simplify.cleanup import CommonSubexpressionElimination, DeadCode
 from ttc.passes.simplify.fold_constants import FoldConstants
 from ttc.passes.simplify.invariants import HoistInvariants
 from ttc.passes.simplify.packing import PackRows
+from ttc.passes.simplify.results import ReturnAsMade
 from ttc.passes.simplify.sink_movement import SinkMovement
 from ttc.passes.stages import Fixpoint, Settings, Stage, Step
 
@@ -88,6 +89,7 @@ def _simplify(settings: Settings) -> Iterator[Step]:
         yield FoldStrides()  # Likewise.
         yield FoldConstants()  # So that no permute of a weight is taken for that of an image.
         yield Fixpoint(KeepChannelsLast(), SimplifyCarries())  # A permute can go round a loop to meet its inverse.
+        yield ReturnAsMade()  # Now the permutes of the saved images have reached the end.
         yield Canonicalize()  # Not before, since it makes reshapes of some permutes by which images are known.
 
 
@@ -103,6 +105,7 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield DropKeyBias()  # With the heads split by one op, it is known which columns are keys.
         yield SplitProducts()  # Not before the heads are fused, which needs query, key and value in one tensor.
         yield PackRows()  # With the heads fused, it is known which rows attention needs apart.
+        yield ReturnAsMade()  # Again, for the reshapes that have sunk since.
         yield FuseShuffles()  # With the reshapes that packing has left.
         yield HoistInvariants()  # Before an op that could leave a loop is fused into one that cannot.
         yield FuseNeighbors()  # Last, since the other fusions take only ops with nothing fused into them.

@@ -9,7 +9,7 @@ An edge is where a value enters or leaves a region or a function. Edges are conv
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
@@ -19,12 +19,13 @@ from xdsl.rewriter import Rewriter
 
 from ttc.dialects import aten, control, tt
 from ttc.dialects.control import Channel, ControlOp, Feed, terminator
-from ttc.dialects.module import ON_DEVICE, argument_attribute, functions
+from ttc.dialects.forms import Form, Role, Step
+from ttc.dialects.module import ON_DEVICE, functions
 from ttc.dialects.tensors import Shape, dtype_of, is_torch, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers
 from ttc.passes.rewrite.edges import feed, receive
 
-Upload = tuple[Transfers, Feed, Shape]  # An operand that `close_edges` has to upload, and its shape on the device.
+Upload = tuple[Transfers, Feed, Callable[[SSAValue], SSAValue]]  # An operand that `close_edges` uploads, and how.
 
 
 def _remove_empty_loop(b: Transfers, loop: control.RowLoopOp) -> None:
@@ -44,6 +45,10 @@ def _as_tt(op: ControlOp) -> ControlOp:
     return new
 
 
+def _in_tiles(b: Transfers, shape: Shape, tensor: SSAValue) -> SSAValue:
+    return b.to_layout(b.reshape(b.upload(tensor), shape), tt.Layout.TILE)
+
+
 def _open(b: Transfers, channel: Channel, fed: Shape = (), received: Shape = ()) -> Iterator[Upload]:
     """Put a channel on the device if it can be there, with the shape `fed` going in and `received` coming out."""
     values = [*channel.receivers, *(op.operands[index] for op, index in channel.feeds)]
@@ -52,7 +57,7 @@ def _open(b: Transfers, channel: Channel, fed: Shape = (), received: Shape = ())
     for value in channel.receivers:
         spec = tt.Spec(received, b.storage(dtype_of(value)))
         receive(b, value, tt.TensorType(spec), partial(b.download, shape=shape_of(value), dtype=dtype_of(value)))
-    yield from ((b, place, fed) for place in channel.feeds)
+    yield from ((b, place, partial(_in_tiles, b, fed)) for place in channel.feeds)
 
 
 def _row_shape(row: SSAValue) -> Shape:
@@ -74,14 +79,39 @@ def _open_regions(b: Transfers, op: ControlOp) -> Iterator[Upload]:
             yield from _open(b, Channel([(yield_op, index)], [op.results[index]]), fed=row, received=(length, *row))
 
 
+def _rearranged(b: Transfers, x: SSAValue, steps: Sequence[Step]) -> SSAValue:
+    for shape, order in steps:
+        x = b.permute(b.reshape(x, shape), order)
+    return x
+
+
+def _stored(b: Transfers, value: SSAValue, form: Form) -> tt.Spec:
+    """What the device holds of an argument or a result. A trained weight keeps the digits that its updates need."""
+    is_exact = form.role == Role.TRAINED and b.narrows(dtype_of(value)) and tt.DType.F32 in b.target.dtypes
+    spec = tt.Spec(form.stored_shape(shape_of(value)), tt.DType.F32 if is_exact else b.storage(dtype_of(value)))
+    return spec._replace(layout=tt.Layout.ROW_MAJOR) if form.role == Role.FROZEN_TABLE else spec
+
+
+def _from_form(b: Transfers, form: Form, shape: Shape, dtype: str, x: SSAValue) -> SSAValue:
+    return b.download(_rearranged(b, b.to_layout(x, tt.Layout.TILE), form.steps), shape, dtype)
+
+
+def _to_form(b: Transfers, form: Form, tensor: SSAValue) -> SSAValue:
+    spec = _stored(b, tensor, form)
+    x = b.reshape(_rearranged(b, b.upload(tensor), form.steps_back), spec.shape)
+    return b.to_layout(b.cast(x, spec.dtype), spec.layout)
+
+
 def _open_signature(b: Transfers, function: FuncOp) -> Iterator[Upload]:
-    for argument in function.args:
-        if argument_attribute(argument, ON_DEVICE):
-            yield from _open(b, Channel([], [argument]), received=shape_of(argument))
+    for argument, attributes in zip(function.args, function.arg_attrs or (), strict=False):
+        if ON_DEVICE in attributes.data and is_torch(argument) and b.can_keep(argument):
+            form = Form.of(attributes.data)
+            convert = partial(_from_form, b, form, shape_of(argument), dtype_of(argument))
+            receive(b, argument, tt.TensorType(_stored(b, argument, form)), convert)
     returned = terminator(function.body.block)
     for index, attributes in enumerate(function.res_attrs or ()):
-        if ON_DEVICE in attributes.data:
-            yield from _open(b, Channel([(returned, index)], []), fed=shape_of(returned.operands[index]))
+        if ON_DEVICE in attributes.data and is_torch(value := returned.operands[index]) and b.can_keep(value):
+            yield b, (returned, index), partial(_to_form, b, Form.of(attributes.data))
 
 
 def open_edges(module: ModuleOp, precision: str) -> list[Upload]:
@@ -106,11 +136,7 @@ def open_edges(module: ModuleOp, precision: str) -> list[Upload]:
 
 def close_edges(module: ModuleOp, uploads: list[Upload]) -> None:
     """Upload the operands that feed the values which `open_edges` put on the device."""
-
-    def upload(b: Transfers, shape: Shape, tensor: SSAValue) -> SSAValue:
-        return b.to_layout(b.reshape(b.upload(tensor), shape), tt.Layout.TILE)
-
-    for b, place, shape in uploads:
-        feed(b, place, partial(upload, b, shape))
+    for b, place, upload in uploads:
+        feed(b, place, upload)
     for function in functions(module).values():
         function.update_function_type()

@@ -15,6 +15,7 @@ from xdsl.traits import is_speculatable
 from ttc.dialects import aten, tt
 from ttc.dialects.control import is_in_region
 from ttc.dialects.effects import is_idempotent
+from ttc.dialects.forms import STEPS
 from ttc.dialects.module import (
     FORWARD,
     PREPARE,
@@ -83,5 +84,6 @@ class HoistWeights(ModulePass):
             value.replace_uses_with_if(argument, lambda use: use.operation.parent is not prepare)
             forward_attrs.append({RESIDENT: UnitAttr()})
         prepare.add_op(ReturnOp(*resident))
-        split = [make_function(PREPARE, prepare, prepare_attrs), make_function(FORWARD, forward, forward_attrs)]
+        steps = [{STEPS: x.data[STEPS]} if STEPS in x.data else {} for x in function.res_attrs or ()]
+        split = [make_function(PREPARE, prepare, prepare_attrs), make_function(FORWARD, forward, forward_attrs, steps)]
         Rewriter.replace_op(function, split, ())

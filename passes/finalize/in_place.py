@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +16,17 @@ from xdsl.traits import is_speculatable
 
 from ttc.dialects import control, tt
 from ttc.dialects.control import Channel, ControlOp, block_of, terminator
-from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, UPDATED, argument_attribute, functions, mark
+from ttc.dialects.module import (
+    FORWARD,
+    OVERWRITTEN,
+    PRIVATE,
+    SHARED,
+    UPDATED,
+    argument_attribute,
+    functions,
+    is_resident,
+    mark,
+)
 from ttc.dialects.tensors import dtype_of
 from ttc.passes.analysis.liveness import Liveness
 from ttc.passes.rewrite.builder import Builder
@@ -26,6 +36,20 @@ from ttc.passes.rewrite.edges import feed
 def _viewed(op: object) -> SSAValue | None:
     """The operand that the op's result may be a view of. What an update gives is a new value, even in place."""
     return op.memory_source if isinstance(op, tt.TtOp) and op.overwritable is None else None
+
+
+def _owner_of_buffer(value: SSAValue) -> SSAValue:
+    while (viewed := _viewed(value.owner)) is not None:
+        value = viewed
+    return value
+
+
+def _shared_arguments(function: FuncOp, results: Sequence[SSAValue]) -> list[int]:
+    """The arguments whose buffers these results may have. That of a loop or a branch may be any one's."""
+    roots = set(map(_owner_of_buffer, results))
+    is_unknown = any(isinstance(x.owner, Operation) and not isinstance(x.owner, tt.TtOp) for x in roots)
+    given = (x for x in function.args if tt.is_ttnn(x) and not is_resident(x))
+    return [x.index for x in given if is_unknown or x in roots]
 
 
 def _with_views(value: SSAValue) -> Iterator[SSAValue]:
@@ -66,9 +90,7 @@ class _Buffers:
 
     def _last_use_of(self, user: Operation, index: int) -> SSAValue | None:
         """The value that has the operand's buffer, if all that shares it has been read by then, and kept by nothing."""
-        root = user.operands[index]
-        while (viewed := _viewed(root.owner)) is not None:
-            root = viewed
+        root = _owner_of_buffer(user.operands[index])
         around = list(_around(user, root))
         if any(isinstance(op, control.LoopOp) for op in around):
             return None
@@ -149,3 +171,5 @@ class UpdateInPlace(ModulePass):
         private = [i for i, x in enumerate(returned.operands) if tt.is_ttnn(x) and buffers.is_private(returned, i)]
         mark(function, OVERWRITTEN, arguments=buffers.overwritten)
         mark(function, PRIVATE, results=private)
+        others = [x for i, x in enumerate(returned.operands) if tt.is_ttnn(x) and i not in private]
+        mark(function, SHARED, arguments=_shared_arguments(function, others))

@@ -18,10 +18,19 @@ from ttc.capture.mutations import make_regions_functional
 from ttc.capture.origins import calling_line
 from ttc.capture.partition import partition
 from ttc.capture.patches import aot_patches
-from ttc.capture.private import DATA_DEPENDENT_ERRORS, InputMutationAOTOutput, TracingContext, aot_autograd, mark_boxed
+from ttc.capture.private import (
+    DATA_DEPENDENT_ERRORS,
+    GradAOTOutput,
+    InputMutationAOTOutput,
+    PlainAOTInput,
+    TracingContext,
+    aot_autograd,
+    mark_boxed,
+)
 from ttc.capture.quantized_tensors import remove_quantized_tensors
 from ttc.capture.scalar_indices import select_scalar_indices
 from ttc.capture.selections import StaticSelections
+from ttc.dialects.forms import Form
 from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -50,6 +59,17 @@ def saved(graph: Graph) -> set[int]:
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
 
 
+GRADIENT_FORMS = "ttc_gradient_forms"  # In the metadata of a backward graph's output node, by the outputs' positions.
+
+
+def _note_gradient_forms(backward: Graph, forms: Mapping[int, Form]) -> None:
+    """`forms` has those of the gradients that stay on the device, by the positions of the forward graph's arguments."""
+    meta = backward.output_node().meta
+    primals = {index: x.grad_of for index, x in enumerate(meta.get("desc") or ()) if isinstance(x, GradAOTOutput)}
+    positions = {index: x.idx for index, x in primals.items() if isinstance(x, PlainAOTInput)}
+    meta[GRADIENT_FORMS] = {index: forms[position] for index, position in positions.items() if position in forms}
+
+
 def _has_unknown_size(node: Node) -> bool:
     value = node.meta.get("example_value")
     return isinstance(value, Tensor) and bool(free_unbacked_symbols(value.shape))
@@ -69,11 +89,13 @@ def capture(
     examples: Sequence[Any],
     weight_names: Callable[[Sequence[int]], Mapping[int, str]],
     compile: Callable[[GraphModule, Mapping[int, str]], Runner],
+    gradient_forms: Mapping[int, Form] | None = None,
     **options: Any,
 ) -> Callable[..., Any]:
     """Give `graph` as a function that runs what `compile` makes of its forward and its backward graph.
 
     `weight_names` gets the positions that PyTorch marks as static, and names those that are weights.
+    `gradient_forms` has the arguments whose gradients stay on the device.
     It raises `NotImportable` if PyTorch cannot trace the graph without knowing its data.
     """
     caller = calling_line()
@@ -99,6 +121,7 @@ def capture(
         return boxed(functional, note_weights(functional, _metadata().static_input_indices))
 
     def compile_backward(functional: GraphModule, _: Any) -> Runner:
+        _note_gradient_forms(functional.graph, gradient_forms or {})
         given = enumerate(functional.graph.find_nodes(op="placeholder"))
         return boxed(functional, {index: names[node.name] for index, node in given if node.name in names})
 

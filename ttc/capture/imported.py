@@ -10,7 +10,7 @@ from torch.fx import Node
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from ttc.dialects.tensors import Shape
+from ttc.dialects.forms import Form, Role
 
 SIZE_DEPENDS_ON_DATA = "its size depends on the data, and ttc needs static shapes"
 OBSTACLE = "ttc_obstacle"  # In the metadata of a selection by mask: what keeps it from having a static shape.
@@ -39,13 +39,26 @@ class Returned:
 
 
 @dataclass(frozen=True)
-class Saved:
-    """What @forward returns at `index` for the backward pass. It stays on the device, if the device can hold it."""
+class Kept:
+    """What @forward returns at `index` for another program. It stays on the device, if the device can hold it."""
 
     index: int
-    type: Attribute
-    shape: Shape
+    type: Any
     dtype: torch.dtype
+    stride: tuple[int, ...]
+    role: Role
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a call's arguments are, by their positions: on the device in some form, or absent, as a gradient may be."""
+
+    forms: tuple[tuple[int, Form], ...] = ()
+    absent: tuple[int, ...] = ()
+
+    def __contains__(self, position: int) -> bool:
+        """Whether the argument is on the device."""
+        return position in dict(self.forms)
 
 
 @dataclass
@@ -55,5 +68,7 @@ class Imported:
     weights: dict[str, Argument | torch.Tensor] = field(default_factory=dict)
     # The other arguments of @forward, with their types.
     inputs: dict[Argument, Attribute] = field(default_factory=dict)
-    # For each output of the graph: an `Argument`, a `Result`, a `Returned`, a `Saved` or a plain value.
+    # Those of them that are on the device.
+    forms: dict[Argument, Form] = field(default_factory=dict)
+    # For each output of the graph: an `Argument`, a `Result`, a `Returned`, a `Kept` or a plain value.
     outputs: list[Any] = field(default_factory=list)

@@ -6,21 +6,32 @@ This module walks the graph, and makes the arguments and results of @forward. ca
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block, SSAValue
 
-from ttc.capture.aot import saved, updates
+from ttc.capture.absent import absent_nodes, only_term
+from ttc.capture.aot import GRADIENT_FORMS, saved, updates
 from ttc.capture.builder import Builder
 from ttc.capture.calls import complex_part, import_call, import_number
 from ttc.capture.formulas import formulas
-from ttc.capture.imported import OBSTACLE, SIZE_DEPENDS_ON_DATA, Argument, Imported, NotImportable, Returned, Saved
+from ttc.capture.imported import (
+    OBSTACLE,
+    SIZE_DEPENDS_ON_DATA,
+    Argument,
+    Imported,
+    Kept,
+    NotImportable,
+    Placement,
+    Returned,
+)
 from ttc.capture.known_values import KnownValues
 from ttc.capture.offsets import storage_offset
 from ttc.capture.origins import Place
@@ -29,7 +40,8 @@ from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tr
 from ttc.capture.regions import RegionImporter
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.dialects import aten
-from ttc.dialects.module import FORWARD, ON_DEVICE, UPDATED, WEIGHT, make_function
+from ttc.dialects.forms import ANY_FORM, Form, Role
+from ttc.dialects.module import FORWARD, UPDATED, WEIGHT, make_function
 from ttc.dialects.tensors import is_number, shape_of
 
 
@@ -37,9 +49,10 @@ class _Importer:
     """It has a method for each kind of FX node, named like the node's `op`."""
 
     def __init__(
-        self, weight_names: Mapping[int, str], on_device: Collection[int], sizes: Sizes, caller: Place
+        self, graph: Graph, weight_names: Mapping[int, str], placement: Placement, sizes: Sizes, caller: Place
     ) -> None:
-        self.weight_names, self.on_device, self.sizes = weight_names, on_device, sizes
+        self.weight_names, self.on_device, self.sizes = weight_names, dict(placement.forms), sizes
+        self.absent = absent_nodes(graph, placement.absent)
         self.imported = Imported()
         self.entry = Block()
         self.builder = Builder(self.entry, sizes, caller)
@@ -83,13 +96,20 @@ class _Importer:
             return self.sizes(example)
         if isinstance(node.meta.get("desc"), ForwardTokenAOTInput):
             return self.builder.token(node)
-        is_on_device = argument.index in self.on_device
-        if not node.users and not is_on_device:
+        if node in self.absent:
+            shape = self.sizes.each(example.shape)
+            return import_call(
+                self.builder, node, torch.ops.aten.full.default, (shape, 0), {"dtype": example.dtype}, example
+            )
+        form = self.on_device.get(argument.index)
+        if not node.users and not form:
             return None
-        if argument.index in self.weight_names and not is_on_device:
+        if argument.index in self.weight_names and not form:
             return self.add_weight(node, example, argument, self.weight_names[argument.index])
-        value = self.add_argument(node, example, {ON_DEVICE: UnitAttr()} if is_on_device else {})
+        value = self.add_argument(node, example, form.attributes if form else {})
         self.imported.inputs[argument] = value.type
+        if form:
+            self.imported.forms[argument] = form
         return value
 
     def get_attr(self, node: Node) -> Any:
@@ -104,6 +124,8 @@ class _Importer:
         b, target, args, example = self.builder, node.target, node.args, node.meta.get("val")
         if target is operator.getitem and isinstance(args[0], Node):
             return self.values[args[0]][args[1]]
+        if self.absent and (term := only_term(node, self.absent)):
+            return self.values[term]
         if is_symbolic(example) or isinstance(example, int | float):
             return import_number(b, node)
         if target in self.regions.rules:
@@ -121,37 +143,64 @@ class _Importer:
             return import_call(b, node, *part, {}, example)
         return import_call(b, node, *self.known.simplify(node), node.kwargs, example)
 
-    def output(self, node: Node) -> None:
-        returned: dict[tuple[SSAValue, bool], int] = {}  # By the value, and whether it stays on the device.
-        storages: dict[object, int] = {}
-        updated, for_backward = updates(node.graph), saved(node.graph)
+    def kept_outputs(self, output: Node) -> dict[int, Form]:
+        """The forms of the outputs that stay on the device, by their positions, but for the arguments' updates."""
+        of_module = any(form.role != Role.PLAIN for form in self.on_device.values())
+        passed = Form(Role.PASSED if of_module else Role.PLAIN)
+        kept: dict[int, Form] = dict.fromkeys(saved(output.graph), passed) | output.meta.get(GRADIENT_FORMS, {})
+        if not of_module or GRADIENT_FORMS in output.meta:
+            return kept
+        # An output that shares its storage, or has gaps in it, is laid out on the host.
+        leaves, updated = enumerate(tree_leaves(output.args[0])), updates(output.graph)
+        nodes = {i: x for i, x in leaves if isinstance(x, Node) and i not in kept and i not in updated}
+        tensors = {i: x.meta["val"] for i, x in nodes.items() if torch.is_tensor(x.meta.get("val"))}
+        given = filter(torch.is_tensor, (x.meta.get("val") for x in self.arguments))
+        sharers = Counter(map(storage_id, (*tensors.values(), *given)))
+        for position, x in tensors.items():
+            shape, stride = self.sizes.each(x.shape), self.sizes.each(x.stride())
+            is_dense = torch.empty_like(torch.empty_strided(shape, stride, device="meta")).stride() == stride
+            if sharers[storage_id(x)] == 1 and is_dense and str(x.storage_offset()) == "0" and not x.is_complex():
+                kept[position] = passed
+        return kept
 
-        def result_index(value: SSAValue, *, on_device: bool) -> int:
-            return returned.setdefault((value, on_device), len(returned))
+    def output(self, node: Node) -> None:
+        returned: dict[tuple[SSAValue, Form | None, bool], int] = {}  # By the value, its form, and if that is free.
+        storages: dict[object, int] = {}
+        updated, kept, is_saved = updates(node.graph), self.kept_outputs(node), saved(node.graph).__contains__
+
+        def result_index(value: SSAValue, form: Form | None = None, *, is_free: bool = False) -> int:
+            return returned.setdefault((value, form, is_free), len(returned))
 
         def describe(position: int, leaf: Any) -> Any:
+            if isinstance(leaf, Node) and leaf in self.absent:
+                return None
             value = self.values[leaf] if isinstance(leaf, Node) else leaf
             if isinstance(value, SSAValue) and updated.get(position) in self.on_device:
-                return Returned(result_index(value, on_device=True), Argument(updated[position]))
+                return Returned(result_index(value, self.on_device[updated[position]]), Argument(updated[position]))
             if isinstance(leaf, Node) and leaf in self.arguments:
                 return self.arguments[leaf]
             if not isinstance(value, SSAValue):
                 return value
             if is_number(value):
-                return Returned(result_index(value, on_device=False))
+                return Returned(result_index(value))
             example = leaf.meta["val"]
-            if position in for_backward:
-                return Saved(result_index(value, on_device=True), value.type, shape_of(value), example.dtype)
+            if form := kept.get(position):
+                index = result_index(value, form, is_free=form.role != Role.TRAINED)
+                is_contiguous = is_saved(position) or GRADIENT_FORMS in node.meta  # As parameters are.
+                like = torch.empty(shape_of(value), device="meta") if is_contiguous else example
+                return Kept(index, value.type, example.dtype, self.sizes.each(like.stride()), form.role)
             # A conjugate view has other values than the memory that it shares.
             storage = storages.setdefault((storage_id(example), example.dtype, example.is_conj()), len(storages))
             stride, offset = self.sizes.each(example.stride()), storage_offset(self.builder, leaf)
             if isinstance(offset, SSAValue):
-                offset = Returned(result_index(offset, on_device=False))
-            return Result(result_index(value, on_device=False), storage, stride, offset)
+                offset = Returned(result_index(offset))
+            return Result(result_index(value), storage, stride, offset)
 
         self.imported.outputs = [describe(position, leaf) for position, leaf in enumerate(tree_leaves(node.args[0]))]
-        self.entry.add_op(ReturnOp(*(value for value, _ in returned)))
-        res_attrs: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()} if stays else {} for _, stays in returned]
+        self.entry.add_op(ReturnOp(*(value for value, *_ in returned)))
+        res_attrs = [
+            (form.attributes if form else {}) | ({ANY_FORM: UnitAttr()} if free else {}) for _, form, free in returned
+        ]
         for placeholder, argument in self.arguments.items():
             if argument.index in self.on_device and argument.index in updated.values():
                 self.arg_attrs[self.values[placeholder].index][UPDATED] = UnitAttr()
@@ -160,13 +209,13 @@ class _Importer:
 
 
 def import_graph(
-    graph: GraphModule, weight_names: Mapping[int, str], on_device: Collection[int], sizes: Sizes, caller: Place
+    graph: GraphModule, weight_names: Mapping[int, str], placement: Placement, sizes: Sizes, caller: Place
 ) -> Imported:
     """Import `graph` for one set of sizes.
 
-    `weight_names` names the arguments that stay the same from call to call. Those `on_device` are never weights.
+    `weight_names` names the arguments that stay the same from call to call. Those on the device are never weights.
     """
-    importer = _Importer(weight_names, on_device, sizes, caller)
+    importer = _Importer(graph.graph, weight_names, placement, sizes, caller)
     for node in graph.graph.nodes:
         importer.visit(node)
     if decomposed := sorted(str(op).removesuffix(".default") for op in formulas() if op.namespace == "aten"):

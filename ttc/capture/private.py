@@ -67,6 +67,7 @@ with required():
     from torch._functorch._aot_autograd.descriptors import (
         ForwardTokenAOTInput,
         ForwardTokenAOTOutput,
+        GradAOTOutput,
         InputMutationAOTOutput,
         PlainAOTInput,
         PlainAOTOutput,
@@ -107,7 +108,10 @@ FORWARD_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 # The attributes that this module reads, the ops that this package calls, and what patches.py replaces.
 _require(pytree, *PYTREE_NAMES)
 _require(torch.nn.Module(), *MODULE_TABLES, *FORWARD_HOOKS)
-_require(torch.Tensor, "_version", "_make_wrapper_subclass", "_is_view")
+_require(
+    torch.Tensor, "_version", "_make_wrapper_subclass", "_is_view", "_backward_hooks", "_post_accumulate_grad_hooks"
+)
+_require(torch._C, "_swap_tensor_impl")
 _require(torch.UntypedStorage, "_cdata")
 _require(torch.ops.aten.relu.default, "_schema", "_op_dk", "py_kernels", "_dispatch_cache")
 _require(torch.ops.aten, "_assert_async.msg", "_assert_scalar", "_local_scalar_dense", "_to_copy")
@@ -181,12 +185,27 @@ def make_buffers_plain_attributes(module: torch.nn.Module) -> None:
 
 def storage_id(tensor: torch.Tensor) -> int:
     """A number that is equal for live tensors that share a storage, fake ones included."""
-    return int(tensor.untyped_storage()._cdata)
+    return int(torch.Tensor.untyped_storage(tensor)._cdata)
 
 
 def version_counter(tensor: torch.Tensor) -> int:
     """A count that most updates in place raise. PyTorch keeps none for an inference tensor."""
     return 0 if tensor.is_inference() else tensor._version
+
+
+def become(parameter: torch.Tensor, new: torch.Tensor) -> None:
+    """Turn `parameter` into `new`, with its own attributes and hooks.
+
+    `torch.utils.swap_tensors` refuses a tensor that has a weak reference, as any has that was ever compiled.
+    """
+    hooks, later_hooks = parameter._backward_hooks or {}, parameter._post_accumulate_grad_hooks or {}
+    vars(parameter).update(vars(new))
+    parameter.__class__, new.__class__ = type(new), type(parameter)
+    torch._C._swap_tensor_impl(parameter, new)
+    for hook in hooks.values():
+        parameter.register_hook(hook)
+    for hook in later_hooks.values():
+        parameter.register_post_accumulate_grad_hook(hook)
 
 
 def set_storage_access_error(tensor: torch.Tensor, message: str | None) -> None:

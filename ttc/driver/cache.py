@@ -19,6 +19,7 @@ from importlib import metadata
 from pathlib import Path
 
 from ttc import installed
+from ttc.dialects.forms import Step
 from ttc.dialects.origin import Origin
 from ttc.driver.report import Fallback, Report, SlowOp
 from ttc.emit import Recipe, Source
@@ -40,7 +41,9 @@ class Compiled:
     input_types: list[str | None]  # Of the arguments of @forward that are ttnn tensors.
     result_types: list[str]
     overwritten: Sequence[int] = ()  # The positions of the arguments that it writes into,
-    private: Sequence[int] = ()  # and of the results that have their buffer to themselves.
+    private: Sequence[int] = ()  # of the results that have their buffer to themselves,
+    shared: Sequence[int] = ()  # and of the arguments whose buffer another result may have.
+    result_steps: Sequence[tuple[Step, ...]] = ()
 
     @classmethod
     def from_json(cls, text: bytes) -> Compiled:
@@ -51,6 +54,7 @@ class Compiled:
         report |= {name: tuple(report[name]) for name in ("rounded", "split")}
         report["fallbacks"] = tuple(Fallback(**x) for x in report["fallbacks"])
         report["slowest"] = tuple(SlowOp(**x) for x in report["slowest"])
+        fields["result_steps"] = [tuple((tuple(a), tuple(b)) for a, b in x) for x in fields["result_steps"]]
         return cls(**fields | {"source": Source(source["text"], origins, tuple(recipes)), "report": Report(**report)})
 
 

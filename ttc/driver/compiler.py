@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,11 @@ import torch
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from ttc.capture import stacks
-from ttc.capture.importer import Argument, Imported, Returned, Saved
+from ttc.capture.imported import Argument, Imported, Kept, Returned
 from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import aten, tt
-from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, functions, positions_with
+from ttc.dialects.forms import Form
+from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, SHARED, functions, positions_with
 from ttc.dialects.text import to_text
 from ttc.driver.back_off import lower_until_accepted
 from ttc.driver.cache import Compiled, cached, key_of
@@ -26,7 +28,7 @@ from ttc.driver.transfers import transfer
 from ttc.emit import emit
 from ttc.passes.aten.keep_on_host import keep_on_host
 from ttc.progress import stage
-from ttc.runtime.device_tensor import DeviceTensor, on_host
+from ttc.runtime.device_tensor import DeviceTensor, Transfer, on_host
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable, ImmoderateWeights
 from ttc.runtime.interrupts import INTERRUPTS
@@ -42,8 +44,12 @@ def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
         inputs = [str(x.type) if tt.is_ttnn(x) else None for x in forward.args]
         results = list(map(str, forward.function_type.outputs))
         buffers = positions_with(OVERWRITTEN, forward.arg_attrs), positions_with(PRIVATE, forward.res_attrs)
+        shared, steps = (
+            positions_with(SHARED, forward.arg_attrs),
+            [Form.of(x.data).steps for x in forward.res_attrs or ()],
+        )
         report = make_report(legal, device.kind)
-        return Compiled(to_text(module), to_text(legal), emit(legal), report, inputs, results, *buffers)
+        return Compiled(to_text(module), to_text(legal), emit(legal), report, inputs, results, *buffers, shared, steps)
 
 
 @dataclass(eq=False)
@@ -74,6 +80,7 @@ class CompiledGraph:
     @exclusive
     def __init__(self, imported: Imported, options: Options, device: Device, policy: FallbackPolicy) -> None:
         self.imported, self._options, self._device, self._policy = imported, options, device, policy
+        self._receivers = Counter(x.index for x in imported.outputs if isinstance(x, Kept))
         self._rebuild()
         self._constants = [x for x in imported.weights.values() if not isinstance(x, Argument)]
         behind = iter(range(-len(self._constants), 0))
@@ -90,19 +97,27 @@ class CompiledGraph:
         # The first arguments of @forward are the inputs. Conversion leaves on the host what the device cannot hold.
         compiled, inputs = self.compiled, self.imported.inputs
         self._transfers = {
-            argument: transfer(host_type, device_type, self._device, self._options.precision)
+            argument: self._transfer(host_type, device_type, self.imported.forms.get(argument, Form()))
             for (argument, host_type), device_type in zip(inputs.items(), compiled.input_types, strict=False)
             if device_type
         }
         self._overwritten = {argument for index, argument in enumerate(inputs) if index in compiled.overwritten}
-        kept = (index for index, text in enumerate(compiled.result_types) if text.startswith("!tt."))
-        self._may_share = any(index not in compiled.private for index in kept)  # A result with some input's buffer.
+        self._shared = {argument for index, argument in enumerate(inputs) if index in compiled.shared}
+        self._private = set(compiled.private)
+        self._routes: dict[Kept, tuple[Transfer, Form]] = {}
+        for kept in self.imported.outputs:
+            if isinstance(kept, Kept) and (device_type := compiled.result_types[kept.index]).startswith("!tt.tensor"):
+                form = Form(kept.role, compiled.result_steps[kept.index] if compiled.result_steps else ())
+                self._routes[kept] = self._transfer(kept.type, device_type, form), form
+
+    def _transfer(self, host_type: Any, device_type: str, form: Form) -> Transfer:
+        return transfer(host_type, device_type, form, self._device, self._options.precision)
 
     def _input(self, argument: Argument, value: Any) -> Any:
         if argument not in self._transfers:
             return stacks.items(on_host(value))
-        is_overwritten = argument in self._overwritten
-        return value.on_device(self._transfers[argument], to_overwrite=is_overwritten, may_be_shared=self._may_share)
+        is_overwritten, is_shared = argument in self._overwritten, argument in self._shared
+        return value.on_device(self._transfers[argument], to_overwrite=is_overwritten, may_be_shared=is_shared)
 
     def _run(self, weights: Sequence[Any], args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The program's inputs and results."""
@@ -115,13 +130,15 @@ class CompiledGraph:
         inputs = [self._input(argument, args[argument.index]) for argument in self.imported.inputs]
         return inputs, self._build.executable(weights, inputs, start_writes)
 
-    def _saved(self, saved: Saved, value: Any) -> Any:
-        if saved.dtype == stacks.STACK:
+    def _kept(self, kept: Kept, value: Any) -> Any:
+        if kept.dtype == stacks.STACK:
             return stacks.token(value)
-        if isinstance(value, torch.Tensor):
-            return value
-        route = transfer(saved.type, self.compiled.result_types[saved.index], self._device, self._options.precision)
-        return DeviceTensor.holding(value, route, like=torch.empty(saved.shape, dtype=saved.dtype))
+        host = torch.empty_strided(kept.type.get_shape(), kept.stride, dtype=kept.dtype)
+        if kept not in self._routes:
+            return host.copy_(value)
+        route, form = self._routes[kept]
+        is_private = kept.index in self._private and self._receivers[kept.index] == 1
+        return DeviceTensor.holding(value, route, host, form, is_private=is_private)
 
     @exclusive
     def __call__(self, args: Sequence[Any]) -> list[Any]:
@@ -129,7 +146,7 @@ class CompiledGraph:
             self._rebuild()
         imported = self.imported
         weights = list(map([*args, *self._constants].__getitem__, self._positions))
-        if DeviceTensor in map(type, weights):  # A view of one.
+        if DeviceTensor in map(type, weights):  # A module's buffer, or a view.
             weights = list(map(on_host, weights))
         try:
             inputs, results = self._run(weights, args)
@@ -141,14 +158,14 @@ class CompiledGraph:
         updates: dict[int, DeviceTensor] = {}
 
         def output(x: Any) -> Any:
-            if isinstance(x, Saved):
-                return self._saved(x, results[x.index])
+            if isinstance(x, Kept):
+                return self._kept(x, results[x.index])
             if isinstance(x, Returned) and x.updated in self._transfers:
                 INTERRUPTS.hold()  # The caller is about to copy the updates back, one by one.
-                route, is_private = self._transfers[x.updated], x.index in self.compiled.private
+                route, is_private = self._transfers[x.updated], x.index in self._private
                 if x.index not in updates:  # One result can be the new value of several arguments.
-                    like = args[x.updated.index]
-                    updates[x.index] = DeviceTensor.holding(results[x.index], route, like, is_private=is_private)
+                    host, form = torch.empty_like(args[x.updated.index]), imported.forms.get(x.updated, Form())
+                    updates[x.index] = DeviceTensor.holding(results[x.index], route, host, form, is_private=is_private)
                 return updates[x.index]
             if isinstance(x, Argument | Returned):
                 return (args if isinstance(x, Argument) else results)[x.index]

@@ -12,15 +12,17 @@ from torch.fx import GraphModule, Node
 
 from ttc.capture.aot import Runner, updates
 from ttc.capture.decompositions.views import assumes_offset
-from ttc.capture.imported import Imported, NotImportable
+from ttc.capture.imported import Imported, NotImportable, Placement
 from ttc.capture.importer import import_graph
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.private import SyntheticBaseAOTInput, storage_id
 from ttc.capture.shapes import DataDependent, Sizes, Symbols
+from ttc.dialects.forms import Role
 from ttc.errors import RecompileWarning, TtcError
 from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
 
 SHAPES_PER_GRAPH = 16  # The latest are kept.
+_ON_THE_HOST = {torch.Tensor, torch.nn.Parameter, int}
 
 
 def _growing_concatenation(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
@@ -72,6 +74,7 @@ class Specializations:
         # The fake value of each argument that stands for several overlapping inputs, by its position.
         self._bases = {index: x["val"] for index, x in given if isinstance(x.get("desc"), SyntheticBaseAOTInput)}
         self._offsets = _assumed_offsets(graph)
+        self._updated = set(updates(graph.graph).values())
         self._latest: Sizes | None = None
         self._has_warned = False
         self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
@@ -89,20 +92,26 @@ class Specializations:
         )
         warnings.warn_explicit(message, RecompileWarning, origin.file, origin.line)
 
-    def _specialize(self, sizes: Sizes, on_device: tuple[int, ...]) -> Runner:
+    def _specialize(self, sizes: Sizes, placement: Placement) -> Runner:
         self._warn_of_growth(sizes)
         try:
-            imported = import_graph(self._graph, self._weight_names, on_device, sizes, self._caller)
+            imported = import_graph(self._graph, self._weight_names, placement, sizes, self._caller)
         except NotImportable as error:
             return self._refuse(error)
         return self._compile(imported)
 
     @staticmethod
-    def on_device(args: Sequence[Any]) -> tuple[int, ...]:
-        """The positions of the arguments that stay on the device."""
-        if DeviceTensor not in map(type, args):
-            return ()
-        return tuple(index for index, arg in enumerate(args) if stays_on_device(arg))
+    def on_device(args: Sequence[Any]) -> Placement:
+        """The placement of these arguments, if the graph updates none of a module's tensors."""
+        return Placement(tuple((index, x.form()) for index, x in enumerate(args) if stays_on_device(x)))
+
+    def _placement(self, args: Sequence[Any]) -> Placement:
+        """A module's buffer that the graph only reads is a weight to it, so that work on it is done once."""
+        if set(map(type, args)) <= _ON_THE_HOST:
+            return Placement()
+        forms = [(i, x.form(is_updated=i in self._updated)) for i, x in enumerate(args) if stays_on_device(x)]
+        kept = [(i, form) for i, form in forms if form.role != Role.BUFFER or i in self._updated]
+        return Placement(tuple(kept), tuple(index for index, x in enumerate(args) if x is None))
 
     def _on_storages(self, args: Sequence[Any], bases: dict[int, DeviceTensor]) -> Any:
         """Run with the host's copy of each of `bases`, viewed as the graph expects it.
@@ -124,7 +133,7 @@ class Specializations:
         if bases := {index: args[index] for index in self._bases if isinstance(args[index], DeviceTensor)}:
             return self._on_storages(args, bases)
         for index, (offset, node) in self._offsets.items():
-            if args[index].storage_offset() != offset:
+            if args[index] is not None and args[index].storage_offset() != offset:
                 rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"
                 raise TtcError(f"{origin_of(node, self._caller)}: {rule}")
-        return self.get(self._symbols.read(args), self.on_device(args))(args)
+        return self.get(self._symbols.read(args), self._placement(args))(args)

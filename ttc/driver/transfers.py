@@ -1,18 +1,21 @@
-"""The two small programs that take a `ttc.to_device` tensor to the device and back."""
+"""The small programs that take a `ttc.to_device` tensor to the device and back, and that add two there."""
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block
 
-from ttc.dialects import tt
-from ttc.dialects.module import FORWARD, ON_DEVICE, make_function
+from ttc.dialects import aten, tt
+from ttc.dialects.forms import Form, Role, Step
+from ttc.dialects.module import FORWARD, Attrs, make_function
 from ttc.dialects.origin import Origin
+from ttc.dialects.tensors import Shape
 from ttc.dialects.text import TtcContext, to_text
 from ttc.driver.cache import Compiled, cached, key_of
 from ttc.driver.report import make_report
@@ -23,14 +26,16 @@ from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable
 
 
-def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: bool) -> Executable:
-    """A program that returns its argument: from the host to the device if it `uploads`, and else the other way."""
-    body = Block(arg_types=[host_type])
-    body.add_op(ReturnOp(*body.args))
-    on_device: list[dict[str, Attribute]] = [{ON_DEVICE: UnitAttr()}]
-    arg_attrs, res_attrs = ([], on_device) if uploads else (on_device, [])
-    function = make_function(FORWARD, body, arg_attrs, res_attrs)
-    function.location = Origin("ttc.to_device").location
+def _program(host_type: Attribute, given: Attrs, result: Attrs, device: Device, precision: str) -> Executable:
+    """A program that returns its argument, or the sum of its two. The attributes say what lies on the device."""
+    body, location = Block(arg_types=[host_type] * len(given)), Origin("ttc.to_device").location
+    if len(given) == 2:
+        add = aten.op("add.Tensor")
+        body.add_op(total := add.call(add.bind(body.args, {}), [host_type]))
+        total.location = location
+    body.add_op(ReturnOp(*(body.last_op.results if body.last_op else body.args)))
+    function = make_function(FORWARD, body, given, result)
+    function.location = location
     module = ModuleOp([function])
     tt.set_target(module, device.target)
     text = to_text(module)
@@ -42,16 +47,30 @@ def _identity(host_type: Attribute, device: Device, precision: str, *, uploads: 
     return Executable(cached(key_of(text, precision), compile).source, (), device)
 
 
-@lru_cache(256)
-def transfer(host_type: Attribute, device_type: str, device: Device, precision: str) -> Transfer:
-    up, down = (_identity(host_type, device, precision, uploads=uploads) for uploads in (True, False))
+def _rearranged(tensor: torch.Tensor, steps: Sequence[Step], last: Shape) -> torch.Tensor:
+    for shape, order in steps:
+        tensor = tensor.reshape(shape).permute(order)
+    return tensor.reshape(last)
+
+
+@lru_cache(1024)
+def transfer(host_type: TensorType[Any], device_type: str, form: Form, device: Device, precision: str) -> Transfer:
+    """The host does the steps of the form. Each program is compiled when it is first needed, which most never are."""
+    shape, on_device = host_type.get_shape(), Form(form.role).attributes
+    stored = form.stored_shape(shape)
+    precision = "keep" if precision == "keep" or form.role == Role.TRAINED else "bfloat16"
+    program = partial(_program, TensorType(host_type.element_type, stored), device=device, precision=precision)
+    up = cache(lambda: program([{}], [on_device]))
+    down = cache(lambda: program([on_device], [{}]))
+    add = cache(lambda: program([on_device] * 2, [on_device]))
     ttnn, is_compressed = device.ttnn, f"x{tt.DType.BF8}," in device_type
 
     def upload(tensor: torch.Tensor) -> Any:
-        (value,) = up((), [tensor])
+        (value,) = up()((), [_rearranged(tensor, form.steps_back, stored)])
         return ttnn.typecast(value, ttnn.bfloat8_b) if is_compressed else value
 
     def download(value: Any) -> Any:
-        return down((), [ttnn.typecast(value, ttnn.bfloat16) if is_compressed else value])[0]
+        (tensor,) = down()((), [ttnn.typecast(value, ttnn.bfloat16) if is_compressed else value])
+        return _rearranged(tensor, form.steps, shape)
 
-    return Transfer((device, device_type), upload, download, ttnn.clone)
+    return Transfer((device, device_type, form.steps), upload, download, ttnn.clone, lambda *both: add()((), both)[0])

@@ -17,6 +17,8 @@ from ttc.capture.imported import NotImportable
 from ttc.capture.origins import Place, attribute_path, calling_line, origin_of
 from ttc.capture.private import dynamo_source
 from ttc.capture.registry import compile_again_if_postponed, note_torch_compile
+from ttc.capture.shapes import Symbols
+from ttc.dialects.forms import Form, Role
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -24,7 +26,7 @@ from ttc.driver.report import Fallback
 from ttc.driver.specializations import Specializations
 from ttc.errors import OptionError, TtcError
 from ttc.installed import load_plugins
-from ttc.runtime.device_tensor import on_host
+from ttc.runtime.device_tensor import on_host, stays_on_device
 from ttc.runtime.devices import open_device
 from ttc.runtime.interrupts import INTERRUPTS
 
@@ -40,6 +42,16 @@ def _in_pytorch(graph: Callable[..., Any], caller: Place, policy: FallbackPolicy
     return run
 
 
+def _with_zeros(graph: GraphModule, args: Sequence[Any]) -> list[Any]:
+    """The arguments, with zeros for each gradient that is absent."""
+    examples = [node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")]
+    sizes = Symbols(examples).read(args)
+    pairs = zip(args, examples, strict=True)
+    return [
+        torch.zeros(sizes.each(y.shape), dtype=y.dtype) if x is None and torch.is_tensor(y) else x for x, y in pairs
+    ]
+
+
 def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Runner]:
     """Make the function that compiles the forward and the backward graph of one Dynamo graph."""
     caller, policy = calling_line(), FallbackPolicy(options.fallback)
@@ -47,7 +59,7 @@ def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Ru
     compile = partial(CompiledGraph, options=options, device=device, policy=policy)
 
     def specializations(graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
-        fall_back = partial(_in_pytorch, lambda args: graph(*map(on_host, args)), caller, policy)
+        fall_back = partial(_in_pytorch, lambda args: graph(*map(on_host, _with_zeros(graph, args))), caller, policy)
         return Specializations(graph, weight_names, caller, compile, fall_back)
 
     return specializations
@@ -75,9 +87,16 @@ def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
                 step = step.next_functions[0][0]
             if step and step.name() == "CompiledFunctionBackward":
                 step.register_prehook(_refuse_create_graph)
+                step.set_materialize_grads(False)  # An output without a gradient gets None, and no zeros to upload.
         return results
 
     return call
+
+
+def _gradient_forms(examples: Sequence[Any]) -> dict[int, Form]:
+    """The gradient of what is on the device stays there, and a parameter's has the parameter's form."""
+    forms = {index: x.form() for index, x in enumerate(examples) if stays_on_device(x) and x.requires_grad}
+    return {index: form if form.role == Role.TRAINED else Form(Role.PASSED) for index, form in forms.items()}
 
 
 def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
@@ -97,7 +116,7 @@ def backend(
 
     try:
         parsed = _parse(options, mode)
-        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(parsed)))
+        run = _once_differentiable(capture(graph, examples, weight_names, _compiler(parsed), _gradient_forms(examples)))
     except NotImportable as error:  # AOTAutograd cannot trace it. Dynamo's own graph updates its arguments itself.
         run = _in_pytorch(graph, calling_line(), FallbackPolicy(parsed.fallback), error)
     except TtcError as error:

@@ -31,10 +31,11 @@ from ttc.errors import OptionError, TtcError, printable
 from ttc.installed import load_plugins
 from ttc.passes.aten.keep_on_host import require_matches
 from ttc.progress import stage
-from ttc.runtime.device_tensor import on_host, stays_on_device, to_device
+from ttc.runtime.device_tensor import on_host, stays_on_device
 from ttc.runtime.devices import Device, is_card, open_device
 from ttc.runtime.interrupts import INTERRUPTS
 from ttc.runtime.lock import LOCK
+from ttc.runtime.modules import to_device
 from ttc.shipping.nesting import describe, structure_of
 from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
 

@@ -1,13 +1,14 @@
-"""`ttc.to_device`: tensors that stay on the device between calls, and come to the host only when it reads them."""
+"""Tensors that stay on the device between calls, and come to the host only when it reads them."""
 
 from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import torch
+from torch import nn
 
 from ttc.capture.private import (
     WrapperTensor,
@@ -18,7 +19,9 @@ from ttc.capture.private import (
     tree_map_only,
 )
 from ttc.capture.storage import written_arguments
+from ttc.dialects.forms import Form, Role
 from ttc.errors import TtcError
+from ttc.runtime.lock import exclusive
 
 aten = torch.ops.aten
 
@@ -42,6 +45,7 @@ class Transfer:
     upload: Callable[[torch.Tensor], Any]
     download: Callable[[Any], torch.Tensor]
     clone: Callable[[Any], Any]
+    add: Callable[[Any, Any], Any]
 
 
 @dataclass(eq=False)
@@ -59,8 +63,8 @@ class _State:
 
     all: ClassVar[weakref.WeakSet[_State]] = weakref.WeakSet()
 
-    def __init__(self, host: torch.Tensor) -> None:
-        self.host, self.host_is_current = host, True
+    def __init__(self, host: torch.Tensor, form: Form) -> None:
+        self.host, self.host_is_current, self.form = host, True, form
         self.device: _Held | None = None
         self.loss = ""  # Why neither copy is current, if that is so.
         self.all.add(self)
@@ -96,21 +100,32 @@ class DeviceTensor(WrapperTensor):
     _host: torch.Tensor  # A view of `_state.host`, whose values may be stale.
     _state: _State
 
-    def __new__(cls, host: torch.Tensor, state: _State | None = None) -> Self:
+    def __new__(cls, host: torch.Tensor, state: _State) -> Self:
         with torch.inference_mode(host.is_inference()):
             self = cls.shaped_like(host)
-        self._host, self._state = host, state or _State(host)
-        if state is None:  # The storage is empty, and whatever bypasses the dispatcher would read a null pointer.
-            set_storage_access_error(self, _NO_MEMORY)
+        self._host, self._state = host, state
         return self
 
     @classmethod
-    def holding(cls, value: Any, transfer: Transfer, like: torch.Tensor, *, is_private: bool = False) -> Self:
-        """Wrap a program's result."""
-        self = cls(torch.empty_like(like))
+    def of(cls, host: torch.Tensor, form: Form = Form()) -> Self:  # noqa: B008 - it is frozen.
+        """Wrap a tensor that nothing else uses."""
+        self = cls(host, _State(host, form))
+        set_storage_access_error(self, _NO_MEMORY)  # Whatever bypasses the dispatcher would read a null pointer.
+        return self
+
+    @classmethod
+    def holding(cls, value: Any, transfer: Transfer, host: torch.Tensor, form: Form, *, is_private: bool) -> Self:
+        """Wrap a program's result. `host` is the memory that it is downloaded to, if ever."""
+        self = cls.of(host, form)
         self._state.hold(_Held(value, transfer, is_private))
         self._state.host_is_current = False
         return self
+
+    def form(self, *, is_updated: bool = False) -> Form:
+        """How programs take it. A parameter is frozen until it first takes a gradient or an update."""
+        if self._state.form.role.is_frozen and (self.requires_grad or is_updated):
+            self._state.form = replace(self._state.form, role=Role.TRAINED)
+        return self._state.form
 
     def is_whole(self) -> bool:
         """Whether this is the whole tensor that the device holds, and not a slice or another view of it."""
@@ -130,6 +145,17 @@ class DeviceTensor(WrapperTensor):
         held.is_private &= not may_be_shared
         return held.value
 
+    def _take(self, held: _Held | None) -> Self:
+        self._state.hold(held)
+        self._state.host_is_current = False
+        return self
+
+    @exclusive
+    def _plus(self, held: _Held) -> _Held:
+        if self._state.host_is_current and not self._host.any():  # As after `zero_grad(set_to_none=False)`.
+            return held
+        return _Held(held.transfer.add(self.on_device(held.transfer), held.value), held.transfer, is_private=True)
+
     def give_up(self) -> None:
         """Make the tensor unreadable until it gets a new value, since a program is about to overwrite its buffer."""
         self._state.hold(None)
@@ -143,6 +169,9 @@ class DeviceTensor(WrapperTensor):
         """Give the tracers a plain tensor, so that the backend alone knows that it lies on the device."""
         return inner["_host"]
 
+    def __coerce_same_metadata_as_tangent__(self, *_: object) -> DeviceTensor:
+        return _Tangent(self._host, self._state)
+
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
@@ -150,31 +179,34 @@ class DeviceTensor(WrapperTensor):
         if torch.Tag.inplace_view in op.tags and op is not aten.detach_.default:
             raise TtcError(f"{op} would change the shape or the storage of a tensor on the device; use a view")
         if op is aten.copy_.default and _can_share(*args[:2]):
-            first._state.hold(args[1]._state.device)
-            first._state.host_is_current = False
-            return first
+            return first._take(args[1]._state.device)
+        if op in (aten.add.Tensor, aten.add_.Tensor) and not kwargs and _can_accumulate(*args):
+            total = first if op is aten.add_.Tensor else DeviceTensor.of(torch.empty_like(first._host), first.form())
+            return total._take(first._plus(args[1]._state.device))
 
         # These are stale until they are downloaded, which only an op that reads their values needs.
-        host_args, host_kwargs = tree_map_only(cls, lambda x: x._host, (args, kwargs))
+        host_args, host_kwargs = tree_map_only(DeviceTensor, lambda x: x._host, (args, kwargs))
         if op.overloadpacket in _READS_ONLY_THE_SHAPE:
             return op(*host_args, **host_kwargs)
-        if op.is_view and isinstance(first, cls):
+        if op is aten._unsafe_view.default and first._host.is_contiguous():  # AOTAutograd hides a view with it.
+            return DeviceTensor(op(*host_args), first._state)
+        if op.is_view and isinstance(first, DeviceTensor):
             views = op(*host_args, **host_kwargs)
             if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
-                wrapped = tree_map_only(torch.Tensor, lambda view: cls(view, first._state), views)
+                wrapped = tree_map_only(torch.Tensor, lambda view: DeviceTensor(view, first._state), views)
                 set_storage_access_error(first, None)
                 aliased = return_and_correct_aliasing(op, args, kwargs, wrapped)
                 set_storage_access_error(first, _NO_MEMORY)
                 return aliased
 
         read = args
-        if op.overloadpacket in _OVERWRITES and isinstance(first, cls) and first.is_whole():
+        if op.overloadpacket in _OVERWRITES and isinstance(first, DeviceTensor) and first.is_whole():
             read = args[1:]
         for tensor in tree_leaves((read, kwargs)):
-            if isinstance(tensor, cls):
+            if isinstance(tensor, DeviceTensor):
                 tensor._state.download()
         result = op(*host_args, **host_kwargs)
-        written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, cls)}
+        written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, DeviceTensor)}
         for tensor in written.values():
             tensor._state.hold(None)
             tensor._state.host_is_current = True
@@ -185,6 +217,13 @@ class DeviceTensor(WrapperTensor):
         array = self.on_host().clone().numpy()
         array.flags.writeable = False
         return array
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        """A module's tensors show the host's memory, from which safetensors writes them."""
+        return super().untyped_storage() if self.form().role == Role.PLAIN else self.on_host().untyped_storage()
+
+    def data_ptr(self) -> int:
+        return super().data_ptr() if self.form().role == Role.PLAIN else self.on_host().data_ptr()
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise TtcError(_NO_MEMORY)
@@ -201,21 +240,38 @@ class DeviceTensor(WrapperTensor):
     def __format__(self, spec: str) -> str:
         return format(self.on_host(), spec) if self.dim() == 0 else super().__format__(spec)
 
-    def __deepcopy__(self, memo: Any) -> DeviceTensor:
-        return DeviceTensor(self.on_host().clone())
+    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+        copy: torch.Tensor = DeviceTensor.of(self.on_host().clone(), self.form())
+        memo[id(self)] = copy = nn.Parameter(copy, self.requires_grad) if isinstance(self, nn.Parameter) else copy
+        return copy
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """Pickle it as a plain tensor, which loads without ttc."""
-        return self.on_host().clone().__reduce_ex__(protocol)
+        """Pickle it as a plain tensor, which loads without ttc. Tied weights share their storage, as they do here."""
+        plain = self.on_host().detach() if self.is_whole() else self.on_host().clone()
+        plain = nn.Parameter(plain, self.requires_grad) if isinstance(self, nn.Parameter) else plain
+        return plain.__reduce_ex__(protocol)
+
+
+class _Tangent(DeviceTensor):
+    """A gradient on its way into a backward graph. AOTAutograd would refuse a tensor that it can look into."""
+
+    @property
+    def __tensor_flatten__(self) -> Any:
+        raise AttributeError
 
 
 def _can_share(target: Any, source: Any) -> bool:
     """Whether `target.copy_(source)` can take the source's ttnn tensor, and move no data."""
     if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
         return False
-    alike = (target.shape, target.dtype) == (source.shape, source.dtype)
+    alike = (target.shape, target.dtype, target.form()) == (source.shape, source.dtype, source.form())
     is_on_device = source._state.device is not None and not source._state.host_is_current
     return alike and is_on_device and target.is_whole() and source.is_whole()
+
+
+def _can_accumulate(total: Any, gradient: Any) -> bool:
+    """Whether autograd's sum of two gradients of a parameter can be made on the device."""
+    return _can_share(total, gradient) and total.form().role == Role.TRAINED
 
 
 def refuse_borrowed_storage(base: torch.Tensor) -> None:
@@ -229,16 +285,4 @@ def on_host(value: Any) -> Any:
 
 
 def stays_on_device(value: Any) -> bool:
-    return type(value) is DeviceTensor and value.is_whole()
-
-
-def to_device(tensor: torch.Tensor) -> torch.Tensor:
-    """A copy that compiled programs read and update on the device. The first of them uploads it."""
-    if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.device.type != "cpu":
-        found = f"a {type(tensor).__name__}"
-        if torch.is_tensor(tensor):
-            found = f"a {tensor.layout} tensor on {tensor.device}"
-        raise TtcError(f"ttc.to_device takes a dense CPU tensor, not {found}")
-    if tensor.requires_grad:
-        raise TtcError("ttc.to_device takes no tensor that requires a gradient; detach it first")
-    return tensor if isinstance(tensor, DeviceTensor) else DeviceTensor(tensor.clone())
+    return isinstance(value, DeviceTensor) and value.is_whole()

@@ -16,7 +16,8 @@ from transformers.modeling_outputs import BaseModelOutput
 from ttc.capture.private import FakeTensorMode, compile_lock
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.cache import AttentionLayer, CrossAttentionLayer, DeviceCache, Length, RecurrentLayer
-from ttc.runtime.device_tensor import DeviceTensor, to_device
+from ttc.runtime.device_tensor import DeviceTensor
+from ttc.runtime.modules import to_device
 
 _KNOWN_LAYERS = (StaticLayer, StaticSlidingWindowLayer, LinearAttentionLayer, DummyLayer)
 _ADVICE = 'Compile model.forward, and pass cache_implementation="static" to generate()'
@@ -102,7 +103,7 @@ def _zeros(batch_size: int, like: torch.Tensor, rows: int | None = None) -> torc
     shape = [batch_size, *like.shape[1:]]
     if rows is not None:
         shape[2] = rows
-    return DeviceTensor(torch.zeros(shape, dtype=like.dtype))
+    return DeviceTensor.of(torch.zeros(shape, dtype=like.dtype))
 
 
 def device_layers(examples: list[Any], batch_size: int, limit: int, capacity: int) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The model behind fixtures/format1, with one of everything that the format holds."""
+"""The models behind fixtures/format1 and fixtures/format2, with one of everything that each format holds."""
 
 from typing import NamedTuple
 
@@ -43,3 +43,25 @@ class Everything(nn.Module):
 
 def inputs(steps=2):
     return {"tokens": torch.arange(6).reshape(2, 3), "steps": torch.tensor(steps)}, torch.ones(2, 3), 0.5
+
+
+class Remembering(nn.Module):
+    """A call with several rows fills `memory`, which one with a single row only reads. Each call counts."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 8, bias=False)
+        self.layer.weight = nn.Parameter(ramp(8, 8))
+        self.register_buffer("memory", torch.zeros(8))
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x, *, gate, scale=1.0):
+        self.calls.add_(1)
+        if len(x) > 1:
+            self.memory.copy_(x.sum(0))
+        offset = torch.tensor([float(len(x))] * 8)  # Each shape has another constant of this name.
+        return (self.layer(x) + self.memory) * gate * scale + offset + torch.tensor([1.0, -1.0] * 4) * self.calls
+
+
+def rows(count):
+    return (ramp(count, 8),), {"scale": 0.5, "gate": ramp(count, 1) + 2}

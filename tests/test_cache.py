@@ -51,7 +51,7 @@ def test_a_hit_is_the_same_program_and_holds_no_weights(runs):
         torch.testing.assert_close(programs[-1](x), model(x).exp().lgamma().detach(), atol=1e-2, rtol=0)
 
     assert [runs(compile), runs(compile)] == [1, 0]
-    assert programs[0]._graph.compiled == programs[1]._graph.compiled
+    assert programs[0]._compiled == programs[1]._compiled
 
 
 def test_torch_compile_and_tensors_on_the_device(runs):
@@ -118,7 +118,7 @@ def test_off_or_unwritable(runs, monkeypatch, tmp_path):
 
 
 def test_writers_and_readers_need_no_lock(monkeypatch):
-    made = program(torch.neg, torch.ones(3))._graph.compiled
+    made = program(torch.neg, torch.ones(3))._compiled
     monkeypatch.setenv("TTC_CACHE_MB", str(entries()[0].stat().st_size * 3 / 1e6))
     keys = [str(number * 7 % 5) for number in range(400)]
     with ThreadPoolExecutor(4) as pool:

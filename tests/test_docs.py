@@ -55,6 +55,11 @@ def test_checking(capsys):
     assert (capsys.readouterr().out.count("passed"), Path("report.html").exists()) == (6, True)
 
 
+def test_usage():
+    (example,) = (text for language, text in blocks("usage.md") if language == "python")
+    exec(example, {})
+
+
 def test_shipping():
     follow("shipping.md")
     table = re.findall(r"^\| `(\w+\.\w+)` \|", (DOCS / "shipping.md").read_text(encoding="utf-8"), re.MULTILINE)

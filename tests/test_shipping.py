@@ -16,12 +16,12 @@ from torch.utils._pytree import tree_leaves
 import ttc
 from examples import mnist_loop
 from tests import saved_model
-from tests.harness import BFLOAT16, EXACT, OPTIONS, assert_close, program, run_python
+from tests.harness import BFLOAT16, EXACT, MATRIX_UNIT, OPTIONS, assert_close, program, run_python
 from tests.test_accuracy import bert
 from ttc.runtime import mock
-from ttc.shipping import atomic, folder
+from ttc.shipping import atomic, folder, tensors
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format1"
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / "fixtures" / name for name in ("format1", "format2"))
 WHERE = {"device", "target"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::ttc.FallbackWarning")
@@ -54,7 +54,7 @@ def copy(tmp_path):
 def reseal(path, **changes):
     """As someone would who meant to alter it."""
     manifest = json.loads((path / "program.json").read_text()) | changes
-    manifest["files"] = {name: folder._digest(path / name) for name in folder.FILES}
+    manifest["files"] = {name: folder._digest(path / name) for name in manifest["files"]}
     (path / "program.json").write_text(json.dumps(manifest | {"sha256": folder._seal(manifest)}))
 
 
@@ -70,6 +70,13 @@ def test_format_1_still_loads():
         loaded(ours[0], torch.ones(3), 0.5)
     with pytest.raises(ttc.TtcError, match="not nested like"):
         loaded(*ours[:2])
+
+
+@torch.no_grad()
+def test_format_2_still_loads():
+    loaded, model = load(FORMAT_2), saved_model.Remembering()
+    for args, kwargs in map(saved_model.rows, (1, 3, 1)):
+        assert_close(loaded(*args, **kwargs), model(*args, **kwargs), MATRIX_UNIT)
 
 
 def test_a_saved_program_gives_the_same_values(tmp_path, device, monkeypatch):
@@ -134,11 +141,55 @@ def test_a_damaged_folder(copy, name, damage):
 
 
 def test_a_newer_format_and_no_folder(copy):
-    reseal(copy, format=2)
-    with pytest.raises(ttc.TtcError, match=r"its format is 2.*Upgrade ttc"):
+    reseal(copy, format=3)
+    with pytest.raises(ttc.TtcError, match=r"its format is 3.*Upgrade ttc"):
         load(copy)
     with pytest.raises(ttc.TtcError, match="no such folder"):
         load(copy / "absent")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("model.pt2", r"an exported program. Call ttc.compile\(torch.export.load"),
+        ("model.pt", "a checkpoint of PyTorch's"),
+        ("model.mlir", "a file of IR.*ttc check"),
+        ("notes", "a file, and not a folder"),
+        ("saved/program.json", r"one file of a saved program. Load the whole folder, \S*saved$"),
+        ("hub/config.json", "a file, and not a folder"),
+    ],
+)
+def test_a_file_is_no_saved_folder(copy, name, message):
+    (path := copy.parent / name).parent.mkdir(exist_ok=True)
+    path.touch()
+    with pytest.raises(ttc.TtcError, match=f"^cannot load .*: it is {message}"):
+        load(path)
+
+
+def test_other_things_are_no_saved_folder(copy):
+    with pytest.raises(ttc.TtcError, match=r"but \S*saved has. Load that"):
+        load(copy.parent)
+    (copy.parent / "config.json").touch()
+    with pytest.raises(ttc.TtcError, match=r"Hugging Face model\. Load it with from_pretrained"):
+        load(copy.parent)
+    with pytest.raises(ttc.TtcError, match=r"not this ReLU. Call ttc.compile\(model, inputs\)"):
+        load(nn.ReLU())
+
+
+def test_a_later_shape_is_checked_like_the_first(tmp_path):
+    copy = shutil.copytree(FORMAT_2, tmp_path / "saved")
+    reseal(copy, keywords=["gate", "gate"])
+    with pytest.raises(ttc.TtcError, match="do not fit together"):
+        load(copy)
+    text = (copy / "model.1.mlir").read_text()
+    (copy / "model.1.mlir").write_text(
+        text.replace("func.return", '%x = aten.from_file("x") : tensor<1xui8>\nfunc.return')
+    )
+    with pytest.raises(ttc.TtcError, match=r"model\.1\.mlir is truncated or altered"):
+        load(copy)
+    reseal(copy, keywords=["scale", "gate"])
+    with pytest.raises(ttc.TtcError, match="neither read files"):
+        load(copy)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +249,7 @@ def test_saving_is_all_or_nothing(copy, monkeypatch, can_exchange):
     negate, before = program(torch.neg, torch.ones(2)), contents(copy)
     monkeypatch.setattr(atomic, "_RENAME_EXCHANGE", 2 if can_exchange else -1)
     with monkeypatch.context() as patch, pytest.raises(ttc.TtcError, match=r"cannot save to .*No space left"):
-        patch.setattr(folder, "save_file", full)
+        patch.setattr(tensors, "save_file", full)
         negate.save(copy)
     assert contents(copy) == before
     negate.save(copy)

@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.set_defaults(run=_check)
     add = check.add_argument
-    add("model", metavar="MODEL", help="FILE.py:build, where build() returns (model, inputs); FILE.mlir; or hf:NAME")
+    add("model", metavar="MODEL", help="FILE.py:build, which returns (model, inputs); FILE.pt2; FILE.mlir; or hf:NAME")
     add("--accuracy", action="store_true", help="compare each op, and name the first that loses accuracy")
     add("--tolerance", type=_at_least(float, 0), default=0.05, help="the largest relative error that passes (0.05)")
     add("--json", action="store_true", help="print the findings as JSON")
@@ -94,10 +94,13 @@ def _running_users_code() -> Iterator[None]:
 @contextmanager
 def _named_model(args: argparse.Namespace) -> Iterator[Case]:
     """The model and its inputs. For an IR file, errors inside the `with` name their place in that file."""
+    from ttc.capture.export import Inputs
     from ttc.check import ir_files, models
 
     if args.model.startswith("hf:"):
         yield models.from_hub(args.model.removeprefix("hf:"), args.batch, args.length)
+    elif args.model.lower().endswith(".pt2"):
+        yield models.from_export(args.model)
     elif args.model.lower().endswith(".mlir"):
         try:
             with open(args.model, "rb") as stream:
@@ -106,7 +109,7 @@ def _named_model(args: argparse.Namespace) -> Iterator[Case]:
             raise TtcError(f"cannot read {args.model}: {error.strerror}") from None
         with text.opened(source, args.model) as module:
             model = ir_files.IrFile(module)
-            yield model, tuple(model.snapshot.inputs)
+            yield model, Inputs(tuple(model.snapshot.inputs), {})
     else:
         yield models.from_file(args.model)
 

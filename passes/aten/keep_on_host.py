@@ -34,9 +34,10 @@ def keep_on_host(module: ModuleOp, names: Sequence[str]) -> None:
             op.attributes[aten.FALLBACK] = StringAttr(CHOSEN)
 
 
-def require_matches(module: ModuleOp, names: Sequence[str]) -> None:
-    """Raise an error for a name that matches no op. `module` must be the whole model, not one graph of several."""
+def require_matches(modules: Sequence[ModuleOp], names: Sequence[str]) -> None:
+    """Raise an error for a name that matches no op. `modules` must be the whole model, in each of its shapes."""
+    ops = [op for module in modules if names for op in module.walk() if isinstance(op, aten.AtenOp)]
     for name in names:
-        if not any(_matches(name, Origin.of(op)) for op in module.walk() if isinstance(op, aten.AtenOp)):
+        if not any(_matches(name, Origin.of(op)) for op in ops):
             advice = "Write it as the report does: 'aten.gelu', 'encoder.layer.3' or 'model.py:12'"
             raise OptionError(f"keep_on_host: the model has no op, module or line {name!r}. {advice}")

@@ -65,9 +65,10 @@ class _Call:
 
         return [{name: describe_deeply(x) for name, x in own.items()} for own in attributes_of(self._modules)]
 
-    def _start(self, root: torch.nn.Module, inputs: tuple[Any, ...]) -> None:
+    def _start(self, root: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._is_second:  # The clones tell what stems from the first call's inputs.
-            root.forward(*pytree.tree_map_only(torch.Tensor, torch.clone, inputs))
+            args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+            root.forward(*args, **kwargs)
         self._before = self._describe()
         named = ((module, module.named_buffers(recurse=False, remove_duplicate=False)) for module in root.modules())
         self._buffers = {(module, name): buffer for module, buffers in named for name, buffer in buffers}
@@ -103,7 +104,10 @@ class _Call:
         """It leaves the modules as they were, where export would leave fake tensors in new attributes."""
         holdings = Holdings(self._modules, in_fields=True)
         try:
-            with self._root.register_forward_pre_hook(self._start), self._root.register_forward_hook(self._finish):
+            with (
+                self._root.register_forward_pre_hook(self._start, with_kwargs=True),
+                self._root.register_forward_hook(self._finish),
+            ):
                 yield
         finally:
             holdings.restore()

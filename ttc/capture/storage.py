@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -76,3 +76,9 @@ def dry_run(fake_mode: Any) -> Iterator[None]:
     forget_sizes = fake_mode.shape_env.ignore_fresh_unbacked_symbols() if fake_mode.shape_env else nullcontext()
     with fake_mode, forget_sizes, torch.no_grad():
         yield
+
+
+def view_of(tensor: torch.Tensor) -> Hashable:
+    """A key that is equal for live tensors that read the same memory in the same way."""
+    place = storage_id(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()
+    return *place, tensor.dtype, tensor.is_conj(), tensor.is_neg()

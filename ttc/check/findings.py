@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ttc.capture.export import Inputs
 from ttc.capture.private import pytree
 from ttc.check.accuracy import Accuracy, find_loss
 from ttc.check.ir_files import IrFile
@@ -20,11 +21,12 @@ from ttc.check.probing import error_of
 from ttc.dialects.tt import Target
 from ttc.driver.options import Options
 from ttc.errors import FallbackWarning, OptionError, printable
-from ttc.frontend.program import Program, _Loaded, compile
+from ttc.frontend.program import Program, compile
+from ttc.frontend.variants import Compiler, Variant, load_variants
 from ttc.passes.aten.keep_on_host import CHOSEN, require_matches
 from ttc.progress import stage
 from ttc.runtime.device_tensor import on_host
-from ttc.runtime.devices import Device, open_device
+from ttc.runtime.devices import Device
 
 
 @dataclass(frozen=True)
@@ -107,16 +109,16 @@ class Findings:
         return finite
 
 
-def _run(function: Callable[..., Any], program: Program, examples: tuple[Any, ...]) -> dict[str, Any]:
+def _run(function: Callable[..., Any], variant: Variant, example: Inputs) -> dict[str, Any]:
     """The outputs and the updated tensors, by name. The model and the examples are left as they were."""
-    inputs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), examples)
-    model = program._model
-    before = [(x, on_host(x).clone()) for position, x in enumerate(model.weights()) if position in model.mutated]
+    inputs = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), example)
+    before = [(x, on_host(x).clone()) for position, x in enumerate(variant.weights()) if position in variant.mutated]
     with torch.random.fork_rng(devices=()):
         torch.manual_seed(0)
-        values = {f"output{pytree.keystr(path)}": x for path, x in pytree.tree_leaves_with_path(function(*inputs))}
-    arguments = [*model.weights(), *pytree.tree_leaves(inputs)]
-    values |= {program._labels[position]: arguments[position] for position in sorted(model.mutated)}
+        outputs = function(*inputs.args, **inputs.kwargs)
+    values = {f"output{pytree.keystr(path)}": x for path, x in pytree.tree_leaves_with_path(outputs)}
+    arguments = [*variant.weights(), *pytree.tree_leaves(inputs)]
+    values |= {variant.labels[position]: arguments[position] for position in sorted(variant.mutated)}
     values = {name: on_host(x).clone() if torch.is_tensor(x) else x for name, x in values.items()}
     for tensor, value in before:
         tensor.copy_(value)
@@ -148,11 +150,11 @@ def _measure(device: Device, run: Callable[[], object]) -> Measured | None:
 def _compile(case: Case, options: Mapping[str, Any]) -> Program:
     model, inputs = case
     if not isinstance(model, IrFile):
-        return compile(model, inputs, **options)
+        return compile(model, inputs.args, inputs.kwargs, **options)
     parsed = Options.parse(options)
-    require_matches(model.snapshot.module, parsed.keep_on_host)
-    device = open_device(parsed.device, parsed.target, parsed.chips)
-    return Program(_Loaded(model.snapshot, parsed, device), parsed, device)
+    require_matches([model.snapshot.module], parsed.keep_on_host)
+    compiler = Compiler.open(parsed)
+    return Program(load_variants([model.snapshot], compiler), compiler)
 
 
 @torch.no_grad()
@@ -169,24 +171,24 @@ def check(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FallbackWarning)  # The report lists them all.
         program = _compile(case, {**options, "fallback": "warn"})
-    device = program._device
+    (variant,), parsed, device = program._variants, program._compiler.options, program._compiler.device
     with stage("running the model"):
-        got = _run(program, program, inputs)
-        measured = _measure(device, lambda: _run(program, program, inputs))
-        want = _run(model, program, inputs)
+        got = _run(program, variant, inputs)
+        measured = _measure(device, lambda: _run(program, variant, inputs))
+        want = _run(model, variant, inputs)
     errors = {printable(key): _error(got.get(key), want.get(key)) for key in got | want}
     loss, written = None, None
     if accuracy:
         exceeded = tolerance if max(errors.values(), default=0) > tolerance else None
-        loss = find_loss(program._model.snapshot(), program._options, device, exceeded)
+        loss = find_loss(variant.snapshot(), parsed, device, exceeded)
         if loss.reproducer:
             written = loss.reproducer.write(script or Path(tempfile.mkdtemp(prefix="ttc-fault-")))
     return Findings(
         model=name,
         program=program,
         target=device.target,
-        precision=program._options.precision,
-        fast_math=program._options.fast_math,
+        precision=parsed.precision,
+        fast_math=parsed.fast_math,
         tolerance=tolerance,
         errors=errors,
         measured=measured,

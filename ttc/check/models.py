@@ -1,18 +1,21 @@
-"""Finds the model that the command line names: `FILE.py:build` or `hf:MODEL`."""
+"""Finds the model that the command line names: `FILE.py:build`, `FILE.pt2` or `hf:MODEL`."""
 
 from __future__ import annotations
 
 import importlib.util
 import sys
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ttc.capture.export import Inputs
 from ttc.errors import TtcError
+from ttc.frontend.examples import read_examples
 
-Case = tuple[Callable[..., Any], tuple[Any, ...]]  # A model and its inputs.
+Case = tuple[Callable[..., Any], Inputs]  # A model and its inputs.
 
 _TEXT = "The river rose all night, and by morning the old stone bridge was the only way into town. "
 
@@ -24,7 +27,7 @@ def from_file(name: str) -> Case:
         file, function = name, "build"
     path = Path(file)
     if not path.is_file() or path.suffix != ".py":
-        raise TtcError(f"{path} is no Python file. Name the model as FILE.py:build, FILE.mlir or hf:MODEL")
+        raise TtcError(f"{path} is no Python file. Name the model as FILE.py:build, FILE.pt2, FILE.mlir or hf:MODEL")
     sys.path[:0] = [str(path.resolve().parent), ""]
     spec = importlib.util.spec_from_file_location("_ttc_checked_model", path)
     assert spec is not None and spec.loader is not None
@@ -34,13 +37,34 @@ def from_file(name: str) -> Case:
         raise TtcError(f"{path} has no function {function}. Write one that returns (model, inputs)")
     match build():
         case (model, tuple() | list() as inputs) if callable(model):
-            return model, tuple(inputs)
+            return model, Inputs(tuple(inputs), {})
+        case (model, tuple() | list() as inputs, Mapping() as kwargs) if callable(model):
+            return model, Inputs(tuple(inputs), dict(kwargs))
         case (model, torch.Tensor() as only) if callable(model):
-            return model, (only,)
+            return model, Inputs((only,), {})
         case other:
             raise TtcError(
                 f"{function}() must return (model, inputs), as in (model, (x,)), not this {type(other).__name__}"
             )
+
+
+def from_export(name: str) -> Case:
+    """Load what `torch.export.save` wrote, with the examples that it holds."""
+    if not Path(name).is_file():
+        raise TtcError(f"cannot read {name}: there is no such file")
+    if not zipfile.is_zipfile(name):
+        raise TtcError(f"{name} is no whole archive. Write it with torch.export.save")
+    with open(name, "rb") as file:
+        try:
+            exported = torch.export.load(file)
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            advice = "Check it as FILE.py:build if it needs a package's ops or classes, so that those are imported"
+            raise TtcError(f"torch.export.load cannot read {name}: {reason}. {advice}") from error
+    if exported.example_inputs is None:
+        raise TtcError(f"{name} holds no example inputs. Write a build() that gives some, and check FILE.py:build")
+    model, (example,) = read_examples(exported, None, None, ())
+    return model, example
 
 
 class _ByKeyword(torch.nn.Module):
@@ -118,4 +142,4 @@ def from_hub(name: str, batch: int, length: int) -> Case:
         if hasattr(getattr(part, "config", None), "use_cache"):
             part.config.use_cache = False
     torch.manual_seed(0)
-    return _ByKeyword(model).eval(), (_inputs(transformers, name, model, batch, length),)
+    return _ByKeyword(model).eval(), Inputs((_inputs(transformers, name, model, batch, length),), {})

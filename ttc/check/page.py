@@ -53,7 +53,7 @@ def _ir_lines(text: str, module: ModuleOp) -> Iterator[tuple[Origin, str, bool]]
 
 def _python_lines(findings: Findings) -> Iterator[tuple[Origin, str, bool]]:
     """The same for each line of the emitted Python."""
-    source = findings.program._graph.compiled.source
+    source = findings.program._compiled.source
     lines = source.text.splitlines()
     forward = next(number for number, line in enumerate(lines, 1) if line.startswith("def forward("))
     return ((origin, lines[number - 1].strip(), number < forward) for number, origin in source.origins.items())

@@ -1,5 +1,6 @@
-"""Format 1 of a saved program. It holds the aten IR, which no pass or chip has touched, and loading compiles that.
+"""The folder of a saved program. It holds the aten IR, which no pass or chip has touched, and loading compiles that.
 
+Format 2 adds `keywords` and `more_shapes` to the manifest of format 1, and is written only for a program with either.
 A folder that ttc has written must load for ever: to change anything here, add a format.
 """
 
@@ -8,8 +9,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,12 +19,10 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from xdsl.dialects.builtin import ModuleOp, NameLoc, UnknownLoc
 
 from ttc.capture.imported import Argument, Returned
 from ttc.capture.outputs import Result
-from ttc.capture.private import storage_id
 from ttc.dialects import tt
 from ttc.dialects.control import terminator
 from ttc.dialects.module import FORWARD, functions
@@ -30,20 +30,32 @@ from ttc.dialects.origin import Origin
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, shape_of
 from ttc.dialects.text import parse, read, to_text
 from ttc.driver.options import Options
+from ttc.emit import Source
 from ttc.errors import TtcError, printable
-from ttc.runtime.device_tensor import on_host
-from ttc.shipping import nesting
+from ttc.shipping import mistaken, nesting
 from ttc.shipping.allowed import require_allowed
 from ttc.shipping.atomic import replacing
 from ttc.shipping.snapshot import Snapshot
-from ttc.shipping.standalone import standalone
+from ttc.shipping.standalone import Shape, standalone
+from ttc.shipping.tensors import distinct_tensors, example_key, read_tensors, write_tensors
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "program.json"
 IR, WEIGHTS, INPUTS, PYTHON = "model.mlir", "weights.safetensors", "inputs.safetensors", "program.py"
 FILES = IR, WEIGHTS, INPUTS, PYTHON
+_LATER_IR = re.compile(r"model\.\d+\.mlir")
 # The options that are saved. None of them holds a path.
 _OPTIONS = ("target", "precision", "fast_math", "fallback", "opt_level", "trace", "chips", "dram", "keep_on_host")
+
+Standalone = Sequence[tuple[Snapshot, Source]]  # For program.py: each of the `standalone_forms`, and its Python.
+
+
+def _ir_file(number: int) -> str:
+    return f"model.{number}.mlir" if number else IR
+
+
+def _files(manifest: Mapping[str, Any]) -> list[str]:
+    return [*FILES, *(_ir_file(number) for number, _ in enumerate(manifest.get("more_shapes", ()), 1))]
 
 
 def _digest(path: Path) -> str:
@@ -98,42 +110,18 @@ def _decode(output: Mapping[str, Any]) -> Any:
     raise ValueError(f"the output {output}")
 
 
-def _write_tensors(tensors: Mapping[str, torch.Tensor], path: Path) -> None:
-    """Save tensors, copying those that safetensors would refuse: it takes contiguous ones that share no storage."""
-    plain, seen = {}, set()
-    for name, tensor in tensors.items():
-        plain[name] = on_host(tensor).detach().resolve_conj().resolve_neg()
-        if not plain[name].is_contiguous() or storage_id(plain[name]) in seen:
-            plain[name] = plain[name].clone(memory_format=torch.contiguous_format)
-        seen.add(storage_id(plain[name]))
-    try:
-        save_file(plain, path)
-    except KeyError as error:
-        raise TtcError(f"safetensors cannot hold {error}; use another dtype") from None
-    shutil.copymode(path.with_name(IR), path)  # safetensors lets only the owner read it.
-
-
-def _tied(tensors: Mapping[str, torch.Tensor]) -> dict[str, str]:
-    """For each tensor that is the same as an earlier one, the earlier one's name."""
-    views = {name: (storage_id(x), x.storage_offset(), x.shape, x.stride(), x.dtype) for name, x in tensors.items()}
-    first = {view: name for name, view in reversed(views.items())}
-    return {name: first[view] for name, view in views.items() if first[view] != name}
-
-
 def _require_replaceable(folder: Path) -> None:
     held = set(os.listdir(folder)) if folder.exists() else set()
-    if held and (MANIFEST not in held or not held <= {MANIFEST, *FILES, "__pycache__"}):
+    others = held - {MANIFEST, *FILES, "__pycache__"}
+    if held and (MANIFEST not in held or not all(map(_LATER_IR.fullmatch, others))):
         raise TtcError("it holds files that are no part of a saved program; choose a new or an empty folder")
     if folder == Path.cwd():
         raise TtcError("it is the working directory, which saving would replace; choose a folder inside it")
 
 
-def _write(folder: Path, snapshot: Snapshot, options: Options, source: str) -> None:
-    tied = _tied(snapshot.tensors)
-    manifest = {
-        "format": FORMAT,
-        "ttc": version("ttc"),
-        "options": {name: getattr(options, name) for name in _OPTIONS},
+def _entry(snapshot: Snapshot, tied: Mapping[str, str]) -> dict[str, Any]:
+    """What the manifest says of one shape."""
+    entry = {
         "tensors": list(snapshot.tensors),
         "tied": tied,
         "inputs": list(map(_encode, snapshot.inputs)),
@@ -143,21 +131,45 @@ def _write(folder: Path, snapshot: Snapshot, options: Options, source: str) -> N
         "input_tree": snapshot.input_tree,
         "output_tree": snapshot.output_tree,
     }
-    (folder / IR).write_bytes(to_text(_portable(snapshot.module)).encode())
-    (folder / PYTHON).write_bytes(standalone(source, snapshot, tied, options.chips).encode())
-    _write_tensors({name: x for name, x in snapshot.tensors.items() if name not in tied}, folder / WEIGHTS)
-    _write_tensors({str(i): x for i, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}, folder / INPUTS)
-    manifest["files"] = {name: _digest(folder / name) for name in FILES}
+    if snapshot.keywords:
+        entry["keywords"] = snapshot.keywords
+    return entry
+
+
+def _write(folder: Path, snapshots: Sequence[Snapshot], options: Options, alone: Standalone) -> None:
+    stored, tied = distinct_tensors(snapshots)
+    first, *more = map(_entry, snapshots, tied)
+    manifest = {
+        "format": 2 if more or snapshots[0].keywords else 1,
+        "ttc": version("ttc"),
+        "options": {name: getattr(options, name) for name in _OPTIONS},
+        **first,
+    }
+    if more:
+        manifest["more_shapes"] = more
+    examples: dict[str, torch.Tensor] = {}
+    for number, snapshot in enumerate(snapshots):
+        (folder / _ir_file(number)).write_bytes(to_text(_portable(snapshot.module)).encode())
+        examples |= {example_key(number, i): x for i, x in enumerate(snapshot.inputs) if isinstance(x, torch.Tensor)}
+    shapes = [Shape(number, form, source, tied[number]) for number, (form, source) in enumerate(alone)]
+    (folder / PYTHON).write_bytes(standalone(shapes, options.chips).encode())
+    for name, tensors in ((WEIGHTS, stored), (INPUTS, examples)):
+        write_tensors(tensors, folder / name)
+        shutil.copymode(folder / IR, folder / name)  # safetensors lets only the owner read it.
+    manifest["files"] = {name: _digest(folder / name) for name in _files(manifest)}
     (folder / MANIFEST).write_bytes(json.dumps(manifest | {"sha256": _seal(manifest)}, indent=1).encode() + b"\n")
 
 
-def write_folder(path: str | os.PathLike[str], snapshot: Snapshot, options: Options, source: str) -> None:
-    require_allowed(snapshot.module)
+def write_folder(
+    path: str | os.PathLike[str], snapshots: Sequence[Snapshot], options: Options, alone: Standalone
+) -> None:
+    for snapshot in snapshots:
+        require_allowed(snapshot.module)
     try:
         folder = Path(path).resolve()
         _require_replaceable(folder)
         with replacing(folder) as new:
-            _write(new, snapshot, options, source)
+            _write(new, snapshots, options, alone)
     except (OSError, SafetensorError, TtcError) as error:
         raise TtcError(printable(f"cannot save to {path}: {getattr(error, 'strerror', None) or error}")) from None
 
@@ -165,7 +177,7 @@ def write_folder(path: str | os.PathLike[str], snapshot: Snapshot, options: Opti
 def _read_manifest(folder: Path) -> dict[str, Any]:
     advice = "Copy or save the program again"
     if not (folder / MANIFEST).is_file():
-        raise TtcError(f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder")
+        raise TtcError(mistaken.explain_path(folder, MANIFEST))
     try:
         with (folder / MANIFEST).open("rb") as file:
             manifest: dict[str, Any] = json.loads(read(file, MANIFEST))
@@ -174,9 +186,9 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise TtcError(f"{MANIFEST} is truncated or altered. {advice}") from None
     if isinstance(found, int) and found > FORMAT:
         raise TtcError(f"its format is {found}, and ttc {version('ttc')} reads none newer than {FORMAT}. Upgrade ttc")
-    if found != FORMAT or manifest.get("sha256") != _seal(manifest):
+    if found not in range(1, FORMAT + 1) or manifest.get("sha256") != _seal(manifest):
         raise TtcError(f"{MANIFEST} is truncated or altered. {advice}")
-    for name in FILES:
+    for name in _files(manifest):
         if not (folder / name).is_file():
             raise TtcError(f"{name} is missing. {advice}")
         if _digest(folder / name) != manifest["files"][name]:
@@ -200,35 +212,41 @@ def _require_consistent(snapshot: Snapshot) -> None:
     expected_counts = [len(snapshot.inputs), len(snapshot.outputs) - len(snapshot.updated)]
     if not arguments_exist or not results_exist or counts != expected_counts:
         raise ValueError("the inputs or outputs differ from the IR's")
+    kind, _, arguments = snapshot.input_tree
+    names = {name for name in snapshot.keywords if isinstance(name, str)}
+    if kind != "tuple" or not len(names) == len(snapshot.keywords) <= len(arguments):
+        raise ValueError("the keywords do not fit the inputs")
 
 
-def _read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    """Copy them out of the file, which is mapped and may change."""
-    return {name: tensor.clone() for name, tensor in load_file(path).items()}
-
-
-def _read(folder: Path) -> tuple[Snapshot, dict[str, Any]]:
+def _read(folder: Path) -> tuple[list[Snapshot], dict[str, Any]]:
     manifest = _read_manifest(folder)
-    with (folder / IR).open("rb") as file:
-        module = parse(read(file, IR), IR)
-    require_allowed(module)
-    stored, examples = _read_tensors(folder / WEIGHTS), _read_tensors(folder / INPUTS)
-    snapshot = Snapshot(
-        module=module,
-        tensors={name: stored[manifest["tied"].get(name, name)] for name in manifest["tensors"]},
-        inputs=[examples[str(i)] if x == {"tensor": True} else _decode(x) for i, x in enumerate(manifest["inputs"])],
-        arguments=manifest["arguments"],
-        outputs=list(map(_decode, manifest["outputs"])),
-        updated=manifest["updated"],
-        input_tree=manifest["input_tree"],
-        output_tree=manifest["output_tree"],
-    )
-    _require_consistent(snapshot)
-    return snapshot, {name: value for name, value in manifest["options"].items() if name in _OPTIONS}
+    stored, examples = read_tensors(folder / WEIGHTS), read_tensors(folder / INPUTS)
+    snapshots = []
+    for number, entry in enumerate([manifest, *manifest.get("more_shapes", ())]):
+        with (folder / _ir_file(number)).open("rb") as file:
+            module = parse(read(file, _ir_file(number)), _ir_file(number))
+        require_allowed(module)
+        inputs = enumerate(entry["inputs"])
+        snapshot = Snapshot(
+            module=module,
+            tensors={name: stored[entry["tied"].get(name, name)] for name in entry["tensors"]},
+            inputs=[examples[example_key(number, i)] if x == {"tensor": True} else _decode(x) for i, x in inputs],
+            arguments=entry["arguments"],
+            outputs=list(map(_decode, entry["outputs"])),
+            updated=entry["updated"],
+            input_tree=entry["input_tree"],
+            output_tree=entry["output_tree"],
+            keywords=entry.get("keywords", []),
+        )
+        _require_consistent(snapshot)
+        snapshots.append(snapshot)
+    return snapshots, {name: value for name, value in manifest["options"].items() if name in _OPTIONS}
 
 
-def read_folder(path: str | os.PathLike[str]) -> tuple[Snapshot, dict[str, Any]]:
-    """Read a saved program, and the options that it was compiled with."""
+def read_folder(path: str | os.PathLike[str]) -> tuple[list[Snapshot], dict[str, Any]]:
+    """Read a saved program's shapes, and the options that it was compiled with."""
+    if not isinstance(path, str | os.PathLike):
+        raise TtcError(mistaken.explain_object(path))
     try:
         with torch.inference_mode(False):
             return _read(Path(path))

@@ -17,6 +17,12 @@ Tree = Any
 PLAIN = (type(None), bool, int, float, str)  # What JSON keeps as it is.
 
 
+class Unquoted(str):
+    """Text that the `repr` of a container shows without quotes."""
+
+    __repr__ = str.__str__
+
+
 class Record(OrderedDict[Any, Any]):
     """Stands in for a class of the model's own, such as Hugging Face's outputs: `x.logits`, `x["logits"]`, `x[0]`."""
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from ttc.capture.aot import updates
 from ttc.capture.export import Exported
 from ttc.capture.imported import Argument, Imported, Returned
 from ttc.capture.private import ForwardTokenAOTOutput, PlainAOTInput, PlainAOTOutput
+from ttc.capture.storage import view_of
 from ttc.dialects.module import FORWARD, ON_DEVICE, argument_attribute, functions, weight_name
 from ttc.errors import TtcError
 from ttc.shipping import nesting
@@ -22,7 +23,7 @@ from ttc.shipping import nesting
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A model as it is saved. Each position, and the index of each `Argument`, is an index into `values`."""
+    """A model as saved for one shape. Each position, and the index of each `Argument`, is an index into `values`."""
 
     module: ModuleOp
     tensors: dict[str, torch.Tensor]  # Weights, constants, and the buffers that the model updates.
@@ -32,6 +33,7 @@ class Snapshot:
     updated: list[int]
     input_tree: nesting.Tree
     output_tree: nesting.Tree
+    keywords: list[str] = field(default_factory=list)  # The names of the last children of `input_tree`.
 
     @property
     def values(self) -> list[Any]:
@@ -55,14 +57,35 @@ class Snapshot:
                 imported.weights[name] = Argument(position)
         return imported
 
-    def with_host_inputs(self) -> Snapshot:
-        """A copy that takes and gives no `ttc.to_device` tensor."""
+    def with_host_inputs(self, changing: Collection[int] = ()) -> Snapshot:
+        """A copy that takes and gives no `ttc.to_device` tensor. The weights at the positions `changing` are inputs."""
         module = self.module.clone()
         function = functions(module)[FORWARD]
         function.res_attrs = None
         if function.arg_attrs:
-            function.arg_attrs = ArrayAttr(DictionaryAttr({}) if ON_DEVICE in x.data else x for x in function.arg_attrs)
+            plain = {*self.on_device, *changing}
+            pairs = zip(function.arg_attrs, self.arguments, strict=True)
+            function.arg_attrs = ArrayAttr(DictionaryAttr({}) if position in plain else x for x, position in pairs)
         return replace(self, module=module)
+
+
+def updated_views(snapshots: Sequence[Snapshot]) -> set[Hashable]:
+    """The `view_of` each tensor that any of a model's shapes updates."""
+    return {view_of(snapshot.values[position]) for snapshot in snapshots for position in snapshot.updated}
+
+
+def standalone_forms(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+    """Each snapshot as it runs without ttc's runtime, which is often itself.
+
+    Nothing then keeps an input on the device, or notices that one shape has updated what is a weight to another.
+    """
+    updated, forms = updated_views(snapshots), []
+    for snapshot in snapshots:
+        values = snapshot.values
+        weights = (position for value, position in snapshot.parameters if weight_name(value) is not None)
+        changing = [position for position in weights if view_of(values[position]) in updated]
+        forms.append(snapshot.with_host_inputs(changing) if changing or snapshot.on_device else snapshot)
+    return forms
 
 
 def take_snapshot(model: Exported, graph: Graph, imported: Imported) -> Snapshot:
@@ -105,17 +128,19 @@ def take_snapshot(model: Exported, graph: Graph, imported: Imported) -> Snapshot
         return Argument(positions[output]) if isinstance(output, Argument) else output
 
     inputs = iter(imported.inputs)
+    examples, input_structure = model.example.flatten()
     position_by_name = {name: position for position, name in enumerate(tensors)}
     names = map(weight_name, functions(imported.module)[FORWARD].args)
     return Snapshot(
         module=imported.module,
         tensors=tensors,
-        inputs=model.inputs,
+        inputs=examples,
         arguments=[positions[next(inputs)] if name is None else position_by_name[name] for name in names],
         outputs=list(map(renumbered, outputs)),
         updated=[positions[Argument(index)] for index in updated.values()],
-        input_tree=nesting.describe(model.input_structure),
+        input_tree=nesting.describe(input_structure),
         output_tree=nesting.describe(model.output_structure),
+        keywords=list(model.example.kwargs),
     )
 
 

@@ -121,6 +121,16 @@ def test_state_on_the_device_stays_there(tmp_path, device, monkeypatch, traffic)
     assert [alone(*examples), alone(*examples)] == [14, 21]
 
 
+@torch.no_grad()
+def test_a_module_on_the_device_is_saved_as_if_it_had_stayed(tmp_path, device, monkeypatch):
+    (x,), kwargs = saved_model.rows(3)
+    ttc.compile(ttc.to_device(saved_model.Remembering()), (x,), kwargs, **OPTIONS).save(tmp_path / "a")
+    loaded, (alone, _) = load(tmp_path / "a"), run_alone(tmp_path / "a", device, monkeypatch)
+    eager = saved_model.Remembering()
+    for _ in range(2):
+        assert_close([loaded(x, **kwargs), alone(x, kwargs["gate"])], [eager(x, **kwargs)] * 2, MATRIX_UNIT)
+
+
 def test_odd_names_stay_text(tmp_path, device, monkeypatch):
     model, x = nn.Sequential(), torch.randn(2, 3)
     model.add_module("a\"\"\"b'''\nraise SystemExit #é {x} \\", nn.Linear(3, 3))

@@ -129,8 +129,9 @@ class Program:
         with self._following_the_model(range(len(self._variants))):
             snapshots = [variant.snapshot() for variant in self._variants]
             alone = []
-            for variant, snapshot, form in zip(self._variants, snapshots, standalone_forms(snapshots), strict=True):
-                built = variant.graph if form is snapshot else build(form.imported(), options, device)
+            for variant, form in zip(self._variants, standalone_forms(snapshots), strict=True):
+                is_built = form.module is variant.graph.imported.module
+                built = variant.graph if is_built else build(form.imported(), options, device)
                 alone.append((form, built.compiled.source))
             write_folder(folder, snapshots, replace(options, chips=device.target.chips), alone)
 

@@ -14,10 +14,12 @@ from torch.fx import GraphModule
 
 from ttc.capture.aot import Runner, capture, mutated_arguments
 from ttc.capture.export import Exported, Inputs
-from ttc.capture.imported import Imported, NotImportable
+from ttc.capture.imported import Imported, NotImportable, Placement
+from ttc.capture.importer import import_graph
 from ttc.capture.origins import calling_line, origin_of
 from ttc.capture.private import FakeTensorMode, TracingContext, pytree, storage_id, tracing
 from ttc.capture.shapes import Sizes
+from ttc.dialects.forms import Role
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
@@ -152,11 +154,11 @@ class Traced(Variant):
         self.exported = exported = Exported(model, example, [x for other in others for x in other.weights()])
         super().__init__(exported.paths, exported.example, exported.output_structure)
         # PyTorch's wrappers live in cycles until the next collection, so what they hold must not hold this object.
-        made: list[tuple[GraphModule, Specializations, set[int]]] = []
+        made: list[tuple[GraphModule, Mapping[int, str], Specializations, set[int]]] = []
 
         def compile(graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
             specializations = Specializations(graph, weight_names, calling_line(), compiler, _refuse)
-            made.append((graph, specializations, mutated_arguments()))
+            made.append((graph, weight_names, specializations, mutated_arguments()))
             return specializations
 
         names, examples = dict(enumerate(exported.paths)), [*self.weights(), *self._inputs]
@@ -165,7 +167,7 @@ class Traced(Variant):
                 self._run = capture(exported.graph, examples, lambda _: names, compile, ignore_shape_env=True)
             except NotImportable as error:
                 _refuse(error)
-        ((self._functional, specializations, self.mutated),) = made
+        ((self._functional, self._weight_names, specializations, self.mutated),) = made
         self._on_device = Specializations.on_device([*self.weights(), *example.flatten()[0]])
         self.graph = cast(CompiledGraph, specializations.get(Sizes(), self._on_device))
         # This frees the device's memory at once. At exit, the runtime drops everything on the device itself.
@@ -194,7 +196,11 @@ class Traced(Variant):
 
     def snapshot(self) -> Snapshot:
         self._check(self.weights(), self._inputs)
-        return take_snapshot(self.exported, self._functional.graph, self.graph.imported)
+        imported = self.graph.imported
+        plain = Placement(tuple((position, x) for position, x in self._on_device.forms if x.role == Role.PLAIN))
+        if plain != self._on_device:  # A module that `ttc.to_device` has moved is saved as if it had stayed.
+            imported = import_graph(self._functional, self._weight_names, plain, Sizes(), calling_line())
+        return take_snapshot(self.exported, self._functional.graph, imported)
 
 
 class Loaded(Variant):

@@ -145,6 +145,34 @@ def test_what_cannot_be_checked(ttc_check, arguments, message):
     assert re.match(f"ttc: error: .*{message}", err.splitlines()[-1])
 
 
+LOOP = """
+import torch
+
+def step(i, x):
+    return i + 1, torch.cond(i > 0, torch.sin, torch.cos, (x,))
+
+def model(count, x):
+    return torch.while_loop(lambda i, _: i < count, step, (torch.zeros_like(count), x))[1]
+
+def build():
+    return model, (torch.tensor(2), torch.randn(4, 8))
+"""
+
+
+def test_the_page_folds_a_loops_plumbing_and_plots_time(ttc_check):
+    Path("loop.py").write_text(LOOP, encoding="utf-8")
+    found = json.loads(ttc_check("loop.py", "--json", "--html", "page.html")[1])
+    text = Path("page.html").read_text(encoding="utf-8")
+    shown = Page(re.sub(r"<details.*?</details>", "", text, flags=re.DOTALL)).cells
+    aten, tt, ttnn = next(shown[i + 1 : i + 4] for i in range(0, len(shown), 4) if "loop.py:8" in shown[i])
+    assert ("aten.while_loop(" in aten, "tt.while_loop(" in tt, "while True:" in ttnn) == (True, True, True)
+    assert ("aten.lt.Tensor(" in aten, "ttnn.lt(" in ttnn) == (True, True)
+    for plumbing in ("aten.clone(", "aten.yield(", "tt.yield(", "carry_0, carry_1 ="):
+        assert (plumbing in text, plumbing in "".join(shown)) == (True, False)
+    bars = [float(time) for time in re.findall(r"<title>([\d.]+) µs: ", text)]
+    assert sum(bars) == pytest.approx(1e3 * found["estimate_ms"], abs=0.05 * len(bars))
+
+
 def test_the_page(ttc_check):
     assert ttc_check("model.py", "--html", "page.html")[0] == 0
     assert_is_the_models_page(Path("page.html").read_text(encoding="utf-8"))

@@ -8,7 +8,9 @@ from torch import nn
 
 import ttc
 from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, OPTIONS, assert_close, check, compiled, program, run_python
+from ttc.dialects.origin import Origin
 from ttc.dialects.text import parse, to_text
+from ttc.driver.wording import grouped
 from ttc.opt import main as ttc_opt
 
 
@@ -84,6 +86,28 @@ def test_the_report_lists_calls_rounding_and_memory():
     assert report.weight_bytes == 64 * 32 * 2 + 32 * 32 * 4
     assert report.activation_bytes == 2 * 32 * 32 * 4
     assert "aten.embedding" in str(report)
+
+
+@pytest.mark.filterwarnings("ignore::ttc.FallbackWarning")
+def test_the_report_groups_equal_entries(tmp_path, monkeypatch):
+    class Block(nn.Module):
+        def forward(self, x):
+            return nn.functional.avg_pool2d(x, 3, 1, 1).lgamma()
+
+    layers = nn.Sequential(*(nn.Sequential(Block()) for _ in range(3)))
+    report = program(layers, torch.rand(1, 32, 4, 4), fallback="warn").report
+    assert (len(report.rounded), len(report.fallbacks), report.fallbacks[0].file) == (3, 3, __file__)
+    monkeypatch.chdir(tmp_path)
+    place = f"at test_frontends.py:{report.fallbacks[0].line} (in *.0), 3 times"
+    assert str(report).splitlines()[-4:] == [
+        "fallbacks    3",
+        f"  aten.lgamma {place}: ttc has no lowering for aten.lgamma",
+        "to bfloat16  3",
+        f"  aten.avg_pool2d {place}",
+    ]
+    assert "/" not in str(report)
+    unlike = [(Origin("aten.neg", module), "") for module in ("a.0", "b.1", "b")]
+    assert list(grouped(unlike)) == ["aten.neg (in a.0 and 2 more), 3 times"]
 
 
 @pytest.mark.parametrize("options", [{"precision": "bfloat16"}, {"device": "reference", "target": "grayskull"}])

@@ -36,14 +36,7 @@ def t():
 
 
 def test_every_op_has_semantics():
-    assert {op.ttnn for op in tt.ALL_OPS.values()} - FUNCTIONS.keys() == {
-        "check_indices",
-        "deallocate",
-        "join_complex",
-        "split_complex",
-        "start_writes",
-        "visible_prefix",
-    }  # Those are plain Python.
+    assert [op.name for op in tt.ALL_OPS.values() if op.calls_ttnn != (op.ttnn in FUNCTIONS)] == []
 
 
 def golden(name):

@@ -13,7 +13,6 @@ from ttc.capture.decompositions import decompositions
 from ttc.capture.decompositions.table import overload
 from ttc.dialects import aten, tt
 from ttc.passes.aten_to_tt.lowering import LOWERINGS
-from ttc.semantics.api import FUNCTIONS
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 CONFIRMED = Path(__file__).with_name("confirmed")
@@ -76,7 +75,7 @@ def page() -> str:
     lowered = _packets(LOWERINGS)
     names = (str(op).removeprefix("aten.").removesuffix(".default") for op in decompositions())
     decomposed = _packets(name for name in (*names, "_embedding_bag") if name in aten.schemas()) - lowered
-    kinds = sorted((kind for kind in tt.ALL_OPS.values() if kind.ttnn in FUNCTIONS), key=lambda x: x.ttnn)
+    kinds = sorted((kind for kind in tt.ALL_OPS.values() if kind.calls_ttnn), key=lambda x: x.ttnn)
     confirmed = {chip: (CONFIRMED / f"{chip}-calls.txt").read_text().split() for chip in ("wormhole", "blackhole")}
     return _TEXT.format(
         lowered=_listed(lowered),

@@ -69,6 +69,7 @@ class TtnnCall(CallOp):
     """One ttnn call. Its parameters are ttnn's own, and its result types follow from its arguments."""
 
     ttnn: ClassVar[str]  # The function's name under `ttnn`; by default the op's own.
+    calls_ttnn: ClassVar[bool] = True  # If not, it is emitted as plain Python.
     missing_on: ClassVar[tuple[str, ...]] = ()  # Targets that have no kernel for it.
     may_view: ClassVar[bool] = False  # The result can be a view of the first operand.
     may_pass_through: ClassVar[bool] = False  # With nothing to do, ttnn can return the first operand itself.

@@ -173,6 +173,7 @@ class VisiblePrefixOp(HostOperandOp):
     """
 
     name = "tt.visible_prefix"
+    calls_ttnn = False
     work = None
 
     mask = Parameter("Value")

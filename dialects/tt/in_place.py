@@ -165,6 +165,7 @@ class StartWritesOp(HostOperandOp):
     """
 
     name = "tt.start_writes"
+    calls_ttnn = False
     work = None
 
     def is_speculatable(self) -> bool:

@@ -176,6 +176,7 @@ class CheckIndicesOp(HostOperandOp):
     """
 
     name = "tt.check_indices"
+    calls_ttnn = False
     work = None
 
     input = Parameter("Value")

@@ -165,6 +165,7 @@ class DeallocateOp(TtOp):
     """
 
     name = "tt.deallocate"
+    calls_ttnn = False
     work = None
     takes_memory_config = False
 

@@ -143,6 +143,7 @@ class SplitComplexOp(HostOperandOp):
     """
 
     name = "tt.split_complex"
+    calls_ttnn = False
     work = None
 
     input = Parameter("Value")
@@ -159,6 +160,7 @@ class JoinComplexOp(HostOperandOp):
     """
 
     name = "tt.join_complex"
+    calls_ttnn = False
     work = None
 
     real = Parameter("Value")

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ttc.check.findings import Findings
-from ttc.dialects.origin import Origin
-from ttc.driver.report import in_units
+from ttc.driver.wording import grouped, in_units, short_place, wrap_at_commas
 from ttc.errors import printable
 
-_WIDTH, _INDENT = 118, 14
+_INDENT = 14
 _DEVICE_NOTES = {
     "hardware": "",
     "emulated": "; ttnn checks each call on a mock chip, and the CPU computes it",
@@ -21,24 +17,10 @@ _DEVICE_NOTES = {
 }
 
 
-def short_path(file: str) -> str:
-    """The path from site-packages or from the working directory, if the file is in one of them."""
-    return file.rpartition("site-packages/")[2].removeprefix(os.path.join(os.getcwd(), ""))
-
-
-def _place(origin: Origin) -> str:
-    return str(replace(origin, file=short_path(origin.file)))
-
-
 def _fallbacks(findings: Findings) -> Iterator[str]:
-    """One line for each op and source line, however many of the model's layers share it."""
-    groups: dict[tuple[str, str, int, str], list[str]] = {}
-    for x in findings.program.report.fallbacks:
-        groups.setdefault((x.op, x.file, x.line, x.reason), []).append(x.module)
-    yield f"{len(findings.program.report.fallbacks)} run in PyTorch on each call" if groups else "none"
-    for (op, file, line, reason), (module, *others) in groups.items():
-        more = f" and in {len(others)} more" if others else ""
-        yield f"{_place(Origin(op, module, file, line))}{more}: {reason}"
+    fallbacks = findings.program.report.fallbacks
+    yield f"{len(fallbacks)} run in PyTorch on each call" if fallbacks else "none"
+    yield from grouped((x.origin, x.reason) for x in fallbacks)
 
 
 def _accuracy(findings: Findings) -> Iterator[str]:
@@ -49,12 +31,12 @@ def _accuracy(findings: Findings) -> Iterator[str]:
         compared += ", not those of late iterations"
     if culprit is None:
         yield f"no op adds more error than its rounding; {compared}. These add the most:"
-        yield from (f"{error:.1e}  {_place(origin)}" for origin, error in list(accuracy.own_errors.items())[:3])
+        yield from (f"{error:.1e}  {short_place(origin)}" for origin, error in list(accuracy.own_errors.items())[:3])
         return
     iteration = f", in run {culprit.run} of its loop" if culprit.run > 1 else ""
-    yield f"the error jumps at {_place(culprit.origin)}{iteration}"
+    yield f"the error jumps at {short_place(culprit.origin)}{iteration}"
     yield f"from {culprit.error_before:.1e} to {culprit.error_after:.1e}, in {', '.join(culprit.calls)}; {compared}"
-    yield from (f"fused with {_place(origin)}" for origin in culprit.fused_with)
+    yield from (f"fused with {short_place(origin)}" for origin in culprit.fused_with)
     if culprit.kind == "magnifies":
         yield "it is right for its operands, but magnifies their error; keep the ops before it on the host"
         return
@@ -72,7 +54,7 @@ def _estimate(findings: Findings) -> Iterator[str]:
     report = findings.program.report
     yield f"{report.estimate_ms:.3f} ms on the chip, by a model and not measured"
     for x in report.slowest[:3]:
-        yield f"{x.estimate_ms / report.estimate_ms:4.0%}  {x.op} at {short_path(x.file)}:{x.line}"
+        yield f"{x.estimate_ms / report.estimate_ms:4.0%}  {x.place}"
 
 
 def _errors(findings: Findings) -> Iterator[str]:
@@ -94,8 +76,7 @@ def _result(findings: Findings) -> Iterator[str]:
 def rows(findings: Findings) -> dict[str, list[str]]:
     """The lines under each title. A title that has none is left out."""
     report, target, measured = findings.program.report, findings.target, findings.measured
-    calls = ", ".join(f"{op} {count}" for op, count in report.ops.items())
-    rounded = dict.fromkeys(entry.split()[0] for entry in report.rounded)
+    rounded = dict.fromkeys(x.op for x in report.roundings)
     l1 = f"{_share(report.l1_bytes, target.l1)} in each core"
     if measured:
         l1 += f"; ttnn measures {in_units(measured.l1_bytes)}, with its scratch tensors"
@@ -103,7 +84,7 @@ def rows(findings: Findings) -> dict[str, list[str]]:
     found = {
         "model": [findings.model],
         "device": [f"{report.device} {report.target}, precision {precision}{_DEVICE_NOTES[report.device]}"],
-        "ttnn calls": [f"{sum(report.ops.values())}: {calls}"],
+        "ttnn calls": [report.calls],
         "device ops": [f"{measured.device_operations} in one call" if measured else "not counted, for want of ttnn"],
         "estimate": list(_estimate(findings)),
         "fallbacks": list(_fallbacks(findings)),
@@ -117,12 +98,8 @@ def rows(findings: Findings) -> dict[str, list[str]]:
     return {title: list(map(printable, lines)) for title, lines in found.items() if lines}
 
 
-def _wrap_at_commas(line: str) -> list[str]:
-    return re.findall(rf"\S.{{0,{_WIDTH - _INDENT}}}(?:,|$)", line)
-
-
 def to_screen(findings: Findings) -> str:
     found = rows(findings)
-    found["ttnn calls"] = _wrap_at_commas(found["ttnn calls"][0])
+    found["ttnn calls"] = wrap_at_commas(found["ttnn calls"][0])
     next_line = "\n" + " " * _INDENT
     return "\n".join(title.ljust(_INDENT) + next_line.join(lines) for title, lines in found.items())

@@ -15,8 +15,9 @@ from ttc.dialects import aten, tt
 from ttc.dialects.origin import Origin, identity_of
 from ttc.dialects.text import TtcContext, to_text
 from ttc.driver.options import CHOICES, Options
-from ttc.driver.report import in_units, make_report
+from ttc.driver.report import make_report
 from ttc.driver.trial import try_out
+from ttc.driver.wording import in_units
 from ttc.errors import TtcError, printable
 from ttc.passes.aten.identify import IdentifyOps
 from ttc.progress import stage

@@ -21,7 +21,7 @@ from pathlib import Path
 from ttc import installed
 from ttc.dialects.forms import Step
 from ttc.dialects.origin import Origin
-from ttc.driver.report import Fallback, Report, SlowOp
+from ttc.driver.report import Fallback, Remark, Report, SlowOp
 from ttc.emit import Recipe, Source
 from ttc.errors import OptionError
 from ttc.runtime.home import home
@@ -51,7 +51,7 @@ class Compiled:
         source, report = fields["source"], fields["report"]
         origins = {int(line): Origin(**origin) for line, origin in source["origins"].items()}
         recipes = (Recipe(x["steps"], tuple(x["weights"]), tuple(x["lines"]), x["result"]) for x in source["recipes"])
-        report |= {name: tuple(report[name]) for name in ("rounded", "split")}
+        report |= {name: tuple(Remark(**x) for x in report[name]) for name in ("roundings", "splits")}
         report["fallbacks"] = tuple(Fallback(**x) for x in report["fallbacks"])
         report["slowest"] = tuple(SlowOp(**x) for x in report["slowest"])
         fields["result_steps"] = [tuple((tuple(a), tuple(b)) for a, b in x) for x in fields["result_steps"]]

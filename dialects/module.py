@@ -10,6 +10,8 @@
 
 `tt-update-in-place` adds `tt.overwritten` to the updated arguments that the function writes into, `tt.private` to
 the results that share their buffer with nothing else, and `tt.shared` to the arguments whose buffer a result may have.
+
+The module's attribute `tt.training` says that it is a backward graph, or the forward graph of one.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 FORWARD, PREPARE = "forward", "prepare"
 WEIGHT, RESIDENT, ON_DEVICE = "tt.weight", "tt.resident", "tt.on_device"
 UPDATED, OVERWRITTEN, PRIVATE, SHARED = "tt.updated", "tt.overwritten", "tt.private", "tt.shared"
+TRAINING = "tt.training"
 
 Attrs = Sequence[dict[str, Attribute]]
 
@@ -91,3 +94,9 @@ def weight_name(value: SSAValue) -> str | None:
 
 def is_resident(value: SSAValue) -> bool:
     return argument_attribute(value, RESIDENT) is not None
+
+
+def is_training(op: Operation) -> bool:
+    """Whether `op` is a module with the attribute `tt.training`, or is in one."""
+    module = op.get_toplevel_object()
+    return isinstance(module, ModuleOp) and TRAINING in module.attributes

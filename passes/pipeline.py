@@ -25,6 +25,7 @@ from ttc.passes.finalize.moves import ShareMoves
 from ttc.passes.finalize.reuse import ReuseShards
 from ttc.passes.finalize.traces import OutlineTraces
 from ttc.passes.fuse.batch_norm import FoldBatchNorm
+from ttc.passes.fuse.casts import FuseCasts
 from ttc.passes.fuse.columns import SplitProducts
 from ttc.passes.fuse.decode import FuseDecode
 from ttc.passes.fuse.heads import FuseHeads
@@ -36,6 +37,7 @@ from ttc.passes.fuse.projections import FuseProjections
 from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.fuse.shuffles import FuseShuffles
 from ttc.passes.fuse.strides import FoldStrides
+from ttc.passes.fuse.transposes import FuseTransposes
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.legalize.rows import LegalizeRows
 from ttc.passes.mesh import Distribute
@@ -112,6 +114,8 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield LinearizeConvolutions()  # With the activations fused, each convolution's neighbours are known.
         yield SplitProducts()  # For the linears that were convolutions.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
+        yield FuseTransposes()  # After every pass that looks at a product's rows or columns.
+        yield FuseCasts()  # After the fusions, which take only ops of one dtype.
         yield SpreadLongRows()  # After the fusions, which need softmax and the norms whole.
         yield FillTiles()  # Last, since tt-sink-movement would move its reshapes.
 

@@ -15,4 +15,6 @@ def _spellings(*names: str) -> dict[str, str]:
 PRODUCT_ACTIVATIONS = _spellings("gelu", "gelu_tanh", "relu", "relu6", "silu", "sigmoid", "hardsigmoid", "tanh")
 PRODUCT_ACTIVATIONS["gelu_fast"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.GELU, 1.0)"
 # For binary ops. HARDSWISH is left out, since they accept it and then ignore it.
-ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt")
+ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt", "gez")
+ACTIVATIONS["one_minus"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.RSUB, 1.0)"
+ACTIVATIONS["plus_one"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.ADD_UNARY_SFPU, 1.0)"

@@ -6,6 +6,7 @@ from ttc.dialects.call import Parameter
 from ttc.dialects.effects import Effects, fresh_results
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.parameters import (
+    FLOATS,
     Choice,
 )
 from ttc.dialects.tt.transfers import HostOperandOp, checked_spec
@@ -40,16 +41,19 @@ class EmptyOp(TtOp):
 
 
 class RandOp(HostOperandOp):
-    """Uniform numbers in [0, 1), which the seed alone decides.
+    """Uniform numbers in [low, high), which the seed alone decides.
 
     %y = tt.rand([4, 8], seed=%seed) : !tt.tensor<4x8xf32, tile, dram>
     """
 
     name = "tt.rand"
-    fixed_arguments = {"dtype": "ttnn.float32", "device": "device"}
+    fixed_arguments = {"device": "device"}
 
     shape = Parameter("int[]")
     seed = Parameter("Value", keyword=True)
+    low = Parameter("float?", None, keyword=True)  # By default zero,
+    high = Parameter("float?", None, keyword=True)  # and one.
+    dtype = Choice("str", DType.F32.value, keyword=True, spellings={name: TTNN_DTYPES[name] for name in FLOATS})
 
     def result_spec(self) -> Spec:
-        return Spec(self.shape, DType.F32)
+        return Spec(self.shape, DType(self.dtype))

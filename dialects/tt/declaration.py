@@ -78,6 +78,7 @@ class TtnnCall(CallOp):
     takes_compute_config: ClassVar[bool] = False  # If so, the op has the argument `fidelity`.
     takes_fast_math: ClassVar[bool] = False  # If so, `fast_math` lets it multiply in fewer passes, and sum in 16 bits.
     takes_result_dtype: ClassVar[bool] = False  # If so, `result_dtype` can give the result another than its data's.
+    can_mix_floats: ClassVar[bool] = False  # With a `result_dtype`, it can read bfloat16 beside float32.
     takes_memory_config: ClassVar[bool] = True  # If not, the result lies where the first operand does.
     fixed_arguments: ClassVar[dict[str, str]] = {}  # Keywords that every call gets, as Python source.
     attribute_types = {ROUNDED: UnitAttr}

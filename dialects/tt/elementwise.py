@@ -18,6 +18,7 @@ from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import own_shards
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
+    BF16_ONLY,
     FLOATS,
     NUMBERS,
     Activation,
@@ -235,9 +236,9 @@ LogicalNotOp = unary("logical_not")
 BitwiseNotOp = unary("bitwise_not", INT32_ONLY)
 
 AddOp = arithmetic("add", (*NUMBERS, DType.BF8), takes_result_dtype=True)
-SubtractOp = arithmetic("subtract")
+SubtractOp = arithmetic("subtract", takes_result_dtype=True)
 RsubOp = binary("rsub")
-MultiplyOp = arithmetic("multiply", (*NUMBERS, DType.BF8), takes_result_dtype=True)
+MultiplyOp = arithmetic("multiply", (*NUMBERS, DType.BF8), takes_result_dtype=True, can_mix_floats=True)
 DivideOp = arithmetic("divide", FLOATS)
 DivOp = binary("div", INT32_ONLY, rounding_mode=Parameter("str", keyword=True))
 Atan2Op = binary("atan2", FLOATS)
@@ -246,7 +247,7 @@ RemainderOp = binary("remainder", INT32_ONLY)  # The float kernel gives -7 for 2
 FmodOp = binary("fmod", missing_on=NOT_GRAYSKULL)
 MaximumOp = binary("maximum")
 MinimumOp = binary("minimum")
-EqOp = binary("eq")
+EqOp = binary("eq", takes_result_dtype=True)
 NeOp = binary("ne")
 LtOp = binary("lt")
 LeOp = binary("le")
@@ -295,6 +296,8 @@ class ActivationGradientOp(ElementwiseOp):
 
 
 class SiluGradientOp(ActivationGradientOp):
+    """Only saved IR has it: ttnn takes six ops for it, and the lowering four."""
+
     name = "tt.silu_bw"
 
 
@@ -302,6 +305,28 @@ class GeluGradientOp(ActivationGradientOp):
     name = "tt.gelu_bw"
 
     variant = Choice("str", "Accurate", keyword=True, spellings=_GELU_VARIANTS)
+
+
+class DropOp(ElementwiseOp):
+    """Dropout, in either direction: zero where `noise` is negative, and elsewhere `input` times `scale` as a bfloat16.
+
+    %y = tt.drop(%x, %noise, scale=1.25) : !tt.tensor<2x3xbf16, tile, dram>
+    """
+
+    name = "tt.drop"
+    ttnn = "multiply"
+
+    input = operand(dtypes=BF16_ONLY, memories=ON_DEVICE)
+    noise = operand(dtypes=BF16_ONLY, memories=ON_DEVICE)
+    scale = _number(keyword=True)
+
+    def result_shape(self) -> Shape:
+        require(shape_of(self.noise) == shape_of(self.input), "the noise must have the input's shape")
+        return shape_of(self.input)
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return ("gez", "multiply", "multiply")
 
 
 class WhereOp(ElementwiseOp):

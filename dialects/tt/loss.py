@@ -5,6 +5,7 @@ from __future__ import annotations
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     Role,
@@ -46,3 +47,9 @@ class NllLossOp(TtOp):
             require(shape_of(self.weight_tensor) == (classes,), "needs a weight for each class")
         require((self.divisor_tensor is not None) == (self.reduction == "mean"), '"mean" alone takes a divisor_tensor')
         return (1, batch if self.reduction == "none" else 1)
+
+    def dimension_labels(self) -> Signature:
+        if self.reduction != "none":
+            return super().dimension_labels()
+        weights = [] if self.weight_tensor is None else [(None,)]
+        return Signature([("rows", None), ("rows",), *weights], (None, "rows"))

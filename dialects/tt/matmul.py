@@ -39,11 +39,19 @@ def _likely_place(spec: Spec, target: Target) -> Place:
     return IN_L1 if bytes_per_core(spec.at(IN_L1), target) < _LIKELY_IN_L1 * target.l1 else IN_DRAM
 
 
+def _as_read(dims: tuple[Any, ...], is_transposed: bool) -> tuple[Any, ...]:
+    """A factor's sizes or labels, with the last two swapped if the product transposes it."""
+    return (*dims[:-2], *dims[:-3:-1]) if is_transposed else dims
+
+
 def product_of(op: TtOp, run: Run, target: Target) -> Product:
     lhs, rhs, *biases = run.operands
     activation = run.arguments.get("activation") or "relu"  # The packer does that one, at no cost.
     function = 0 if activation == "relu" else function_time([activation], target)
-    return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function, op.sums_dtype)
+    transposes_lhs, transposes_rhs = (bool(run.arguments.get(name)) for name in ("transpose_a", "transpose_b"))
+    lhs = lhs._replace(shape=_as_read(lhs.shape, transposes_lhs))
+    rhs = rhs._replace(shape=_as_read(rhs.shape, transposes_rhs))
+    return Product(lhs, rhs, run.results[0], run.passes, bool(biases), function, op.sums_dtype, transposes_lhs)
 
 
 class ProductOp(TtOp):
@@ -52,7 +60,7 @@ class ProductOp(TtOp):
     `multicast`, `per_core`, `block` and `subblock` are those of a `Blocking`. Without them, ttnn chooses.
     """
 
-    takes_compute_config = takes_fast_math = takes_result_dtype = True
+    takes_compute_config = takes_fast_math = takes_result_dtype = can_mix_floats = True
     splittable_weight = 1
 
     multicast = Parameter("str?", None, keyword=True)
@@ -66,6 +74,10 @@ class ProductOp(TtOp):
     def is_batched(self) -> bool:
         """Whether the second operand is several matrices."""
         return any(size > 1 for size in shape_of(self.operands[1])[:-2])
+
+    @property
+    def transposes(self) -> bool:
+        return bool(self.arguments.get("transpose_a") or self.arguments.get("transpose_b"))
 
     def verify_(self) -> None:
         super().verify_()
@@ -96,6 +108,8 @@ class ProductOp(TtOp):
         """The best blockings with and without shards for the first operand and the result, and then ttnn's own."""
         product = product_of(self, self.as_planned, target)
         lefts, results = self._candidates(product.lhs, target), self._candidates(product.result, target)
+        if product.transposes_lhs:  # The kernel transposes no shards.
+            lefts = lefts[:1]
         if self.banks:
             product = product._replace(lhs=lefts[0], result=results[0])
             last = Config(modest_blocking(product, target)._asdict(), shares_l1=False)
@@ -119,8 +133,10 @@ class ProductOp(TtOp):
     def product_labels(self, terms: str | None) -> Signature:
         """The labels for a mesh. `terms` labels the dimension that is summed over, and None keeps that whole."""
         rows, batch = labels_from_the_end(self.operands[0])[:-1], labels_from_the_end(self.operands[1])[:-2]
+        lhs = _as_read((*rows, terms), bool(self.arguments.get("transpose_a")))
+        rhs = _as_read((*batch, terms, "columns"), bool(self.arguments.get("transpose_b")))
         biases: list[Labels] = [("columns",) for _ in self.operands[2:]]
-        return Signature([(*rows, terms), (*batch, terms, "columns"), *biases], (*rows, "columns"))
+        return Signature([lhs, rhs, *biases], (*rows, "columns"))
 
 
 class MatmulOp(ProductOp):
@@ -133,9 +149,11 @@ class MatmulOp(ProductOp):
 
     lhs = operand(dtypes=ALL_FLOATS)
     rhs = operand(dtypes=WEIGHTS)
+    transpose_a = Parameter("bool", False, keyword=True)  # The kernel reads `lhs` as `lhs.mT`,
+    transpose_b = Parameter("bool", False, keyword=True)  # and `rhs` as `rhs.mT`.
 
     def result_shape(self) -> Shape:
-        lhs, rhs = shape_of(self.lhs), shape_of(self.rhs)
+        lhs, rhs = _as_read(shape_of(self.lhs), self.transpose_a), _as_read(shape_of(self.rhs), self.transpose_b)
         require(len(lhs) >= 2 and len(rhs) >= 2 and lhs[-1] == rhs[-2], f"cannot multiply {list(lhs)} by {list(rhs)}")
         require(rhs[:-2] in ((), lhs[:-2]), "the batch dimensions must be equal")
         return (*lhs[:-1], rhs[-1])
@@ -162,10 +180,11 @@ class LinearOp(ProductOp):
     bias = operand("Tensor?", keyword=True, dtypes=FLOATS)
     activation = Activation("str?", None, keyword=True, spellings=PRODUCT_ACTIVATIONS)
     core_grid = Grid("int[]?", None, keyword=True)
+    transpose_b = Parameter("bool", False, keyword=True)  # The weight is [out, in], as PyTorch keeps it.
 
     def result_shape(self) -> Shape:
         require(self.core_grid is None or len(self.core_grid) == 2, "the grid must be [columns, rows]")
-        shape, weight = shape_of(self.input), shape_of(self.weight)
+        shape, weight = shape_of(self.input), _as_read(shape_of(self.weight), self.transpose_b)
         require(len(weight) == 2 and shape[-1:] == weight[:1], f"cannot multiply {list(shape)} by {list(weight)}")
         require(self.bias is None or shape_of(self.bias) == weight[1:], "the bias must be one row")
         return (*shape[:-1], weight[1])

@@ -139,3 +139,43 @@ class LayerNormOp(NormOp):
 
 class RmsNormOp(NormOp):
     name = "tt.rms_norm"
+
+
+class LayerNormGradientOp(TtOp):
+    """The gradient for a layer norm's input of [batch, rows, width], from its statistics of [batch, rows].
+
+        %dx = tt.layer_norm_backward(%dy, %x, %mean, %rstd, gamma=%w) : !tt.tensor<2x8x64xbf16, tile, dram>
+
+    The kernel cuts the width and its reciprocal to bfloat16, so the result is up to 1.5% too small.
+    """
+
+    name = "tt.layer_norm_backward"
+    ttnn = "moreh_layer_norm_backward"
+    takes_compute_config = has_general_form = True
+    fixed_arguments = {"normalized_dims": "1"}
+
+    gradient = operand(dtypes=BF16_ONLY, padding=0.0)
+    input = operand(dtypes=BF16_ONLY, padding=0.0)
+    mean = operand(dtypes=BF16_ONLY)
+    rstd = operand(dtypes=BF16_ONLY)
+    gamma = operand("Tensor?", keyword=True, dtypes=BF16_ONLY)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(shape) == 3 and shape_of(self.gradient) == shape, "needs a gradient and an input alike, of rank 3")
+        require(shape_of(self.mean) == shape_of(self.rstd) == shape[:2], "needs a mean and an rstd for each row")
+        require(self.gamma is None or shape_of(self.gamma) == (1, shape[2]), "gamma must be one row, of rank 2")
+        return shape
+
+    def dimension_labels(self) -> Signature:
+        rows, statistics = ("batch", "rows", None), ("batch", "rows")
+        gamma = [] if self.gamma is None else [(None, None)]
+        return Signature([rows, rows, statistics, statistics, *gamma], rows)
+
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
+        """A core keeps two rows of tiles in float32, and some tiles besides."""
+        return min((2 * run.operands[0].tiles[1] + 24) * tile_bytes(DType.F32), target.l1)
+
+    def time(self, run: Run, target: Target) -> float:
+        """No time is published. It takes about twice as many steps as the norm."""
+        return 2 * norm_time(run.tensors, target)

@@ -18,6 +18,8 @@ from ttc.dialects.tt.parameters import (
     operand,
 )
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.timing.rates import function_time
+from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
     TILE_SIZE,
     DType,
@@ -82,6 +84,32 @@ class MeanOp(SummingOp):
     averages = True
 
     input = operand(dtypes=FLOATS)
+
+
+class VarOp(TtOp):
+    """The mean of each row's squared deviations. It is no `ReductionOp`, since it cannot be taken in steps.
+
+    %y = tt.var(%x, -1) : !tt.tensor<4x1xbf16, tile, dram>
+    """
+
+    name = "tt.var"
+    takes_compute_config = True
+    fixed_arguments = {"keepdim": "True", "correction": "False"}
+
+    input = operand(dtypes=FLOATS, min_rank=2)
+    dim = Parameter("int")
+
+    def result_shape(self) -> Shape:
+        require(self.dim == -1, "works on the last dimension")
+        self.check_dims(self.dim)
+        return with_size(shape_of(self.input), -1, 1)
+
+    def dimension_labels(self) -> Signature:
+        return self.splits_except(self.dim)
+
+    def time(self, run: Run, target: Target) -> float:
+        """No time is published. The vector unit does the sums, so it is taken to be as slow as a function."""
+        return stream_time("norm", run.tensors, target, function_time(["var"], target))
 
 
 class ArgmaxOp(TtOp):

@@ -1,6 +1,6 @@
 // RUN: ttc-opt %s --split-input-file -p convert-aten-to-tt,dce | filecheck %s
 
-// The gradients that ttnn has a kernel for.
+// The gradients of activations and of softmax.
 
 // gelu's gradient is one call, which names the variant.
 func.func @gelu(%gradient: tensor<2x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<2x3xbf16> {
@@ -15,7 +15,7 @@ func.func @gelu(%gradient: tensor<2x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<2x3
 
 // -----
 
-// The gradient kernels do not broadcast, so a smaller operand is repeated.
+// silu's gradient is `dy * s * (1 + x * (1 - s))`, with one sigmoid `s`.
 func.func @silu(%gradient: tensor<1x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<2x3xbf16> {
   %dx = aten.silu_backward(%gradient, %x) : tensor<2x3xbf16>
   func.return %dx : tensor<2x3xbf16>
@@ -23,8 +23,10 @@ func.func @silu(%gradient: tensor<1x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<2x3
 // CHECK-LABEL: @silu(
 // CHECK: %[[GRADIENT:.*]] = tt.from_torch(%gradient,
 // CHECK: %[[X:.*]] = tt.from_torch(%x,
-// CHECK: %[[REPEATED:.*]] = tt.repeat(%[[GRADIENT]], [2, 1])
-// CHECK: %[[DX:.*]] = tt.silu_bw(%[[REPEATED]], %[[X]])
+// CHECK: %[[S:.*]] = tt.sigmoid(%[[X]])
+// CHECK: %[[REST:.*]] = tt.multiply(%[[X]], %[[S]], input_tensor_b_activations=["one_minus"], activations=["plus_one"])
+// CHECK: %[[GATED:.*]] = tt.multiply(%[[GRADIENT]], %[[S]])
+// CHECK: %[[DX:.*]] = tt.multiply(%[[GATED]], %[[REST]])
 // CHECK: tt.to_torch(%[[DX]],
 
 // -----

@@ -13,9 +13,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import aten
+from ttc.dialects.module import is_training
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.errors import TtcError
-from ttc.passes.aten import attention, needless
+from ttc.passes.aten import attention, gradients, needless
 from ttc.passes.aten.formulas import arguments_of, factors, polynomial
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Replacement, Rules, rewrite
@@ -103,8 +104,10 @@ class Recognize(ModulePass):
         if not isinstance(decomposed, ArrayAttr) or not all(isinstance(name, StringAttr) for name in decomposed):
             raise TtcError(f"the module's attribute {aten.DECOMPOSED} must be a list of the names of ops")
 
+        chosen = Rules(rules, gradients.rules) if is_training(op) else rules
+
         def unless_decomposed(b: Builder, root: Operation) -> Replacement:
-            found = rules(b, root)
+            found = chosen(b, root)
             return None if any(StringAttr(new.name) in decomposed.data for new in b.ops) else found
 
         rewrite(ctx, op, unless_decomposed)

@@ -42,6 +42,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     resizing,
     sampling,
     sorting,
+    training,
     updates,
     window_gradients,
 )

@@ -11,7 +11,7 @@ from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.rewrite.builder import torch_dtype
 
 
-def _causal_mask(b: Lowering, shape: Shape) -> Value:
+def causal_mask(b: Lowering, shape: Shape) -> Value:
     hidden = b.once("full", shape, "bf16", shape, -math.inf, dtype=torch_dtype("bf16"))
     return b(tt.FromTorchOp, b.once("triu", shape, "bf16", hidden, 1), shape, tt.DType.BF16)
 
@@ -20,9 +20,9 @@ def _scale(query: Value, given: float | None) -> float:
     return shape_of(query)[-1] ** -0.5 if given is None else float(given)
 
 
-def _additive(b: Lowering, mask: Value) -> Value:
+def additive(b: Lowering, mask: Value, *, is_boolean: bool) -> Value:
     """The mask as finite numbers to add to the scores."""
-    if dtype_of(b.source.argument("attn_mask")) == "i1":
+    if is_boolean:
         return b(tt.WhereOp, mask, 0.0, tt.HIDDEN)
     return b(tt.WhereOp, b(tt.EqOp, mask, -math.inf), tt.HIDDEN, b(tt.MaximumOp, mask, tt.LOWEST_MASK))
 
@@ -61,13 +61,13 @@ def attention(
 
     sees_a_key = sink = None
     if mask is not None:
-        mask = _additive(b, b.with_rank(mask, 2))
+        mask = additive(b, b.with_rank(mask, 2), is_boolean=dtype_of(b.source.argument("attn_mask")) == "i1")
         sink = b.full((1, heads, 1, 1), tt.SINK, tt.DType.BF16)
         if aten.SPELLED_OUT in b.source.attributes:  # The model's own softmax gives NaN where no key is visible.
             sees_a_key = b(tt.GtOp, b(tt.MaxOp, mask, [-1]), tt.SINK)
         mask = b.expand(mask, (*shape_of(mask)[:-2], queries, keys))
     elif is_causal and queries != keys:  # ttnn's own causal mask is square.
-        mask, is_causal = _causal_mask(b, (queries, keys)), False
+        mask, is_causal = causal_mask(b, (queries, keys)), False
     operands = aligned(query, heads), aligned(key, key_heads), aligned(value, key_heads)
     attended = b(tt.AttentionOp, *operands, attn_mask=mask, attention_sink=sink, is_causal=is_causal, scale=scale)
     result = b.slice(attended, -1, 0, value_size)
@@ -94,7 +94,7 @@ def attention_with_logsumexp(
     scores = b.cast(b(tt.MatmulOp, query, b.move_dim(key, -1, -2)), b.widest_float)
     scores = b(tt.MultiplyOp, scores, _scale(query, scale))
     if is_causal:
-        mask = _causal_mask(b, shape_of(scores)[-2:])
+        mask = causal_mask(b, shape_of(scores)[-2:])
     if mask is not None:
         scores = b(tt.AddOp, scores, mask)
     peak = reduce(tt.MaxOp, b, scores, -1)

@@ -1,4 +1,4 @@
-"""The gradients that ttnn has one kernel for. PyTorch's formulas serve for the others."""
+"""The gradients of activations and of softmax. PyTorch's formulas serve for the others."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ def gelu(b: Lowering, gradient: Value, x: Value, approximate: str) -> Value:
 
 @lowers("silu_backward")
 def silu(b: Lowering, gradient: Value, x: Value) -> Value:
-    return b(tt.SiluGradientOp, *_like_result(b, gradient, x))
+    """With s = sigmoid(x), the slope is s * (1 + x * (1 - s)). ttnn.silu_bw takes six ops for that."""
+    gradient, x = b.promote(gradient), b.promote(x)
+    sigmoid = b(tt.SigmoidOp, x)
+    rest = b(tt.MultiplyOp, x, sigmoid, input_tensor_b_activations=["one_minus"], activations=["plus_one"])
+    return b(tt.MultiplyOp, b(tt.MultiplyOp, gradient, sigmoid), rest)
 
 
 @lowers("_softmax_backward_data")

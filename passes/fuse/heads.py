@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
+from ttc.dialects.module import is_training
 from ttc.dialects.tensors import Shape, dtype_of, is_float, rank_of, shape_of, with_size
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.analysis.views import View, view_of
@@ -31,7 +32,7 @@ def _joined_width(value: SSAValue) -> int:
 
 def is_plain(linear: tt.LinearOp) -> bool:
     """Whether the linear has no activation, and its weight and bias are constants."""
-    return not linear.activation and all(map(is_constant, linear.operands[1:]))
+    return not linear.activation and not linear.transposes and all(map(is_constant, linear.operands[1:]))
 
 
 def _before_transpose(value: SSAValue, dims: Shape = (0, 2, 1, 3)) -> SSAValue | None:
@@ -110,6 +111,8 @@ def split_heads(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     """Split query, key and value into heads with one op. `join_linears` or `rejoin_slices` then removes the concat."""
     sources = list(filter(None, map(_before_head_split, _before_rotary(op))))
     if len(sources) != 3 or shape_of(op.query)[2] != shape_of(op.key)[2]:
+        return None
+    if is_training(op):  # The weights stay apart, so the concat would stay too.
         return None
     batch, heads, length, _ = shape_of(op.query)
     joined = b.concat([b.reshape(x, (batch, length, math.prod(shape_of(x)) // (batch * length))) for x in sources], -1)

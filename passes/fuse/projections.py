@@ -17,6 +17,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ttc.dialects import tt
+from ttc.dialects.call import producer
+from ttc.dialects.module import is_training
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.passes.fuse.heads import FuseHeads, is_plain
 from ttc.passes.rewrite.builder import Builder
@@ -115,7 +117,7 @@ def _fuse(parts: list[_Part], position: dict[Operation, int], target: tt.Target)
 @rules.on(tt.PermuteOp)
 def to_heads(b: Builder, op: tt.PermuteOp) -> SSAValue | None:
     """For the heads that no split has taken, as in cross-attention, where query and key have lengths of their own."""
-    reshape = private_producer(op.input, tt.ReshapeOp, op)
+    reshape = producer(op.input, tt.ReshapeOp) if is_training(op) else private_producer(op.input, tt.ReshapeOp, op)
     if reshape is None or op.dims != (0, 2, 1, 3) or not is_float(dtype_of(op.result)):
         return None
     batch, heads, length, size = shape_of(op.result)

@@ -76,9 +76,38 @@ def rotary(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     return None
 
 
+def _before_rotation_back(value: SSAValue) -> SSAValue | None:
+    """`x`, if `value` is `concat(second half of x, -first half of x)`."""
+    joined = producer(value, tt.ConcatOp)
+    if joined is None or joined.dim != -1 or len(joined.inputs) != 2:
+        return None
+    left, right = joined.inputs
+    if (negated := producer(right, tt.NegOp)) is None:
+        return None
+    x = _half_of(negated.input, 0)
+    return x if x is _half_of(left, 1) else None
+
+
+@rules.on(tt.AddOp)
+def rotary_gradient(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
+    """The gradient turns back, after its product with `sin`. That is a rotary embedding with another `sin`."""
+    if rank_of(op.result) != 4:
+        return None
+    for cos_term, sin_term in _operands_both_ways(op.result, tt.AddOp):
+        product = _before_rotation_back(sin_term)
+        for turned, sin in _operands_both_ways(product, tt.MultiplyOp) if product else ():
+            for x, cos in _operands_both_ways(cos_term, tt.MultiplyOp):
+                size = shape_of(op.result)[-1]
+                fits = shape_of(x) == shape_of(op.result) and shape_of(sin)[-1:] == (size,)
+                if turned is x and fits and _has_kernel(x, cos, sin):
+                    swapped = b.concat([b.slice(sin, -1, size // 2, size), b.slice(sin, -1, 0, size // 2)], -1)
+                    return _fused(b, x, cos, b(tt.MultiplyOp, swapped, -1.0))
+    return None
+
+
 @dataclass(frozen=True)
 class FuseRotary(RulePass):
-    """Make one op of a rotary embedding."""
+    """Make one op of a rotary embedding, and of its gradient."""
 
     name = "tt-fuse-rotary"
     rules = rules

@@ -27,6 +27,8 @@ def _legal_dtype(op: tt.TtOp, needs: tt.Operand, value: SSAValue, target: tt.Tar
         return offered[0] if usable and offered else None
     if dtype_of(value) in (tt.DType.BF4, tt.DType.BF8) and dtype_of(value) in offered:
         return tt.DType(dtype_of(value))
+    if op.can_mix_floats and op.argument("result_dtype") and dtype_of(value) in offered and is_float(dtype_of(value)):
+        return tt.DType(dtype_of(value))
     data = {dtype_of(other) for declared, other in op.tensors() if declared.role == tt.Role.DATA} or {dtype_of(value)}
     if not all(map(is_float, data)):
         return next((dtype for dtype in offered if data == {dtype}), None)

@@ -30,7 +30,7 @@ _DRAM_SHARE = 0.8  # The most that two forms of the weights may take, with the c
 
 def _can_be_banked(op: tt.ProductOp, target: tt.Target) -> bool:
     _, weight, *bias = op.operands
-    if op.is_batched or op.banks or any(size % tt.TILE_SIZE for size in shape_of(weight)):
+    if op.is_batched or op.banks or op.transposes or any(size % tt.TILE_SIZE for size in shape_of(weight)):
         return False
     if bias and not is_constant(bias[0]) and op.argument("activation"):
         return False

@@ -36,12 +36,13 @@ from ttc.capture.known_values import KnownValues
 from ttc.capture.offsets import storage_offset
 from ttc.capture.origins import Place
 from ttc.capture.outputs import Result
+from ttc.capture.partition import is_partitioned
 from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tree_leaves
 from ttc.capture.regions import RegionImporter
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.dialects import aten
 from ttc.dialects.forms import ANY_FORM, Form, Role
-from ttc.dialects.module import FORWARD, UPDATED, WEIGHT, make_function
+from ttc.dialects.module import FORWARD, TRAINING, UPDATED, WEIGHT, make_function
 from ttc.dialects.tensors import is_number, shape_of
 
 
@@ -220,4 +221,6 @@ def import_graph(
         importer.visit(node)
     if decomposed := sorted(str(op).removesuffix(".default") for op in formulas() if op.namespace == "aten"):
         importer.imported.module.attributes[aten.DECOMPOSED] = ArrayAttr(map(StringAttr, decomposed))
+    if is_partitioned(graph):
+        importer.imported.module.attributes[TRAINING] = UnitAttr()
     return importer.imported

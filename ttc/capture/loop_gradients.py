@@ -25,6 +25,7 @@ from ttc.capture.private import (
     tree_map_only,
 )
 from ttc.capture.storage import is_random, named_arguments
+from ttc.capture.whole_ops import pytorchs_parts
 from ttc.errors import TtcError
 
 _WHILE = torch.ops.higher_order.while_loop
@@ -152,7 +153,7 @@ class _Body:
             return item if torch.is_tensor(like) else item.item()
 
         leaves = _as_leaves([*map(popped, operands[: self.count]), *operands[self.count :]], tracked)
-        with _ReplaceRandom(popped):
+        with pytorchs_parts(), _ReplaceRandom(popped):
             results = _run(self.region, leaves)
         if found != self._pushed:
             raise TtcError("the body of a while_loop draws other random numbers with gradients on; draw them outside")

@@ -219,6 +219,9 @@ def _keep_ops_whole() -> Iterator[None]:
         )
         for op in composite:
             stack.enter_context(_python_kernels(op, {AUTOGRAD_CPU: partial(whole_ops.autograd_kernel, op)}))
+        for op in whole_ops.PARTS.keys() - {*composite, *plugin_ops()}:
+            kernel = partial(whole_ops.by_parts, op, _current_autograd_kernel(op))
+            stack.enter_context(_python_kernels(op, {AUTOGRAD_CPU: kernel}))
         yield
 
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ttc.capture.gradients import GRADIENTS, PARTS, are_plain
 from ttc.capture.private import (
     COMPOSITE,
     are_functorch_transforms_active,
@@ -23,6 +28,34 @@ KEPT_WHOLE = (
     *("linear", "matmul", "scaled_dot_product_attention", "max_pool2d"),
     *("layer_norm", "rms_norm", "group_norm", "nll_loss_nd"),
 )
+
+_may_choose_parts = ContextVar("may_choose_parts", default=True)
+
+
+def _needs_gradient(*arguments: Any) -> bool:
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in(arguments))
+
+
+@contextmanager
+def pytorchs_parts() -> Iterator[None]:
+    """Split ops as without gradients, so that a region draws the same random numbers with them as without."""
+    token = _may_choose_parts.set(False)
+    try:
+        yield
+    finally:
+        _may_choose_parts.reset(token)
+
+
+def by_parts(op: Any, otherwise: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Split a composite op into the parts that suit the device, if it needs a gradient and there are such parts."""
+    suits = op in PARTS and _may_choose_parts.get() and _needs_gradient(args, kwargs) and are_plain(args, kwargs)
+    if suits and not are_functorch_transforms_active() and (result := PARTS[op](*args, **kwargs)) is not NotImplemented:
+        return result
+    return otherwise(*args, **kwargs)
+
+
+def _split(op: Any, args: Any, kwargs: Any) -> Any:
+    return by_parts(op, partial(call_kernel, op, COMPOSITE), *args, **kwargs)
 
 
 class _Whole(torch.autograd.Function):
@@ -46,14 +79,19 @@ class _Whole(torch.autograd.Function):
             for tensor, other, needs in zip(ctx.saved_tensors, ctx.others, needed, strict=True)
         ]
         args, kwargs = pytree.tree_unflatten(leaves, ctx.structure)
+        has_short_form = ctx.op in GRADIENTS and are_plain(gradients, leaves)
+        if has_short_form and (short := GRADIENTS[ctx.op](*gradients, *args, **kwargs)) is not NotImplemented:
+            each = iter(short)
+            found = [next(each) if torch.is_tensor(leaf) else None for leaf in leaves]
+            return None, None, *(x if needs else None for x, needs in zip(found, needed, strict=True))
         with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # ttnn has no gradient of fused attention.
-            results = tree_leaves(call_kernel(ctx.op, COMPOSITE, *args, **kwargs))
+            results = tree_leaves(_split(ctx.op, args, kwargs))
         live = [index for index, result in enumerate(results) if torch.is_tensor(result) and result.requires_grad]
         wanted = [leaf for leaf, needs in zip(leaves, needed, strict=True) if needs]
-        found = iter(
+        each = iter(
             torch.autograd.grad([results[i] for i in live], wanted, [gradients[i] for i in live], allow_unused=True)
         )
-        return None, None, *(next(found) if needs else None for needs in needed)
+        return None, None, *(next(each) if needs else None for needs in needed)
 
 
 def can_stay_whole(op: Any) -> bool:
@@ -84,11 +122,10 @@ def autograd_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = pytree.tree_map_only(torch.Tensor, _widened, (args, kwargs))
     if op is torch.ops.aten.nll_loss_nd.default and args[0].dim() == 2 and free_unbacked_symbols(args[0].shape):
         return _loss_of_selection(*args, **kwargs)
-    needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in((args, kwargs)))
     # The backward graph computes the op again, and would draw other random numbers.
-    draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and needs_gradient)
+    draws = named_arguments(op, args, kwargs).get("dropout_p") or (is_random(op) and _needs_gradient(args, kwargs))
     # torch.func takes no autograd function of this kind.
     if draws or written_arguments(op, args, kwargs) or are_functorch_transforms_active():
-        return call_kernel(op, COMPOSITE, *args, **kwargs)
+        return _split(op, args, kwargs)
     leaves, structure = pytree.tree_flatten((args, kwargs))
     return _Whole.apply(op, structure, *leaves)

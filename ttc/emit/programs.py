@@ -45,6 +45,7 @@ def _product_config(op: tt.ProductOp, blocking: tt.Blocking, grid: tuple[int, in
 @call.register
 def _product(op: tt.ProductOp, name: Namer) -> str:
     changes: dict[str, Any] = dict.fromkeys((*tt.Blocking._fields, "input_shards", "banks"))
+    changes |= {flag: op.arguments.get(flag) or None for flag in ("transpose_a", "transpose_b")}
     if op.multicast:
         config = _product_config(op, tt.Blocking(op.multicast, op.per_core, op.block, op.subblock), target_of(op).grid)
         changes |= {"activation": None, "core_grid": None, "program_config": config}

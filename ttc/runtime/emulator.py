@@ -73,7 +73,8 @@ def _call(ttnn: Any, reads: _Reads, path: str, /, *args: Any, **kwargs: Any) -> 
             raise RuntimeError(f"ttnn.{path} gives {real.dtype} {list(real.shape)}, which ttc does not expect")
     elif isinstance(result, tuple):
         for model, real_part in zip(result, real, strict=True):
-            _pair_up(ttnn, path, model, real_part)
+            if model is not None:
+                _pair_up(ttnn, path, model, real_part)
     elif result is not None:
         _pair_up(ttnn, path, result, real)
     return result

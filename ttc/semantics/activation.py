@@ -59,16 +59,25 @@ _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **{name: getattr(torch, name) for name in ("abs", "neg", "exp", "log", "sqrt", "rsqrt", "sigmoid", "tanh")},
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "hardsigmoid")},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "gez": lambda x: (x >= 0).to(x.dtype),
+}
+_WITH_A_NUMBER: dict[Constant, Callable[[torch.Tensor, float], torch.Tensor]] = {
+    Constant("UnaryOpType.RSUB"): torch.rsub,
+    Constant("UnaryOpType.ADD_UNARY_SFPU"): torch.add,
+    Constant("UnaryOpType.MUL_UNARY_SFPU"): torch.mul,
 }
 _BY_TYPE = {Constant(f"UnaryOpType.{name.upper()}"): losing_nan(name, kernel) for name, kernel in _KERNELS.items()}
 _GELU = Constant("UnaryOpType.GELU")
-CONSTANTS += _BY_TYPE
+CONSTANTS += [*_BY_TYPE, *_WITH_A_NUMBER]
 
 
 def activated(values: torch.Tensor, activations: Iterable[Config | None]) -> torch.Tensor:
     """Apply each `ttnn.UnaryWithParam` in turn."""
     for activation in filter(None, activations):
         kind, *approximate = activation.args
+        if kind in _WITH_A_NUMBER:
+            values = _WITH_A_NUMBER[kind](values, *approximate)
+            continue
         is_modelled = values.is_floating_point() and (kind == _GELU or not any(approximate))
         require(is_modelled, "only activations of floats are modelled, and no approximation but GELU's")
         values = fast_gelu(values) if any(approximate) else _BY_TYPE[kind](values)

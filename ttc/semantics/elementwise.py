@@ -136,7 +136,11 @@ def _combined(
         lhs = computed(activated(lhs, input_tensor_a_activations), x.dtype).values
     if input_tensor_b_activations:
         rhs = computed(activated(rhs, input_tensor_b_activations), y.dtype if isinstance(y, Tensor) else x.dtype).values
-    return computed(activated(kernel(lhs, rhs), activations), dtype or x.dtype)
+    result = activated(kernel(lhs, rhs), activations)
+    if dtype == F32 and isinstance(y, Tensor) and x.dtype == y.dtype == BF16:
+        has_row = any(math.prod(side.shape[-2:-1]) == 1 < math.prod(side.shape[-1:]) for side in (x, y))
+        require(not has_row or math.prod(result.shape[-2:-1]) == 1, "a bfloat16 row is broadcast wrongly into float32")
+    return computed(result, dtype or x.dtype)
 
 
 def _product_where_zero_wins(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:

@@ -37,6 +37,8 @@ def linear(
     x: Tensor,
     y: Tensor,
     *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
     bias: Tensor | None = None,
     activation: Config | None = None,
     dtype: Constant | None = None,
@@ -49,8 +51,9 @@ def linear(
     if bias:
         check(bias, FLOATS)
     require(math.prod(y.shape[:-2]) == 1 or x.shape[:-2] == y.shape[:-2], "the batch dimensions must be equal")
-    first_row = matrix_input(bias).reshape(-1, y.shape[-1])[0] if bias else None
     left, right = left_factor(x, compute_kernel_config), right_factor(y, compute_kernel_config)
+    left, right = left.mT if transpose_a else left, right.mT if transpose_b else right
+    first_row = matrix_input(bias).reshape(-1, right.shape[-1])[0] if bias else None
     program = program_config.fields if program_config else {}
     if has_narrow_sums(compute_kernel_config):
         result = narrow_product(left, right, program.get("in0_block_w", 1) * TILE_SIZE, first_row)

@@ -28,6 +28,7 @@ from ttc.semantics.tensor import (
     matrix_input,
     order,
     require,
+    without_low_bits,
 )
 
 
@@ -57,6 +58,11 @@ models("sum")(partial(reduce, torch.sum, NUMBERS))
 models("max")(partial(reduce, partial(_extreme, 1), NUMBERS))
 models("min")(partial(reduce, partial(_extreme, -1), NUMBERS))
 models("mean")(partial(reduce, torch.mean, FLOATS))
+
+
+@models("var")
+def variance(x: Tensor, dim: int, *, correction: bool = True, **settings: Any) -> Tensor:
+    return reduce(lambda x, dims, keepdim: x.var(dims, correction, keepdim), FLOATS, x, [dim], **settings)
 
 
 @models("argmax")
@@ -153,6 +159,30 @@ def normalize(
 
 models("layer_norm")(partial(normalize, True))
 models("rms_norm")(partial(normalize, False))
+
+
+@models("moreh_layer_norm_backward")
+def layer_norm_gradient(
+    gradient: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    rstd: Tensor,
+    *,
+    normalized_dims: int,
+    input_grad: Tensor,
+    gamma: Tensor | None = None,
+    compute_kernel_config: Config | None = None,
+) -> tuple[Tensor, None, None]:
+    """The width and its reciprocal are cut to bfloat16. `input_grad` only gives the result its buffer."""
+    for operand in filter(None, (gradient, x, mean, rstd, input_grad, gamma)):
+        check(operand, (BF16,))
+    check_precise(compute_kernel_config)
+    require(normalized_dims == 1, "only the last dimension is modelled")
+    width, reciprocal = without_low_bits(torch.tensor([x.shape[-1], 1 / x.shape[-1]], dtype=torch.float32), 16)
+    normed = (x.values - mean.values[..., None]) * rstd.values[..., None]
+    scaled = gradient.values * (gamma.values if gamma else 1)
+    rest = width * scaled - scaled.sum(-1, keepdim=True) - normed * (scaled * normed).sum(-1, keepdim=True)
+    return computed(rest * reciprocal * rstd.values[..., None], BF16), None, None
 
 
 @models("moreh_nll_loss")

@@ -81,10 +81,13 @@ def empty(shape: Sequence[int], *, dtype: Constant, layout: Constant, device: ob
 
 
 @models("rand")
-def rand(shape: Sequence[int], *, seed: int, dtype: Constant, device: object) -> Tensor:
+def rand(
+    shape: Sequence[int], *, seed: int, dtype: Constant, device: object, low: float = 0, high: float = 1
+) -> Tensor:
     """The distribution is the chip's, but the numbers are not."""
-    require(dtype == F32 and seed > 0, "only seeded float32 is modelled")
-    return computed(torch.rand(list(shape), dtype=torch.float32, generator=torch.Generator().manual_seed(seed)), F32)
+    require(seed > 0, "only seeded numbers are modelled")
+    uniform = torch.rand(list(shape), dtype=torch.float32, generator=torch.Generator().manual_seed(seed))
+    return computed(low + (high - low) * uniform, dtype)
 
 
 @models("from_device")

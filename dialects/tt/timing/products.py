@@ -10,6 +10,7 @@ from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.types import IN_DRAM, DType, Memory, Spec, tile_bytes
 
 _BIAS = 40  # For each tile. It is a guess.
+_TRANSPOSE = 100  # Likewise.
 _BANK_GAIN = 1.24  # How many times as fast DRAM gives sharded weights. The few cores' arithmetic may not keep up.
 
 
@@ -30,6 +31,7 @@ class Product(NamedTuple):
     has_bias: bool
     activation: float  # Its time for one tile.
     sums: DType = DType.F32
+    transposes_lhs: bool = False  # Unlike transposing the right operand, that takes a step and a buffer.
 
     @property
     def matrices(self) -> int:
@@ -79,6 +81,7 @@ def product_time(product: Product, blocking: Blocking, target: Target) -> float:
     load = overlapped(lhs_fetch, rhs_fetch, lhs_memory + rhs_memory)
     each = tile_product_time(lhs.dtype, rhs.dtype, blocking.subblock, product.passes, target)
     compute = height * width * (depth * each + rates.pack * tile_bytes(product.sums) / tile_bytes(DType.BF16))
+    compute += height * depth * _TRANSPOSE * product.transposes_lhs
     steps, tiles = blocks * (inner // depth), blocks * height * width
     write = result.nbytes / 1024 * {Memory.DRAM: rates.write_kb, Memory.L1: l1_kb}.get(result.memory, 0)
     if product.has_bias:  # It is added after the last step, and nothing is written before that.
@@ -94,4 +97,5 @@ def buffer_bytes(product: Product, blocking: Blocking) -> int:
     height, width, depth = blocking.block
     lhs, rhs, result = (tile_bytes(x.dtype) for x in (product.lhs, product.rhs, product.result))
     results = height * width * (tile_bytes(product.sums) + (0 if product.result.is_sharded else result))
+    lhs *= 2 if product.transposes_lhs else 1
     return 2 * depth * (height * lhs + width * rhs) + results + blocking.per_core[1] * result * product.has_bias

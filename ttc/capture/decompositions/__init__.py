@@ -14,6 +14,7 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     arithmetic,
     complex_numbers,
     distributions,
+    embeddings,
     fast_paths,
     images,
     losses,

@@ -8,7 +8,9 @@ from __future__ import annotations
 import argparse
 import copy
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +18,8 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from tqdm import tqdm
+
+import ttc
 
 BATCH, HELD_OUT = 64, 517  # That leaves 20 batches.
 
@@ -35,18 +39,19 @@ def network() -> nn.Module:
 
 
 def train(
-    name: str, model: nn.Module, run: Callable[..., Tensor], batches: list[Tensor], images: Tensor, labels: Tensor
+    name: str, model: nn.Module, compile: Callable[[Any], Any], batches: list[Tensor], images: Tensor, labels: Tensor
 ) -> list[float]:
-    """Train `model` through `run`, which is the model or its compiled form, and give the loss of each step."""
+    """Train `model`, with it and its optimizer's step passed through `compile`, and give the loss of each step."""
     losses = []
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(batches))
+    run, step = compile(model), compile(optimizer.step)
     progress = tqdm(batches, name, disable=None)
     for batch in progress:
         optimizer.zero_grad()
         loss = F.cross_entropy(run(images[batch]), labels[batch])
         loss.backward()
-        optimizer.step()
+        step()
         schedule.step()
         losses.append(loss.item())
         progress.set_postfix(loss=f"{losses[-1]:.3f}")
@@ -71,11 +76,12 @@ def main() -> None:
 
     model = network()
     eager_model = copy.deepcopy(model)
-    compiled = torch.compile(model, backend="ttc", fullgraph=True, options={"fallback": "error"})
+    ttc.to_device(model)  # Its weights, their gradients and the optimizer's state stay there.
+    with_ttc = partial(torch.compile, backend="ttc", options={"fallback": "error"})
     figure = Figure()
     axes = figure.subplots()
-    axes.plot(train("ttc", model, compiled, batches, images, labels), label="ttc")
-    axes.plot(train("eager", eager_model, eager_model, batches, images, labels), "--", label="eager")
+    axes.plot(train("ttc", model, with_ttc, batches, images, labels), label="ttc")
+    axes.plot(train("eager", eager_model, lambda same: same, batches, images, labels), "--", label="eager")
     axes.set(xlabel="step", ylabel="training loss", yscale="log")
     axes.legend()
     args.plot.parent.mkdir(parents=True, exist_ok=True)

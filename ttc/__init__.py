@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ttc.frontend.huggingface import for_generation, static_cache
     from ttc.frontend.loops import while_loop
     from ttc.frontend.program import Program, compile, load
-    from ttc.runtime.modules import to_device
+    from ttc.frontend.to_device import to_device
     from ttc.runtime.weights import refresh_weights
 
 __all__ = [
@@ -39,7 +39,7 @@ _NEEDS_TORCH = {
     "load": "ttc.frontend.program",
     "refresh_weights": "ttc.runtime.weights",
     "static_cache": "ttc.frontend.huggingface",
-    "to_device": "ttc.runtime.modules",
+    "to_device": "ttc.frontend.to_device",
     "while_loop": "ttc.frontend.loops",
 }
 

@@ -32,6 +32,7 @@ from ttc.dialects.tt.matmul import *
 from ttc.dialects.tt.mesh import *
 from ttc.dialects.tt.movement import *
 from ttc.dialects.tt.normalization import *
+from ttc.dialects.tt.optimizers import *
 from ttc.dialects.tt.parameters import *
 from ttc.dialects.tt.reduction import *
 from ttc.dialects.tt.rejections import *

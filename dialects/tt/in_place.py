@@ -32,8 +32,8 @@ class UpdateOp(TtOp):
     in_place = Parameter("bool", False, keyword=True)
 
     @property
-    def overwritable(self) -> SSAValue:
-        return self.operands[0]
+    def overwritable(self) -> Sequence[SSAValue]:
+        return (self.cache,)
 
     @property
     def is_view(self) -> bool:

@@ -20,7 +20,7 @@ def _places_its_results(op: tt.TtOp, operand: SSAValue) -> bool:
 
     It is if the op states that place, or if the results are on the host, as a download's are.
     """
-    is_stated = op.has_fixed_shards or op.takes_memory_config or op.overwritable not in (None, operand)
+    is_stated = op.has_fixed_shards or op.takes_memory_config or any(x is not operand for x in op.overwritable)
     return op.memory_source is not operand and (is_stated or not any(map(tt.is_ttnn, op.results)))
 
 

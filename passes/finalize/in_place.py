@@ -35,7 +35,7 @@ from ttc.passes.rewrite.edges import feed
 
 def _viewed(op: object) -> SSAValue | None:
     """The operand that the op's result may be a view of. What an update gives is a new value, even in place."""
-    return op.memory_source if isinstance(op, tt.TtOp) and op.overwritable is None else None
+    return op.memory_source if isinstance(op, tt.TtOp) and not op.overwritable else None
 
 
 def _owner_of_buffer(value: SSAValue) -> SSAValue:
@@ -71,6 +71,11 @@ def _exclude_each_other(first: Operation, second: Operation, branches: list[Oper
     return any(any(other) and own != other for own, other in sides)
 
 
+def _reads_in_step(op: Operation, written: int, read: int) -> bool:
+    """Whether the op reads each element of one operand just before it writes that of the other."""
+    return isinstance(op, tt.TtOp) and op.overwrites_what_it_reads and op.operands[written] is op.operands[read]
+
+
 def _channel_of(value: SSAValue) -> Channel | None:
     """The carry or the branch's result that `value` receives. The body still needs what a loop's test gets."""
     op = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
@@ -96,7 +101,8 @@ class _Buffers:
             return None
         for use in (use for value in _with_views(root) for use in value.uses):
             other = use.operation
-            if (other, use.index) == (user, index) or _exclude_each_other(user, other, around):
+            is_own = other is user and (use.index == index or _reads_in_step(user, index, use.index))
+            if is_own or _exclude_each_other(user, other, around):
                 continue
             is_earlier = self._position.get(other, -1) < self._position[user]  # The others are this pass's clones.
             if not isinstance(other, tt.TtOp) or not is_earlier:
@@ -156,14 +162,16 @@ class UpdateInPlace(ModulePass):
         if (function := functions(op).get(FORWARD)) is None:
             return
         body, returned = function.body.block, terminator(function.body.block)
-        updates = [call for call in function.walk() if isinstance(call, tt.TtOp) and call.overwritable is not None]
+        updates = [call for call in function.walk() if isinstance(call, tt.TtOp) and call.overwritable]
         if not updates and not any(map(tt.is_ttnn, returned.operands)):
             return
         first = body.find_ancestor_op_in_block(updates[0]) if updates else None
         checks = _checks_after(first) if first else None
         buffers = _Buffers(function, tt.target_of(op), may_overwrite_arguments=checks is not None)
         for update in updates:
-            update.set_literals(in_place=buffers.claim(update, 0))
+            update.set_literals(
+                in_place=all(buffers.claim(update, i) for i in map(list(update.operands).index, update.overwritable))
+            )
         if buffers.overwritten and first and checks is not None:
             start = tt.StartWritesOp.call({}, ())
             start.location = first.location

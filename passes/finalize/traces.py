@@ -33,7 +33,7 @@ class _Segment:
     def try_add(self, op: Operation) -> bool:
         """Add the op, unless it is a device op that has to wait for `after`, and so must start a new segment."""
         if tt.is_device_only(op):
-            overwrites = isinstance(op, tt.TtOp) and op.overwritable is not None and op.is_view
+            overwrites = isinstance(op, tt.TtOp) and bool(op.overwritten)
             if not self.after_results.isdisjoint(op.operands) or (overwrites and self.after):
                 return False
             self.run.append(op)

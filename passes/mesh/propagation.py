@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ttc.dialects import control, tt
 from ttc.dialects.aten.host import is_host_constant
+from ttc.dialects.forms import Form
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.dialects.tt import Split, SplitPlan
 from ttc.passes.analysis.constants import is_constant
@@ -19,6 +21,11 @@ _SMALLEST_SPLIT_WEIGHT = tt.TILE_SIZE**2  # Elements for each chip.
 
 def _uploads_input(op: tt.TtOp) -> bool:
     return op.uploaded is not None and not is_host_constant(op.uploaded)
+
+
+def _parameters(attributes: Iterable[DictionaryAttr] | None) -> set[int]:
+    """Of a function's arguments or results, the positions of those that have no batch."""
+    return {index for index, entry in enumerate(attributes or ()) if Form.of(entry.data).role.is_parameter}
 
 
 class Propagation:
@@ -32,8 +39,11 @@ class Propagation:
         largest = max(inputs, key=lambda shape: (len(shape) > 1, math.prod(shape)), default=())
         # The batch is the first dimension of the largest input, with vectors as a last resort.
         self._batch = largest[0] if largest and largest[0] > 1 and not split_weights else None
-        self.splits.update((x, self._boundary_split(x)) for x in function.args)
+        whole = _parameters(function.arg_attrs)
+        self.splits.update((x, None if x.index in whole else self._boundary_split(x)) for x in function.args)
         self._visit_block(function.body.block)
+        for index in _parameters(function.res_attrs):
+            self.plans[control.terminator(function.body.block)].operands[index] = None
 
     def _split_along(self, shape: Shape, dim: int) -> Split:
         units = self._chips if shape[dim] % self._chips == 0 else shape[dim]

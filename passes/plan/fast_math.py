@@ -61,7 +61,7 @@ class UseFastMath(ModulePass):
 
 def _reads_bfloat8(op: Operation, value: SSAValue) -> bool:
     """Whether the op can read `value` as bfloat8, without forcing that on a user that cannot."""
-    if not isinstance(op, tt.TtOp) or op.parent is not block_of(value) or op.overwritable is not None:
+    if not isinstance(op, tt.TtOp) or op.parent is not block_of(value) or op.overwritable:
         return False
     if not all(tt.DType.BF8 in needs.dtypes for needs, x in op.tensors() if x is value):
         return False

@@ -7,12 +7,16 @@ from itertools import groupby
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from ttc.dialects import tt
 from ttc.dialects.aten.host import is_host_constant
 from ttc.dialects.call import producer
+from ttc.dialects.forms import Form, Role
+from ttc.dialects.module import functions
 from ttc.dialects.tensors import shape_of
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, folds, rewrite
@@ -33,6 +37,32 @@ def _with_weight_as(b: Builder, op: tt.ProductOp, dtype: tt.DType) -> SSAValue |
     if (upload := _constant_upload(weight)) is None:
         return None
     return b.copy(op, **{needs.name: b.copy(upload, dtype=dtype).result}).result
+
+
+def _only_multiplies(value: SSAValue) -> bool:
+    """Whether each user takes the value, or a view of it, as a product's right-hand factor."""
+    return all(
+        _only_multiplies(use.operation.result)
+        if isinstance(use.operation, tt.ReshapeOp) and use.operation.is_view
+        else isinstance(use.operation, tt.ProductOp) and use.index == 1
+        for use in value.uses
+    )
+
+
+def _retype(value: SSAValue, dtype: tt.DType) -> None:
+    value = Rewriter.replace_value_with_new_type(value, tt.TensorType(tt.spec_of(value)._replace(dtype=dtype)))
+    for use in list(value.uses):
+        if isinstance(use.operation, tt.ReshapeOp):
+            _retype(use.operation.result, dtype)
+
+
+def _compress_frozen_arguments(function: FuncOp) -> None:
+    """The frozen weights of a module on the device. Both directions of a linear then read one block float."""
+    for argument, attributes in zip(function.args, function.arg_attrs or (), strict=False):
+        is_frozen = Form.of(attributes.data).role == Role.FROZEN_MATRIX and tt.is_ttnn(argument)
+        if is_frozen and tt.spec_of(argument).dtype == tt.DType.BF16 and _only_multiplies(argument):
+            _retype(argument, tt.DType.BF8)
+    function.update_function_type()
 
 
 def smallest_convolutions(module: ModuleOp) -> set[tt.ConvolutionOp | tt.PointwiseOp]:
@@ -66,6 +96,8 @@ class CompressWeights(ModulePass):
             return None if product in exact else _with_weight_as(b, product, tt.DType.BF8)
 
         rewrite(ctx, op, rules, patterns_of=folds)
+        for function in functions(op).values():
+            _compress_frozen_arguments(function)
         for conv in op.walk():
             if isinstance(conv, tt.ConvolutionOp) and conv not in exact and _constant_upload(conv.weight_tensor):
                 conv.set_literals(weights_dtype=conv.weights_dtype or tt.DType.BF8)

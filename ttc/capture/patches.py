@@ -14,6 +14,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any
 from unittest.mock import patch
 
@@ -35,6 +36,7 @@ from ttc.capture.private import (
     FunctionalTensorMode,
     OpOverload,
     TracingContext,
+    backend_settings,
     below_autograd,
     call_kernel,
     dispatcher_has_kernel,
@@ -42,6 +44,7 @@ from ttc.capture.private import (
     dynamo_config,
     dynamo_higher_order_ops,
     export_trace,
+    get_eval_frame_callback,
     has_derivative,
     override_composite_kernels,
     schema_of,
@@ -79,6 +82,28 @@ def allow_updates_in_loops(ttc_while_loop: Callable[..., Any]) -> None:
 def skip_when_traced(log: Callable[..., Any]) -> None:
     """Have Dynamo leave out the calls of a logging function, at which it would break the graph."""
     dynamo_config.ignore_logging_functions.add(log)
+
+
+def replace_optimizer_function(name: str, backend: Kernel, step: Callable[[Mapping[str, Any], Any, Any], bool]) -> None:
+    """Under `torch.compile` with this backend, offer each call of a function such as `torch.optim.adam.adam` to `step`.
+
+    That gets the backend's settings and the call's arguments, and gives whether it has done the work. Dynamo cannot
+    trace into the replacement, so it leaves the optimizer's loop over its groups to Python. This is never undone.
+    """
+    module = import_module(f"torch.optim.{name}")
+    original = getattr(module, name)
+
+    def offer(callback: object, args: Any, kwargs: Any) -> bool:
+        settings = backend_settings(callback, backend)
+        return settings is not None and step(settings, args, kwargs)
+
+    untraced = torch.compiler.disable(offer)
+
+    def replacement(*args: Any, **kwargs: Any) -> None:
+        if not untraced(get_eval_frame_callback(), args, kwargs):
+            original(*args, **kwargs)
+
+    setattr(module, name, torch.compiler.disable(replacement, recursive=False))
 
 
 # torch.export.

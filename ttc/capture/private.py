@@ -53,6 +53,7 @@ with required():
     from torch._C import _dispatch_tls_local_exclude_set as excluded_dispatch_keys
     from torch._C import _dispatch_tls_local_include_set as included_dispatch_keys
     from torch._C import _is_cow_tensor as is_copy_on_write
+    from torch._C._dynamo.eval_frame import get_eval_frame_callback
     from torch._decomp import _core_aten_decompositions_post_autograd as core_aten_decompositions
     from torch._decomp import decomposition_table as all_decompositions
     from torch._decomp.decompositions import upsample_compute_output_size
@@ -104,13 +105,12 @@ PYTREE_NAMES = (
 # The dictionaries in which a module keeps its submodules and its weights.
 MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 FORWARD_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")  # A tensor's.
 
 # The attributes that this module reads, the ops that this package calls, and what patches.py replaces.
 _require(pytree, *PYTREE_NAMES)
 _require(torch.nn.Module(), *MODULE_TABLES, *FORWARD_HOOKS)
-_require(
-    torch.Tensor, "_version", "_make_wrapper_subclass", "_is_view", "_backward_hooks", "_post_accumulate_grad_hooks"
-)
+_require(torch.Tensor, "_version", "_make_wrapper_subclass", "_is_view", *_HOOKS)
 _require(torch._C, "_swap_tensor_impl")
 _require(torch.UntypedStorage, "_cdata")
 _require(torch.ops.aten.relu.default, "_schema", "_op_dk", "py_kernels", "_dispatch_cache")
@@ -169,6 +169,13 @@ def dynamo_source(placeholder: torch.fx.Node) -> str | None:
     return source.name if source else None
 
 
+def backend_settings(callback: Any, backend: Callable[..., Any]) -> dict[str, Any] | None:
+    """If Dynamo's `callback` compiles with this backend, the options and the mode that `torch.compile` was given."""
+    while callback and getattr(callback, "compiler_fn", None) is not backend:
+        callback = getattr(callback, "_torchdynamo_orig_backend", None)
+    return {name: x for name, x in callback.kwargs.items() if name in ("options", "mode")} if callback else None
+
+
 def mark_boxed(function: Function) -> Function:
     """Tell AOTAutograd to pass the function's arguments as one list."""
     function._boxed_call = True  # type: ignore[attr-defined]
@@ -198,14 +205,12 @@ def become(parameter: torch.Tensor, new: torch.Tensor) -> None:
 
     `torch.utils.swap_tensors` refuses a tensor that has a weak reference, as any has that was ever compiled.
     """
-    hooks, later_hooks = parameter._backward_hooks or {}, parameter._post_accumulate_grad_hooks or {}
     vars(parameter).update(vars(new))
     parameter.__class__, new.__class__ = type(new), type(parameter)
     torch._C._swap_tensor_impl(parameter, new)
-    for hook in hooks.values():
-        parameter.register_hook(hook)
-    for hook in later_hooks.values():
-        parameter.register_post_accumulate_grad_hook(hook)
+    for name in _HOOKS:
+        if hooks := getattr(parameter, name):
+            setattr(parameter, name, hooks)  # This gives them to autograd.
 
 
 def set_storage_access_error(tensor: torch.Tensor, message: str | None) -> None:

@@ -16,7 +16,7 @@ from ttc.capture import stacks
 from ttc.capture.imported import Argument, Imported, Kept, Returned
 from ttc.capture.outputs import Result, lay_out
 from ttc.dialects import aten, tt
-from ttc.dialects.forms import Form
+from ttc.dialects.forms import Form, Role
 from ttc.dialects.module import FORWARD, OVERWRITTEN, PRIVATE, SHARED, functions, positions_with
 from ttc.dialects.text import to_text
 from ttc.driver.back_off import lower_until_accepted
@@ -79,6 +79,9 @@ def build(imported: Imported, options: Options, device: Device) -> _Build:
 class CompiledGraph:
     @exclusive
     def __init__(self, imported: Imported, options: Options, device: Device, policy: FallbackPolicy) -> None:
+        updated = (imported.forms.get(x.updated) for x in imported.outputs if isinstance(x, Returned) and x.updated)
+        if any(form and form.role == Role.TRAINED for form in updated):  # An optimizer's step.
+            options = replace(options, precision="keep", fast_math=False)
         self.imported, self._options, self._device, self._policy = imported, options, device, policy
         self._receivers = Counter(x.index for x in imported.outputs if isinstance(x, Kept))
         self._rebuild()

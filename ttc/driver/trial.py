@@ -135,8 +135,7 @@ class _Trial:
         operands = {
             x: self._values[x] if x in self._values and x not in indices else self._stand_in(x) for x in op.operands
         }
-        if op.overwritable is not None and op.is_view:
-            operands[op.overwritable] = self._writable(tt.spec_of(op.overwritable))
+        operands |= {x: self._writable(tt.spec_of(x)) for x in op.overwritten}
         order = list(operands)
 
         def name(value: SSAValue | Constant) -> str:

@@ -353,6 +353,18 @@ def _update(op: tt.UpdateOp, name: Namer) -> str:
 
 
 @call.register
+def _add_product(op: tt.AddProductOp, name: Namer) -> str:
+    in_place = {"output_tensor": op.input, "memory_config": None} if op.in_place else {}
+    return ttnn_call(op, name, {"in_place": None} | in_place)
+
+
+@call.register
+def _adamw(op: tt.AdamWOp, name: Namer) -> str:
+    outputs = {"exp_avg_out": op.exp_avg, "exp_avg_sq_out": op.exp_avg_sq} if op.in_place else {}
+    return f"{ttnn_call(op, name, {'in_place': None} | outputs)}[:3]"  # The fourth result is AMSGrad's.
+
+
+@call.register
 def _slice_tiles(op: tt.SliceTilesOp, name: Namer) -> str:
     """ttnn takes the length as one of `num_devices` equal parts, and its kernel never reads the ends."""
     parts = shape_of(op.input)[2] // tt.TILE_SIZE

@@ -99,7 +99,7 @@ def _gradient_forms(examples: Sequence[Any]) -> dict[int, Form]:
     return {index: form if form.role == Role.TRAINED else Form(Role.PASSED) for index, form in forms.items()}
 
 
-def _parse(options: Mapping[str, Any] | None, mode: str | None) -> Options:
+def parse_options(options: Mapping[str, Any] | None = None, mode: str | None = None) -> Options:
     if mode not in (None, "default", "reduce-overhead"):
         raise OptionError(f"ttc does not support mode={mode!r}; the valid values are 'default', 'reduce-overhead'")
     return Options.parse({"trace": mode == "reduce-overhead", **(options or {})})
@@ -115,7 +115,7 @@ def backend(
         return {index: names.get(index) or "weight" for index in static}
 
     try:
-        parsed = _parse(options, mode)
+        parsed = parse_options(options, mode)
         run = _once_differentiable(capture(graph, examples, weight_names, _compiler(parsed), _gradient_forms(examples)))
     except NotImportable as error:  # AOTAutograd cannot trace it. Dynamo's own graph updates its arguments itself.
         run = _in_pytorch(graph, calling_line(), FallbackPolicy(parsed.fallback), error)

@@ -28,7 +28,7 @@ from ttc.errors import TtcError, printable
 from ttc.frontend.signatures import Signature, in_words, signature, tensor_signature
 from ttc.runtime.device_tensor import on_host, stays_on_device
 from ttc.runtime.devices import Device, open_device
-from ttc.runtime.modules import to_device
+from ttc.runtime.modules import move_tensor
 from ttc.shipping.nesting import describe, structure_of
 from ttc.shipping.snapshot import Snapshot, take_snapshot, write_back
 
@@ -190,7 +190,7 @@ class Traced(Variant):
             raise TtcError("a module has changed, and the compiled function now names another one; compile again")
         log.info("ttc: the model has changed, so it is traced again")
         positions = enumerate(self._inputs, len(self.weights()))
-        leaves = [to_device(on_host(x)) if position in self._on_device else x for position, x in positions]
+        leaves = [move_tensor(on_host(x)) if position in self._on_device else x for position, x in positions]
         example = Inputs.unflatten(leaves, self._input_structure, list(self.example.kwargs))
         return Traced(self.exported.model, example, self._compiler, others)
 
@@ -219,7 +219,7 @@ class Loaded(Variant):
         placed = list(args)
         for position in self._on_device:
             if not stays_on_device(args[position]):
-                placed[position] = to_device(on_host(args[position]).detach())
+                placed[position] = move_tensor(on_host(args[position]).detach())
         return write_back(self._snapshot, args, self.graph(placed))
 
     def _is_nested_like(self, structure: pytree.TreeSpec) -> bool:
@@ -233,6 +233,6 @@ class Loaded(Variant):
 def load_variants(snapshots: Sequence[Snapshot], compiler: Compiler) -> list[Variant]:
     """A variant for each snapshot. A buffer that stays on the device is moved there once for all of them."""
     staying = {id(x): x for s in snapshots for position, x in enumerate(s.tensors.values()) if position in s.on_device}
-    moved = {key: to_device(x) for key, x in staying.items()}
+    moved = {key: move_tensor(x) for key, x in staying.items()}
     placed = (replace(s, tensors={name: moved.get(id(x), x) for name, x in s.tensors.items()}) for s in snapshots)
     return [Loaded(snapshot, compiler) for snapshot in placed]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
 
 from ttc.capture.private import (
+    CompileContext,
     WrapperTensor,
     return_and_correct_aliasing,
     set_storage_access_error,
@@ -31,6 +32,7 @@ _HALF_WRITTEN = (
     "Overwrite all of it, as with zero_, copy_ or a cache's reset(), or make a new one"
 )
 _OVERWRITES = (aten.zero_, aten.fill_, aten.copy_)
+_MAKES_STATE = (aten.zeros_like, aten.full_like)  # As an optimizer does, for each parameter.
 _READS_ONLY_THE_SHAPE = (
     *(aten.empty_like, aten.zeros_like, aten.ones_like, aten.full_like),
     *(aten.new_empty, aten.new_empty_strided, aten.new_zeros, aten.new_ones, aten.new_full),
@@ -124,7 +126,7 @@ class DeviceTensor(WrapperTensor):
     def form(self, *, is_updated: bool = False) -> Form:
         """How programs take it. A parameter is frozen until it first takes a gradient or an update."""
         if self._state.form.role.is_frozen and (self.requires_grad or is_updated):
-            self._state.form = replace(self._state.form, role=Role.TRAINED)
+            self._state.form = Form(Role.TRAINED, self._state.form.steps)
         return self._state.form
 
     def is_whole(self) -> bool:
@@ -144,6 +146,11 @@ class DeviceTensor(WrapperTensor):
             self._state.hold(held := _Held(transfer.clone(held.value), transfer, is_private=True))
         held.is_private &= not may_be_shared
         return held.value
+
+    def replace(self, value: Any, transfer: Transfer, *, is_private: bool) -> None:
+        """Take a program's update of this tensor."""
+        self._take(_Held(value, transfer, is_private))
+        torch.autograd.graph.increment_version(self)
 
     def _take(self, held: _Held | None) -> Self:
         self._state.hold(held)
@@ -187,7 +194,9 @@ class DeviceTensor(WrapperTensor):
         # These are stale until they are downloaded, which only an op that reads their values needs.
         host_args, host_kwargs = tree_map_only(DeviceTensor, lambda x: x._host, (args, kwargs))
         if op.overloadpacket in _READS_ONLY_THE_SHAPE:
-            return op(*host_args, **host_kwargs)
+            made = op(*host_args, **host_kwargs)
+            is_state = op.overloadpacket in _MAKES_STATE and first.form().role == Role.TRAINED and first.is_whole()
+            return DeviceTensor.of(made, first.form()) if is_state else made
         if op is aten._unsafe_view.default and first._host.is_contiguous():  # AOTAutograd hides a view with it.
             return DeviceTensor(op(*host_args), first._state)
         if op.is_view and isinstance(first, DeviceTensor):
@@ -218,18 +227,27 @@ class DeviceTensor(WrapperTensor):
         array.flags.writeable = False
         return array
 
+    def _shows_memory(self) -> bool:
+        """A module's tensors show the host's, from which safetensors writes them. The tracers need no values."""
+        return self.form().role != Role.PLAIN and CompileContext.try_get() is None
+
     def untyped_storage(self) -> torch.UntypedStorage:
-        """A module's tensors show the host's memory, from which safetensors writes them."""
-        return super().untyped_storage() if self.form().role == Role.PLAIN else self.on_host().untyped_storage()
+        return self.on_host().untyped_storage() if self._shows_memory() else super().untyped_storage()
 
     def data_ptr(self) -> int:
-        return super().data_ptr() if self.form().role == Role.PLAIN else self.on_host().data_ptr()
+        return self.on_host().data_ptr() if self._shows_memory() else super().data_ptr()
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise TtcError(_NO_MEMORY)
 
+    def _assign(self, new: torch.Tensor) -> None:
+        """`weight.data = new` copies the values, since the two cannot share memory."""
+        if self.form().role == Role.PLAIN or (new.shape, new.dtype) != (self.shape, self.dtype):
+            self._refuse()
+        self.data.copy_(new.detach())
+
     __dlpack__ = share_memory_ = _refuse
-    data = property(torch.Tensor.data.__get__, _refuse)  # type: ignore[attr-defined]
+    data = property(torch.Tensor.data.__get__, _assign)  # type: ignore[attr-defined]
 
     def tolist(self) -> Any:
         return self.on_host().tolist()

@@ -1,9 +1,8 @@
-"""`ttc.to_device`: moves a tensor, or all of a module's, to where compiled programs read and update them."""
+"""Moves a tensor, or all of a module's, to where compiled programs read and update them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TypeVar
 
 import torch
 from torch import nn
@@ -15,8 +14,6 @@ from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.lock import exclusive
 from ttc.runtime.weights import ResidentWeights
 
-Movable = TypeVar("Movable", torch.Tensor, nn.Module)
-
 
 def _require_dense(tensor: object, what: str) -> None:
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or tensor.device.type != "cpu":
@@ -26,7 +23,7 @@ def _require_dense(tensor: object, what: str) -> None:
         raise TtcError(f"ttc.to_device takes {what}, not {found}")
 
 
-def as_parameter(tensor: torch.Tensor, role: Role) -> DeviceTensor:
+def as_parameter(tensor: torch.Tensor, role: Role = Role.TRAINED) -> DeviceTensor:
     """The tensor's values in a parameter's form, which its gradient and its optimizer's state have too."""
     form = Form(role, parameter_steps(tuple(tensor.shape)))
     return DeviceTensor.of(on_host(tensor).detach().clone(memory_format=torch.contiguous_format), form)
@@ -46,10 +43,11 @@ def _move_parameter(parameter: nn.Parameter, role: Role) -> None:
     gradient = parameter.grad
     become(parameter, moved)
     ResidentWeights.forget(id(parameter))
-    parameter.grad = None if gradient is None else as_parameter(gradient, Role.TRAINED)
+    parameter.grad = None if gradient is None else as_parameter(gradient)
 
 
-def _move_module(module: nn.Module) -> None:
+@exclusive
+def move_module(module: nn.Module) -> None:
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         _require_dense(tensor, f"a module of dense CPU tensors ({name})")
         if type(tensor) not in (torch.Tensor, nn.Parameter, DeviceTensor):
@@ -67,16 +65,15 @@ def _move_module(module: nn.Module) -> None:
             setattr(owner, name, buffers.get(buffer, buffer))
 
 
-@exclusive
-def to_device(tensor: Movable) -> Movable:
-    """A copy of a tensor that compiled programs read and update on the device. The first of them uploads it.
-
-    A module is changed in place. Its parameters, buffers, gradients and outputs are then such tensors.
-    """
-    if isinstance(tensor, nn.Module):
-        _move_module(tensor)
-        return tensor
+def move_tensor(tensor: torch.Tensor) -> torch.Tensor:
     _require_dense(tensor, "a module or a dense CPU tensor")
     if tensor.requires_grad:
         raise TtcError("ttc.to_device takes no tensor that requires a gradient; detach it first, or pass its module")
     return tensor if isinstance(tensor, DeviceTensor) else DeviceTensor.of(tensor.clone())
+
+
+def move_state(tensor: torch.Tensor) -> torch.Tensor:
+    """Turn a tensor of an optimizer's state, which it may have loaded from a file, into one on the device."""
+    if not isinstance(tensor, DeviceTensor):
+        become(tensor, as_parameter(tensor))
+    return tensor

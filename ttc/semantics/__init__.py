@@ -13,6 +13,7 @@ from ttc.semantics import (  # noqa: F401 - they register.
     matmul,
     mesh,
     movement,
+    optimizers,
     reduction,
     sampling,
     storage,

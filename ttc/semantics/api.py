@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar
@@ -94,13 +94,33 @@ def _overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return compute
 
 
-def models(path: str, *, sees_mesh: bool = False, in_place: bool = False) -> Callable[[Function], Function]:
+def _with_outputs(function: Callable[..., Any], outputs: Sequence[str]) -> Callable[..., Any]:
+    """`function`, with a keyword for each result that names a tensor to write it into."""
+
+    @wraps(function)
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        targets = [kwargs.pop(name, None) for name in outputs]
+        results = function(*args, **kwargs)
+        for target, result in zip(targets, tensors_in(results), strict=True):
+            if target is not None:
+                result.buffer = target.buffer
+                result.buffer.written = result.data, *result.others
+        return results
+
+    return compute
+
+
+def models(
+    path: str, *, sees_mesh: bool = False, in_place: bool = False, outputs: Sequence[str] = ()
+) -> Callable[[Function], Function]:
     """Register the CPU version of the function at `path` under `ttnn`."""
 
     def register(function: Function) -> Function:
         FUNCTIONS[path] = over_chips(function, sees_mesh=sees_mesh, leaves_mesh=path == "get_device_tensors")
         if in_place:
             FUNCTIONS[path] = _overwriting(FUNCTIONS[path])
+        if outputs:
+            FUNCTIONS[path] = _with_outputs(FUNCTIONS[path], outputs)
         return function
 
     return register

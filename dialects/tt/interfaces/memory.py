@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, ClassVar
 
 from xdsl.ir import SSAValue
@@ -19,6 +19,7 @@ class MemoryInterface(TtnnCall):
 
     has_fixed_shards: ClassVar[bool] = False  # It reads and writes the shards that the types state, and no others.
     only_changes_place: ClassVar[bool] = False
+    overwrites_what_it_reads: ClassVar[bool] = False  # An operand that it overwrites may be its other operands too.
 
     @property
     def is_view(self) -> bool:
@@ -32,9 +33,13 @@ class MemoryInterface(TtnnCall):
         return self.operands[0] if shares else None
 
     @property
-    def overwritable(self) -> SSAValue | None:
-        """The operand whose buffer the result takes if the op's argument `in_place` is set, if it has that argument."""
-        return None
+    def overwritable(self) -> Sequence[SSAValue]:
+        """The operands whose buffers results take if the op's argument `in_place` is set, if it has that argument."""
+        return ()
+
+    @property
+    def overwritten(self) -> Sequence[SSAValue]:
+        return self.overwritable if self.overwritable and self.argument("in_place") else ()
 
     def readable_memories(self, operand: SSAValue) -> set[Memory]:
         """The memories of the device from which the op can read `operand`."""

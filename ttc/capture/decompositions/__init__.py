@@ -69,6 +69,7 @@ def _formula_first(formula: Formula, otherwise: Callable[..., Any] | None, /, *a
 def current_decompositions() -> dict[Any, Callable[..., Any]]:
     """The rules for a compile that starts now. The user's formula comes first, then a plug-in, then a built-in rule."""
     table = complex_numbers.with_complex_rules(decompositions()) | quantization.library_rules()
+    table |= arithmetic.library_rules()
     for op in plugin_ops():
         table.pop(op, None)
     for op, formula in formulas().items():

@@ -15,6 +15,11 @@ from ttc.dialects.tt import whole_tiles
 from ttc.passes.analysis.footprint import slices
 
 
+def library_rules() -> dict[Any, Any]:
+    """Dynamo defines `prims.fma` when it first meets an update such as `addcmul_`, which optimizers are made of."""
+    return {torch.ops.prims.fma.default: lambda x, y, z: x * y + z} if hasattr(torch.ops.prims, "fma") else {}
+
+
 @decomposes("binary_cross_entropy")
 @in_float32
 def binary_cross_entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1) -> Tensor:

@@ -17,7 +17,7 @@ from ttc.capture.private import FakeTensorMode, compile_lock
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.cache import AttentionLayer, CrossAttentionLayer, DeviceCache, Length, RecurrentLayer
 from ttc.runtime.device_tensor import DeviceTensor
-from ttc.runtime.modules import to_device
+from ttc.runtime.modules import move_tensor
 
 _KNOWN_LAYERS = (StaticLayer, StaticSlidingWindowLayer, LinearAttentionLayer, DummyLayer)
 _ADVICE = 'Compile model.forward, and pass cache_implementation="static" to generate()'
@@ -143,5 +143,5 @@ def decoder_cache(model: Any, max_cache_len: int, batch_size: int) -> Any:
     cache = _cache_by_config(model, max_cache_len, batch_size)
     for layer in cache.layers:  # All else that such layers keep stays on the host.
         if getattr(layer, "keys", None) is not None:
-            layer.keys, layer.values = to_device(layer.keys), to_device(layer.values)
+            layer.keys, layer.values = move_tensor(layer.keys), move_tensor(layer.values)
     return cache

@@ -1,0 +1,100 @@
+"""The ops of an optimizer's step. Their numbers may be known only at run time, since a schedule changes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute, SSAValue
+
+from ttc.dialects.call import Parameter, require
+from ttc.dialects.effects import Effects
+from ttc.dialects.tensors import Shape, is_number, shape_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
+from ttc.dialects.tt.parameters import BF16_ONLY, FLOATS, operand
+from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.types import TensorType
+
+
+class StepOp(TtOp):
+    """An op on each element by itself, which writes into some of its operands if `in_place`."""
+
+    missing_on = NOT_GRAYSKULL
+    work = "elementwise"
+
+    in_place = Parameter("bool", False, keyword=True)
+
+    def effects(self) -> Effects:
+        return None if self.in_place else super().effects()
+
+    def verify_operand(self, value: SSAValue) -> None:
+        if not is_number(value):
+            super().verify_operand(value)
+
+
+class AddProductOp(StepOp):
+    """`input + value * lhs * rhs`, where a factor may be a single element.
+
+        %new = tt.addcmul(%weight, %gradient, %one, value=%rate) : !tt.tensor<1x4x8xbf16, tile, dram>
+
+    It rounds once, and a tie to even. `tt.add` rounds a bfloat16 tie away from zero, so that weights would grow by
+    0.03% in each step.
+    """
+
+    name = "tt.addcmul"
+    overwrites_what_it_reads = True
+
+    input = operand(dtypes=FLOATS)
+    lhs = operand(dtypes=FLOATS)
+    rhs = operand(dtypes=FLOATS)
+    value = Parameter("Scalar", keyword=True)
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        fits = len(shape) == 3 and {shape_of(self.lhs), shape_of(self.rhs)} <= {shape, (1, 1, 1)}
+        require(fits, "needs tensors of rank 3, and factors that are like the input or have one element")
+        return shape
+
+    @property
+    def overwritable(self) -> Sequence[SSAValue]:
+        return (self.input,)
+
+    @property
+    def is_view(self) -> bool:
+        return bool(self.in_place)
+
+
+class AdamWOp(StepOp):
+    """A step of AdamW. It gives the new parameter, and the two new averages.
+
+        %p, %m, %v = tt.moreh_adamw(%param, %grad, %avg, %avg_sq, 1.0, 0.9, 0.999, 1e-08, 0.01, %step) : ...
+
+    The matrix unit does its arithmetic, with 11 bits. It takes `1 - beta` as a multiple of 2**-10, and rounds as
+    `tt.add` does.
+    """
+
+    name = "tt.moreh_adamw"
+    takes_compute_config = True
+
+    param = operand(dtypes=BF16_ONLY)
+    grad = operand(dtypes=BF16_ONLY)
+    exp_avg = operand(dtypes=BF16_ONLY)
+    exp_avg_sq = operand(dtypes=BF16_ONLY)
+    lr = Parameter("Scalar")
+    beta1 = Parameter("Scalar")
+    beta2 = Parameter("Scalar")
+    eps = Parameter("Scalar")
+    weight_decay = Parameter("Scalar")
+    step = Parameter("Scalar")
+
+    def inferred_types(self) -> Sequence[Attribute]:
+        require(len({shape_of(value) for _, value in self.tensors()}) == 1, "needs four tensors of one shape")
+        return [TensorType(self.result_spec()), self.exp_avg.type, self.exp_avg_sq.type]
+
+    @property
+    def overwritable(self) -> Sequence[SSAValue]:
+        return self.exp_avg, self.exp_avg_sq
+
+    def needed_fidelity(self, target: Target) -> str:
+        """Its factors are float32 in between."""
+        return "HiFi3" if target.name == "wormhole" else "HiFi4"

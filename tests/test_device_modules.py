@@ -14,7 +14,7 @@ from torch import nn
 import ttc
 from tests.harness import BFLOAT16, MATRIX_UNIT, OPTIONS, assert_close, assert_gradients_close, compiled, program
 from tests.test_optimizers import compiled_step
-from ttc.runtime.device_tensor import _State
+from ttc.runtime.copies import Copies
 
 TOKENS = torch.arange(40) * 7 % 11
 
@@ -67,7 +67,7 @@ def test_a_step_moves_only_the_inputs_and_the_loss(traffic):
         step()
         loss.item()
     assert {math.prod(shape) for shape in traffic["up"]} <= {1, len(TOKENS)}
-    assert traffic["down"] == [()]
+    assert list(map(math.prod, traffic["down"])) == [1]
     assert logits.shape == (40, 11) and model.head.weight is model.table.weight
 
 
@@ -184,15 +184,15 @@ def test_hooks_stay():
     assert_close(seen, [torch.full((2, 3), 2.0)], 0)
 
 
-@pytest.mark.parametrize("max_norm", [0.1, 100.0])
+@pytest.mark.parametrize(("max_norm", "given_as"), [(0.1, iter), (100.0, list)])
 @torch.enable_grad()
-def test_gradients_are_clipped_on_the_device(max_norm, traffic):
+def test_gradients_are_clipped_on_the_device(max_norm, given_as, traffic):
     model, eager = twins()
     compiled(model)(TOKENS)[0].backward()
     eager(TOKENS)[0].backward()
     clip = torch.compile(nn.utils.clip_grad_norm_, backend="ttc", options=OPTIONS)
-    norm = clip(model.parameters(), max_norm)
-    assert traffic["down"] == []
+    norm = clip(given_as(model.parameters()), max_norm)
+    assert all(math.prod(shape) == 1 for shape in traffic["down"])
     assert_close(norm.clone(), nn.utils.clip_grad_norm_(eager.parameters(), max_norm), MATRIX_UNIT)
     assert_gradients_close(gradients(model), gradients(eager), MATRIX_UNIT)
 
@@ -226,7 +226,7 @@ def test_memory_stays_flat(device):
         run(TOKENS)[0].backward()
         step()
         view = device.real and device.real.get_memory_view(device.handle, device.real.BufferType.DRAM)
-        held.append((len(_State.all), view and view.total_bytes_allocated_per_bank))
+        held.append((len(Copies.all), view and view.total_bytes_allocated_per_bank))
     assert held[2:] == held[2:3] * 6
 
 

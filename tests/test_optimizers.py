@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from functools import partial
 
 import pytest
@@ -160,3 +161,16 @@ def test_another_backend_and_weights_on_the_host():
     torch.compile(steps[1], backend="aot_eager")()
     steps[2]()
     assert_close([models[0][0], models[1][0]], [models[2][0]] * 2, 1e-5)
+
+
+@pytest.mark.parametrize("kind", [optim.Adagrad, optim.Adamax, partial(optim.RMSprop, momentum=0.5, centered=True)])
+def test_other_optimizers_are_traced(kind, traffic):
+    models = twins(shapes=SHAPES[:2])
+    ours, theirs = (kind(model.parameters(), lr=0.01, foreach=True) for model in models)
+    step = compiled_step(ours)
+    for _ in range(2):
+        give_gradients(*models)
+        step()
+        theirs.step()
+    assert all(math.prod(shape) == 1 for shape in traffic["down"])  # Their counts of steps.
+    assert_close(*([x.detach().clone() for x in model] for model in models), 1e-5)

@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 import ttc
 from benchmarks.workloads import vary_batch_norms
 from tests.harness import BFLOAT16, MATRIX_UNIT, assert_close, assert_gradients_close, compiled
-from ttc.runtime.device_tensor import _State
+from ttc.runtime.copies import Copies
 
 GRADIENTS = 0.1  # Rounding can flip a relu or the winner of a pool.
 
@@ -85,14 +85,14 @@ def mlp():
 def test_saved_activations_stay_on_the_device_and_are_freed(traffic):
     run, x = compiled(mlp()), torch.randn(5, 7)
     gc.collect()
-    before = len(_State.all)
+    before = len(Copies.all)
     with torch.enable_grad():
         run(x).sum().backward()
         unused = run(x)
     assert (5, 33) not in traffic["up"] + traffic["down"]
-    assert len(_State.all) > before
+    assert len(Copies.all) > before
     del unused
-    assert len(_State.all) == before
+    assert len(Copies.all) == before
 
 
 def test_two_forward_calls_accumulation_and_a_retained_graph():

@@ -48,6 +48,7 @@ from ttc.capture.private import (
     has_derivative,
     override_composite_kernels,
     schema_of,
+    untraced,
     upsample_compute_output_size,
 )
 from ttc.capture.storage import named_arguments
@@ -93,14 +94,13 @@ def replace_optimizer_function(name: str, backend: Kernel, step: Callable[[Mappi
     module = import_module(f"torch.optim.{name}")
     original = getattr(module, name)
 
+    @untraced
     def offer(callback: object, args: Any, kwargs: Any) -> bool:
         settings = backend_settings(callback, backend)
         return settings is not None and step(settings, args, kwargs)
 
-    untraced = torch.compiler.disable(offer)
-
     def replacement(*args: Any, **kwargs: Any) -> None:
-        if not untraced(get_eval_frame_callback(), args, kwargs):
+        if not offer(get_eval_frame_callback(), args, kwargs):
             original(*args, **kwargs)
 
     setattr(module, name, torch.compiler.disable(replacement, recursive=False))

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import torch
 
@@ -174,6 +174,11 @@ def backend_settings(callback: Any, backend: Callable[..., Any]) -> dict[str, An
     while callback and getattr(callback, "compiler_fn", None) is not backend:
         callback = getattr(callback, "_torchdynamo_orig_backend", None)
     return {name: x for name, x in callback.kwargs.items() if name in ("options", "mode")} if callback else None
+
+
+def untraced(function: Function) -> Function:
+    """Keep Dynamo from compiling the function, which a compiled one may call from a part that it leaves to Python."""
+    return cast(Function, torch.compiler.disable(function))
 
 
 def mark_boxed(function: Function) -> Function:

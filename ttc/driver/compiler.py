@@ -28,7 +28,8 @@ from ttc.driver.transfers import transfer
 from ttc.emit import emit
 from ttc.passes.aten.keep_on_host import keep_on_host
 from ttc.progress import stage
-from ttc.runtime.device_tensor import DeviceTensor, Transfer, on_host
+from ttc.runtime.copies import Transfer
+from ttc.runtime.device_tensor import DeviceTensor, on_host
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable, ImmoderateWeights
 from ttc.runtime.interrupts import INTERRUPTS

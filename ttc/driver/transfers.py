@@ -1,39 +1,62 @@
-"""The small programs that take a `ttc.to_device` tensor to the device and back, and that add two there."""
+"""The small programs that take a `ttc.to_device` tensor to the device and back, and those for gradients there."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
 
 import torch
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import ReturnOp
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute, Block, SSAValue
 
-from ttc.dialects import aten, tt
+from ttc.dialects import tt
 from ttc.dialects.forms import Form, Role, Step
 from ttc.dialects.module import FORWARD, Attrs, make_function
 from ttc.dialects.origin import Origin
-from ttc.dialects.tensors import Shape
+from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.dialects.text import TtcContext, to_text
 from ttc.driver.cache import Compiled, cached, key_of
 from ttc.driver.report import make_report
 from ttc.emit import emit
 from ttc.passes.pipeline import AtenToTtnn
-from ttc.runtime.device_tensor import Transfer
+from ttc.passes.rewrite.builder import Builder, torch_dtype
+from ttc.runtime.copies import Transfer
 from ttc.runtime.devices import Device
 from ttc.runtime.executable import Executable
 
+Formula = Callable[..., SSAValue]  # Of a builder and the program's arguments.
 
-def _program(host_type: Attribute, given: Attrs, result: Attrs, device: Device, precision: str) -> Executable:
-    """A program that returns its argument, or the sum of its two. The attributes say what lies on the device."""
-    body, location = Block(arg_types=[host_type] * len(given)), Origin("ttc.to_device").location
-    if len(given) == 2:
-        add = aten.op("add.Tensor")
-        body.add_op(total := add.call(add.bind(body.args, {}), [host_type]))
-        total.location = location
-    body.add_op(ReturnOp(*(body.last_op.results if body.last_op else body.args)))
+
+def _same(b: Builder, x: SSAValue) -> SSAValue:
+    return x
+
+
+def _sum(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.aten("add.Tensor", shape_of(x), dtype_of(x), x, y).result
+
+
+def _product(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
+    return b.aten("mul.Tensor", shape_of(x), dtype_of(x), x, y).result
+
+
+def _norm(b: Builder, x: SSAValue) -> SSAValue:
+    wide = b.aten("_to_copy", shape_of(x), "f32", x, dtype=torch_dtype("f32")).result
+    total = b.aten("sum.dim_IntList", (), "f32", _product(b, wide, wide), None).result
+    return b.aten(
+        "_to_copy", (), dtype_of(x), b.aten("sqrt", (), "f32", total).result, dtype=torch_dtype(dtype_of(x))
+    ).result
+
+
+def _program(
+    formula: Formula, types: Sequence[Attribute], given: Attrs, result: Attrs, device: Device, precision: str
+) -> Executable:
+    """The attributes say which of the arguments and results lie on the device."""
+    body, b = Block(arg_types=types), Builder(ModuleOp([]), device.target)
+    location = b.source.location = Origin("ttc.to_device").location
+    b.add(ReturnOp(formula(b, *body.args)))
+    body.add_ops(b.take())
     function = make_function(FORWARD, body, given, result)
     function.location = location
     module = ModuleOp([function])
@@ -59,18 +82,24 @@ def transfer(host_type: TensorType[Any], device_type: str, form: Form, device: D
     shape, on_device = host_type.get_shape(), Form(form.role).attributes
     stored = form.stored_shape(shape)
     precision = "keep" if precision == "keep" or form.role == Role.TRAINED else "bfloat16"
-    program = partial(_program, TensorType(host_type.element_type, stored), device=device, precision=precision)
-    up = cache(lambda: program([{}], [on_device]))
-    down = cache(lambda: program([on_device], [{}]))
-    add = cache(lambda: program([on_device] * 2, [on_device]))
+    kind, number = (TensorType(host_type.element_type, size) for size in (stored, ()))
+
+    def program(*declaration: Any) -> Callable[..., Any]:
+        executable = cache(partial(_program, *declaration, device, precision))
+        return lambda *inputs: executable()((), inputs)[0]
+
+    up, down = program(_same, [kind], [{}], [on_device]), program(_same, [kind], [on_device], [{}])
+    add = program(_sum, [kind] * 2, [on_device] * 2, [on_device])
+    scale = program(_product, [kind, number], [on_device, {}], [on_device])
+    norm = program(_norm, [kind], [on_device], [{}])
     ttnn, is_compressed = device.ttnn, f"x{tt.DType.BF8}," in device_type
 
     def upload(tensor: torch.Tensor) -> Any:
-        (value,) = up()((), [_rearranged(tensor, form.steps_back, stored)])
+        value = up(_rearranged(tensor, form.steps_back, stored))
         return ttnn.typecast(value, ttnn.bfloat8_b) if is_compressed else value
 
     def download(value: Any) -> Any:
-        (tensor,) = down()((), [ttnn.typecast(value, ttnn.bfloat16) if is_compressed else value])
+        tensor = down(ttnn.typecast(value, ttnn.bfloat16) if is_compressed else value)
         return _rearranged(tensor, form.steps, shape)
 
-    return Transfer((device, device_type, form.steps), upload, download, ttnn.clone, lambda *both: add()((), both)[0])
+    return Transfer((device, device_type, form.steps), upload, download, ttnn.clone, add, scale, norm)

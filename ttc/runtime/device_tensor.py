@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -18,10 +17,12 @@ from ttc.capture.private import (
     storage_id,
     tree_leaves,
     tree_map_only,
+    untraced,
 )
 from ttc.capture.storage import written_arguments
 from ttc.dialects.forms import Form, Role
 from ttc.errors import TtcError
+from ttc.runtime.copies import Copies, Held, Transfer
 from ttc.runtime.lock import exclusive
 
 aten = torch.ops.aten
@@ -39,60 +40,6 @@ _READS_ONLY_THE_SHAPE = (
 )
 
 
-@dataclass(frozen=True)
-class Transfer:
-    """How tensors of one type get to one device and back."""
-
-    form: Hashable  # Equal where the tensors on the device are interchangeable.
-    upload: Callable[[torch.Tensor], Any]
-    download: Callable[[Any], torch.Tensor]
-    clone: Callable[[Any], Any]
-    add: Callable[[Any, Any], Any]
-
-
-@dataclass(eq=False)
-class _Held:
-    """A ttnn tensor, and the states that hold it. If it `is_private`, no other ttnn tensor shares its buffer."""
-
-    value: Any
-    transfer: Transfer
-    is_private: bool
-    holders: weakref.WeakSet[_State] = field(default_factory=weakref.WeakSet)
-
-
-class _State:
-    """What a tensor shares with its views. The host's copy, the device's, or both are current."""
-
-    all: ClassVar[weakref.WeakSet[_State]] = weakref.WeakSet()
-
-    def __init__(self, host: torch.Tensor, form: Form) -> None:
-        self.host, self.host_is_current, self.form = host, True, form
-        self.device: _Held | None = None
-        self.loss = ""  # Why neither copy is current, if that is so.
-        self.all.add(self)
-
-    def hold(self, held: _Held | None) -> None:
-        if self.device:
-            self.device.holders.discard(self)
-        self.device = held
-        if held:
-            held.holders.add(self)
-
-    def download(self) -> None:
-        if not self.host_is_current:
-            if self.device is None:
-                raise TtcError(self.loss)
-            with torch.inference_mode():  # The one mode in which a tensor from any mode can be written.
-                self.host.copy_(self.device.transfer.download(self.device.value))
-            self.host_is_current = True
-
-
-def drop_device_tensors() -> None:
-    for state in _State.all:
-        if state.device:
-            state.device, state.loss = None, "the tensor's device has been closed"
-
-
 class DeviceTensor(WrapperTensor):
     """A tensor with a copy on the host, on the device, or both.
 
@@ -100,9 +47,9 @@ class DeviceTensor(WrapperTensor):
     """
 
     _host: torch.Tensor  # A view of `_state.host`, whose values may be stale.
-    _state: _State
+    _state: Copies
 
-    def __new__(cls, host: torch.Tensor, state: _State) -> Self:
+    def __new__(cls, host: torch.Tensor, state: Copies) -> Self:
         with torch.inference_mode(host.is_inference()):
             self = cls.shaped_like(host)
         self._host, self._state = host, state
@@ -111,7 +58,7 @@ class DeviceTensor(WrapperTensor):
     @classmethod
     def of(cls, host: torch.Tensor, form: Form = Form()) -> Self:  # noqa: B008 - it is frozen.
         """Wrap a tensor that nothing else uses."""
-        self = cls(host, _State(host, form))
+        self = cls(host, Copies(host, form))
         set_storage_access_error(self, _NO_MEMORY)  # Whatever bypasses the dispatcher would read a null pointer.
         return self
 
@@ -119,7 +66,7 @@ class DeviceTensor(WrapperTensor):
     def holding(cls, value: Any, transfer: Transfer, host: torch.Tensor, form: Form, *, is_private: bool) -> Self:
         """Wrap a program's result. `host` is the memory that it is downloaded to, if ever."""
         self = cls.of(host, form)
-        self._state.hold(_Held(value, transfer, is_private))
+        self._state.hold(Held(value, transfer, is_private))
         self._state.host_is_current = False
         return self
 
@@ -141,27 +88,21 @@ class DeviceTensor(WrapperTensor):
         """The ttnn tensor. One `to_overwrite` has its buffer to itself; one that `may_be_shared` has that no longer."""
         held = self._state.device
         if held is None or held.transfer.form != transfer.form:
-            self._state.hold(held := _Held(transfer.upload(self.on_host()), transfer, is_private=True))
+            self._state.hold(held := Held(transfer.upload(self.on_host()), transfer, is_private=True))
         elif to_overwrite and not (held.is_private and len(held.holders) == 1):
-            self._state.hold(held := _Held(transfer.clone(held.value), transfer, is_private=True))
+            self._state.hold(held := Held(transfer.clone(held.value), transfer, is_private=True))
         held.is_private &= not may_be_shared
         return held.value
 
     def replace(self, value: Any, transfer: Transfer, *, is_private: bool) -> None:
         """Take a program's update of this tensor."""
-        self._take(_Held(value, transfer, is_private))
+        self._take(Held(value, transfer, is_private))
         torch.autograd.graph.increment_version(self)
 
-    def _take(self, held: _Held | None) -> Self:
+    def _take(self, held: Held | None) -> Self:
         self._state.hold(held)
         self._state.host_is_current = False
         return self
-
-    @exclusive
-    def _plus(self, held: _Held) -> _Held:
-        if self._state.host_is_current and not self._host.any():  # As after `zero_grad(set_to_none=False)`.
-            return held
-        return _Held(held.transfer.add(self.on_device(held.transfer), held.value), held.transfer, is_private=True)
 
     def give_up(self) -> None:
         """Make the tensor unreadable until it gets a new value, since a program is about to overwrite its buffer."""
@@ -180,6 +121,7 @@ class DeviceTensor(WrapperTensor):
         return _Tangent(self._host, self._state)
 
     @classmethod
+    @untraced
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
         first: Any = args[0] if args else None
@@ -187,9 +129,8 @@ class DeviceTensor(WrapperTensor):
             raise TtcError(f"{op} would change the shape or the storage of a tensor on the device; use a view")
         if op is aten.copy_.default and _can_share(*args[:2]):
             return first._take(args[1]._state.device)
-        if op in (aten.add.Tensor, aten.add_.Tensor) and not kwargs and _can_accumulate(*args):
-            total = first if op is aten.add_.Tensor else DeviceTensor.of(torch.empty_like(first._host), first.form())
-            return total._take(first._plus(args[1]._state.device))
+        if op in _OF_GRADIENTS and (result := _OF_GRADIENTS[op](*args, **kwargs)) is not None:
+            return result
 
         # These are stale until they are downloaded, which only an op that reads their values needs.
         host_args, host_kwargs = tree_map_only(DeviceTensor, lambda x: x._host, (args, kwargs))
@@ -287,9 +228,42 @@ def _can_share(target: Any, source: Any) -> bool:
     return alike and is_on_device and target.is_whole() and source.is_whole()
 
 
-def _can_accumulate(total: Any, gradient: Any) -> bool:
-    """Whether autograd's sum of two gradients of a parameter can be made on the device."""
-    return _can_share(total, gradient) and total.form().role == Role.TRAINED
+def _gradient(x: Any) -> Held | None:
+    """What the device holds of a parameter's gradient, or of a tensor like it, if the host has not read that."""
+    is_unread = stays_on_device(x) and x.form().role == Role.TRAINED and not x._state.host_is_current
+    return x._state.device if is_unread else None
+
+
+@exclusive
+def _sum(x: Any, y: Any, alpha: float = 1, *, in_place: bool) -> DeviceTensor | None:
+    if alpha != 1 or not _can_share(x, y) or (held := _gradient(y)) is None:
+        return None
+    if not x._state.host_is_current or x._host.any():  # It is zeros after `zero_grad(set_to_none=False)`.
+        held = Held(held.transfer.add(x.on_device(held.transfer), held.value), held.transfer, is_private=True)
+    total: DeviceTensor = x if in_place else DeviceTensor.of(torch.empty_like(x._host), x.form())
+    return total._take(held)
+
+
+@exclusive
+def _scale(x: DeviceTensor, factor: Any) -> DeviceTensor | None:
+    if (held := _gradient(x)) is None or not torch.is_tensor(factor) or (factor.dim(), factor.dtype) != (0, x.dtype):
+        return None
+    return x._take(Held(held.transfer.scale(held.value, on_host(factor)), held.transfer, is_private=True))
+
+
+@exclusive
+def _norm(x: DeviceTensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    held = _gradient(x)
+    return held.transfer.norm(held.value) if held and (order, dim, keepdim, dtype) == (2, None, False, None) else None
+
+
+# Each gives None where it leaves the op to the host.
+_OF_GRADIENTS: dict[Any, Callable[..., Any]] = {
+    aten.add.Tensor: partial(_sum, in_place=False),
+    aten.add_.Tensor: partial(_sum, in_place=True),
+    aten.mul_.Tensor: _scale,
+    aten.linalg_vector_norm.default: _norm,
+}
 
 
 def refuse_borrowed_storage(base: torch.Tensor) -> None:

@@ -23,7 +23,7 @@ from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
 from ttc.runtime import machine, mock
 from ttc.runtime.clusters import BOARDS
-from ttc.runtime.device_tensor import drop_device_tensors
+from ttc.runtime.copies import drop_device_tensors
 from ttc.runtime.emulator import emulate
 from ttc.runtime.home import home
 from ttc.runtime.lock import exclusive

@@ -17,6 +17,7 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     embeddings,
     fast_paths,
     images,
+    lists,
     losses,
     ordering,
     quantization,

@@ -6,6 +6,7 @@ an eager copy on the whole batches.
 
 from __future__ import annotations
 
+import argparse
 import copy
 import os
 
@@ -16,18 +17,24 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import parameters_to_vector
 
+import ttc
 
-def train(model: nn.Module, batches: Tensor) -> Tensor:
+
+def train(model: nn.Module, batches: Tensor, compiles_step: bool = False) -> Tensor:
     """Learn whether a point's two coordinates have the same sign, and give the trained weights as one vector."""
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    step = torch.compile(optimizer.step, backend="ttc") if compiles_step else optimizer.step
     for points in batches:
         optimizer.zero_grad()
         F.cross_entropy(model(points), (points.prod(1) > 0).long()).backward()
-        optimizer.step()
+        step()
     return parameters_to_vector(model.parameters()).detach()
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--to-device", action="store_true", help="keep the weights and the optimizer on the device")
+    on_device = parser.parse_args().to_device
     cards, local_rank = os.environ.get("TT_VISIBLE_DEVICES"), os.environ["LOCAL_RANK"]
     # Each process would otherwise open the first card.
     os.environ["TT_VISIBLE_DEVICES"] = cards.split(",")[int(local_rank)] if cards else local_rank
@@ -38,8 +45,10 @@ def main() -> None:
     eager_model = copy.deepcopy(model)
     batches = torch.randn(30, 32 * processes, 2)
 
+    if on_device:
+        ttc.to_device(model)
     model.compile(backend="ttc", options={"fallback": "error"})
-    weights = train(DistributedDataParallel(model), batches[:, rank::processes])
+    weights = train(DistributedDataParallel(model), batches[:, rank::processes], on_device)
 
     all_weights = [torch.empty_like(weights) for _ in range(processes)]
     dist.all_gather(all_weights, weights)

@@ -129,7 +129,7 @@ def test_the_trainer(adapters, compiles_step, tmp_path, traffic):
     if adapters:
         eager = peft.get_peft_model(eager, peft.LoraConfig(task_type="CAUSAL_LM", r=4, lora_alpha=64))
     data = [{"input_ids": row, "labels": row} for row in torch.randint(50, (8, 12))]
-    model = ttc.to_device(copy.deepcopy(eager))
+    model, start = ttc.to_device(copy.deepcopy(eager)), copy.deepcopy(eager.state_dict())
     model.compile(backend="ttc", options=OPTIONS)
 
     @torch.enable_grad()
@@ -137,7 +137,7 @@ def test_the_trainer(adapters, compiles_step, tmp_path, traffic):
         batches = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "per_device_eval_batch_size": 2}
         events = {"logging_steps": 1, "eval_strategy": "steps", "eval_steps": 2, "save_steps": 4}
         settings = transformers.TrainingArguments(
-            folder, max_steps=4, learning_rate=3e-3, use_cpu=True, **batches, **events
+            folder, max_steps=4, learning_rate=3e-3, use_cpu=True, disable_tqdm=True, **batches, **events
         )
         trainer = transformers.Trainer(model, settings, train_dataset=data, eval_dataset=data[:2])
         if compiles_step and model is not eager:
@@ -151,7 +151,9 @@ def test_the_trainer(adapters, compiles_step, tmp_path, traffic):
     assert (2 * 12 * 50) not in map(math.prod, traffic["up"] + traffic["down"])  # The logits.
     assert_close(got, losses(eager, tmp_path / "eager"), BFLOAT16)
     saved = [load_file(next((tmp_path / name).glob("checkpoint-4/*.safetensors"))) for name in ("ttc", "eager")]
-    assert_close(*saved, 0.05)
+    for name, want in saved[1].items():
+        first = start[name.replace(".weight", ".default.weight") if adapters else name]
+        assert relative_error(saved[0][name] - first, want - first) <= 0.1, name
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """`chips=N`. A process holds one mock, so these use the reference device unless pytest gets `--chips`."""
 
 import copy
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ from tests.harness import (
     run_python,
 )
 from tests.python_loops import check_loops
+from tests.test_fine_tuning import follows_eager, small_cnn, small_transformer, train
 from tests.test_loop_gradients import check_gradients, recurrent
 from tests.test_training import gradients
 from ttc.runtime.devices import open_device
@@ -88,6 +90,15 @@ def test_a_training_step_equals_one_chips(batch):
     want = gradients(compiled(twin, chips=1, device="reference"), twin, x)
     assert_gradients_close(gradients(compiled(model), model, x), want, MATRIX_UNIT)
     assert_close(list(model.buffers()), list(twin.buffers()), MATRIX_UNIT)
+
+
+@pytest.mark.parametrize("make", [small_cnn, small_transformer])
+def test_training_stays_on_the_chips(make, traffic):
+    with torch.enable_grad():
+        model, x, labels = make()
+        train(ttc.to_device(model), torch.optim.AdamW(model.parameters()), x, labels, 2)
+        assert all(math.prod(shape) <= OPTIONS["chips"] for shape in traffic["down"])
+        follows_eager(make, "momentum", torch.float32, 3, 0.1)
 
 
 @pytest.mark.parametrize("batch", [5, 8])
@@ -211,9 +222,10 @@ def test_too_many_chips():
 
 
 @pytest.mark.slow
-def test_two_processes_train_alike():
+@pytest.mark.parametrize("flags", [[], ["--to-device"]])
+def test_two_processes_train_alike(flags):
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    printed = subprocess.check_output([*command, ROOT / "examples" / "train_ddp.py"], text=True)
+    printed = subprocess.check_output([*command, ROOT / "examples" / "train_ddp.py", *flags], text=True)
     between, from_eager = (float(line.split()[-1]) for line in printed.splitlines()[-2:])
     assert between == 0
     assert from_eager < BFLOAT16

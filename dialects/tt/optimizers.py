@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.effects import Effects
 from ttc.dialects.tensors import Shape, is_number, shape_of
+from ttc.dialects.tt.activation import ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
 from ttc.dialects.tt.parameters import BF16_ONLY, FLOATS, operand
@@ -62,6 +63,28 @@ class AddProductOp(StepOp):
     @property
     def is_view(self) -> bool:
         return bool(self.in_place)
+
+
+class InverseRootOp(TtOp):
+    """`1 / (sqrt(input) + eps)`, as one sum with activations.
+
+    %scale = tt.inverse_root(%avg_sq, %eps) : !tt.tensor<1x4x8xf32, tile, dram>
+    """
+
+    name = "tt.inverse_root"
+    ttnn = "add"
+    work = "elementwise"
+    fixed_arguments = {
+        "input_tensor_a_activations": f"[{ACTIVATIONS['sqrt']}]",
+        "activations": "[ttnn.UnaryWithParam(ttnn.UnaryOpType.RECIP)]",
+    }
+
+    input = operand(dtypes=FLOATS)
+    eps = Parameter("Scalar")
+
+    def verify_operand(self, value: SSAValue) -> None:
+        if not is_number(value):
+            super().verify_operand(value)
 
 
 class AdamWOp(StepOp):

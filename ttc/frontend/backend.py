@@ -96,6 +96,8 @@ def _once_differentiable(run: Callable[..., Any]) -> Callable[..., Any]:
 def _gradient_forms(examples: Sequence[Any]) -> dict[int, Form]:
     """The gradient of what is on the device stays there, and a parameter's has the parameter's form."""
     forms = {index: x.form() for index, x in enumerate(examples) if stays_on_device(x) and x.requires_grad}
+    if torch.distributed.is_available() and torch.distributed.is_initialized():  # DDP reads a gradient's memory.
+        forms = {index: form for index, form in forms.items() if form.role != Role.TRAINED}
     return {index: form if form.role == Role.TRAINED else Form(Role.PASSED) for index, form in forms.items()}
 
 

@@ -67,6 +67,7 @@ _WITH_A_NUMBER: dict[Constant, Callable[[torch.Tensor, float], torch.Tensor]] = 
     Constant("UnaryOpType.MUL_UNARY_SFPU"): torch.mul,
 }
 _BY_TYPE = {Constant(f"UnaryOpType.{name.upper()}"): losing_nan(name, kernel) for name, kernel in _KERNELS.items()}
+_BY_TYPE[Constant("UnaryOpType.RECIP")] = losing_nan("reciprocal", torch.reciprocal)
 _GELU = Constant("UnaryOpType.GELU")
 CONSTANTS += [*_BY_TYPE, *_WITH_A_NUMBER]
 

@@ -89,8 +89,8 @@ def adam(s: Step, maximize: bool, adds_decay: bool, shrinks: bool, amsgrad: bool
     s.add_to("exp_avg_sq", "1 - beta2", gradient, gradient)
     if amsgrad:
         s.updates["max_exp_avg_sq"] = s(tt.MaximumOp, s["max_exp_avg_sq"], s["exp_avg_sq"])
-    deviation = s(tt.SqrtOp, s["max_exp_avg_sq" if amsgrad else "exp_avg_sq"], memory_config=s.scratch)
-    inverse = s(tt.ReciprocalOp, s.plus(deviation, "corrected_eps"), memory_config=s.scratch)
+    squares = s["max_exp_avg_sq" if amsgrad else "exp_avg_sq"]
+    inverse = s(tt.InverseRootOp, squares, s.number("corrected_eps"), memory_config=s.scratch)
     if shrinks:
         s.add_to("param", "-lr * weight_decay")
     s.add_to("param", "-step_size", s["exp_avg"], inverse)

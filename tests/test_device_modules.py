@@ -173,7 +173,15 @@ def test_a_program_follows_the_training():
         module(x).sum().backward()
     compiled_step(torch.optim.SGD(model.parameters(), 1))()
     torch.optim.SGD(eager.parameters(), 1).step()
-    assert_close(run(x).clone(), eager(x).detach(), MATRIX_UNIT)
+    for each in (program(model, x), run):  # One is compiled while only the device has the weights.
+        assert_close(each(x).clone(), eager(x).detach(), MATRIX_UNIT)
+
+
+def test_another_dtype_is_refused():
+    model = ttc.to_device(nn.Linear(2, 2))
+    with pytest.raises(ttc.TtcError, match=r"before ttc\.to_device"):
+        model.bfloat16()
+    assert {x.dtype for x in model.parameters()} == {torch.float32}
 
 
 def test_hooks_stay():

@@ -90,7 +90,7 @@ class InverseRootOp(TtOp):
 class AdamWOp(StepOp):
     """A step of AdamW. It gives the new parameter, and the two new averages.
 
-        %p, %m, %v = tt.moreh_adamw(%param, %grad, %avg, %avg_sq, 1.0, 0.9, 0.999, 1e-08, 0.01, %step) : ...
+        %p, %m, %v = tt.moreh_adamw(%param, %grad, %avg, %avg_sq, 1.0, 0.9, 0.999, 1.0e-08, 0.01, %step) : ...
 
     The matrix unit does its arithmetic, with 11 bits. It takes `1 - beta` as a multiple of 2**-10, and rounds as
     `tt.add` does.

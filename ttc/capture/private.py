@@ -75,7 +75,7 @@ with required():
         SyntheticBaseAOTInput,
     )
     from torch._functorch.partitioners import default_partition
-    from torch._guards import CompileContext, TracingContext, detect_fake_mode, tracing
+    from torch._guards import CompileContext, TracingContext, active_fake_mode, detect_fake_mode, tracing
     from torch._higher_order_ops.flex_attention import flex_attention
     from torch._higher_order_ops.utils import materialize_as_graph
     from torch._library.custom_ops import CustomOpDef, _maybe_get_opdef

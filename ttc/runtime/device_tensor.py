@@ -12,6 +12,7 @@ from torch import nn
 from ttc.capture.private import (
     CompileContext,
     WrapperTensor,
+    active_fake_mode,
     return_and_correct_aliasing,
     set_storage_access_error,
     storage_id,
@@ -170,7 +171,7 @@ class DeviceTensor(WrapperTensor):
 
     def _shows_memory(self) -> bool:
         """A module's tensors show the host's, from which safetensors writes them. The tracers need no values."""
-        return self.form().role != Role.PLAIN and CompileContext.try_get() is None
+        return self.form().role != Role.PLAIN and CompileContext.try_get() is None and active_fake_mode() is None
 
     def untyped_storage(self) -> torch.UntypedStorage:
         return self.on_host().untyped_storage() if self._shows_memory() else super().untyped_storage()
@@ -183,8 +184,12 @@ class DeviceTensor(WrapperTensor):
 
     def _assign(self, new: torch.Tensor) -> None:
         """`weight.data = new` copies the values, since the two cannot share memory."""
-        if self.form().role == Role.PLAIN or (new.shape, new.dtype) != (self.shape, self.dtype):
+        if self.form().role == Role.PLAIN:
             self._refuse()
+        if (new.shape, new.dtype) != (self.shape, self.dtype):
+            raise TtcError(
+                "a module's tensor on the device keeps its dtype and shape; change them before ttc.to_device"
+            )
         self.data.copy_(new.detach())
 
     __dlpack__ = share_memory_ = _refuse

@@ -41,6 +41,7 @@ from ttc.dialects.tt.set_aside import *
 from ttc.dialects.tt.stack import *
 from ttc.dialects.tt.storage import *
 from ttc.dialects.tt.target import *
+from ttc.dialects.tt.ternary import *
 from ttc.dialects.tt.transfers import *
 from ttc.dialects.tt.transposed_convolution import *
 from ttc.dialects.tt.types import *

@@ -66,7 +66,7 @@ class ElementwiseOp(TtOp):
 
     def default_memory(self, needs: Operand, first: Spec) -> Memory:
         """ttnn shards the result like its sharded operand. With two kinds of shard, its choice is not known."""
-        sharded = {spec_of(value).memory for value in self.operands} & set(SHARDED.values()) & set(needs.memories)
+        sharded = {spec_of(value).memory for _, value in self.tensors()} & set(SHARDED.values()) & set(needs.memories)
         require(len(sharded) < 2, "needs a memory_config, since its operands are sharded in different ways")
         return sharded.pop() if sharded else super().default_memory(needs, first)
 

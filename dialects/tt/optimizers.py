@@ -7,62 +7,13 @@ from collections.abc import Sequence
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.effects import Effects
-from ttc.dialects.tensors import Shape, is_number, shape_of
+from ttc.dialects.tensors import is_number, shape_of
 from ttc.dialects.tt.activation import ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
 from ttc.dialects.tt.parameters import BF16_ONLY, FLOATS, operand
 from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.ternary import StepOp
 from ttc.dialects.tt.types import TensorType
-
-
-class StepOp(TtOp):
-    """An op on each element by itself, which writes into some of its operands if `in_place`."""
-
-    missing_on = NOT_GRAYSKULL
-    work = "elementwise"
-
-    in_place = Parameter("bool", False, keyword=True)
-
-    def effects(self) -> Effects:
-        return None if self.in_place else super().effects()
-
-    def verify_operand(self, value: SSAValue) -> None:
-        if not is_number(value):
-            super().verify_operand(value)
-
-
-class AddProductOp(StepOp):
-    """`input + value * lhs * rhs`, where a factor may be a single element.
-
-        %new = tt.addcmul(%weight, %gradient, %one, value=%rate) : !tt.tensor<1x4x8xbf16, tile, dram>
-
-    It rounds once, and a tie to even. `tt.add` rounds a bfloat16 tie away from zero, so that weights would grow by
-    0.03% in each step.
-    """
-
-    name = "tt.addcmul"
-    overwrites_what_it_reads = True
-
-    input = operand(dtypes=FLOATS)
-    lhs = operand(dtypes=FLOATS)
-    rhs = operand(dtypes=FLOATS)
-    value = Parameter("Scalar", keyword=True)
-
-    def result_shape(self) -> Shape:
-        shape = shape_of(self.input)
-        fits = len(shape) == 3 and {shape_of(self.lhs), shape_of(self.rhs)} <= {shape, (1, 1, 1)}
-        require(fits, "needs tensors of rank 3, and factors that are like the input or have one element")
-        return shape
-
-    @property
-    def overwritable(self) -> Sequence[SSAValue]:
-        return (self.input,)
-
-    @property
-    def is_view(self) -> bool:
-        return bool(self.in_place)
 
 
 class InverseRootOp(TtOp):
@@ -97,6 +48,7 @@ class AdamWOp(StepOp):
     """
 
     name = "tt.moreh_adamw"
+    work = "elementwise"
     takes_compute_config = True
 
     param = operand(dtypes=BF16_ONLY)

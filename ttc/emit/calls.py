@@ -353,7 +353,7 @@ def _update(op: tt.UpdateOp, name: Namer) -> str:
 
 
 @call.register
-def _add_product(op: tt.AddProductOp, name: Namer) -> str:
+def _addcmul(op: tt.AddcmulOp, name: Namer) -> str:
     in_place = {"output_tensor": op.input, "memory_config": None} if op.in_place else {}
     return ttnn_call(op, name, {"in_place": None} | in_place)
 

@@ -17,6 +17,7 @@ from ttc.semantics import (  # noqa: F401 - they register.
     reduction,
     sampling,
     storage,
+    ternary,
     window,
 )
 from ttc.semantics.api import FUNCTIONS, compute, make_ttnn

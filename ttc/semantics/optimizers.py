@@ -7,7 +7,6 @@ import torch
 from ttc.semantics.api import models
 from ttc.semantics.tensor import (
     BF16,
-    FLOATS,
     Config,
     Tensor,
     check,
@@ -17,14 +16,6 @@ from ttc.semantics.tensor import (
     rounded_away,
     without_low_bits,
 )
-
-
-@models("addcmul", outputs=("output_tensor",))
-def add_product(x: Tensor, lhs: Tensor, rhs: Tensor, *, value: float = 1.0) -> Tensor:
-    for each in (x, lhs, rhs):
-        check(each, FLOATS)
-    require(x.dtype == lhs.dtype == rhs.dtype, "the tensors must have one dtype")
-    return computed(x.values + value * lhs.values * rhs.values, x.dtype)
 
 
 def _times(lhs: torch.Tensor, rhs: torch.Tensor) -> torch.Tensor:

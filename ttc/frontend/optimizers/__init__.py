@@ -85,7 +85,7 @@ def _stand_in(work: Callable[..., Work]) -> Callable[[Mapping[str, Any], Any, An
         options = parse_options(**settings)
         with LOCK, INTERRUPTS:
             device = open_device(options.device, options.target, options.chips)
-            if device.target.name in tt.AddProductOp.missing_on:
+            if device.target.name in tt.AddcmulOp.missing_on:
                 return False
             l1_in_use = device.l1_in_use()
             for rule, given in work(*args, **kwargs):

@@ -46,7 +46,7 @@ class Step(Builder):
         return self.reshape(self._argument(name, tt.TensorType(self._spec)), (math.prod(batch), rows, columns))
 
     def plus(self, x: SSAValue, number: str, lhs: SSAValue | None = None, rhs: SSAValue | None = None) -> SSAValue:
-        return self(tt.AddProductOp, x, lhs or self._one, rhs or self._one, value=self.number(number))
+        return self(tt.AddcmulOp, x, lhs or self._one, rhs or self._one, value=self.number(number))
 
     def add_to(self, name: str, number: str, lhs: SSAValue | None = None, rhs: SSAValue | None = None) -> None:
         """Add the number times the factors to a tensor. With no factor, add that share of the tensor itself."""

@@ -1,0 +1,79 @@
+"""Elementwise ops that do a product and a sum in one kernel, and round once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ttc.dialects.call import Parameter
+from ttc.dialects.effects import Effects
+from ttc.dialects.tensors import is_number, shape_of
+from ttc.dialects.tt.base import TtOp
+from ttc.dialects.tt.elementwise import NOT_GRAYSKULL, ElementwiseOp
+from ttc.dialects.tt.parameters import FLOATS, operand
+
+_FLOATS: dict[str, Any] = {"dtypes": FLOATS, "min_rank": 2, "max_rank": 5}
+
+
+class StepOp(TtOp):
+    """An op that writes into some of its operands if `in_place`, and whose numbers may be known only at run time."""
+
+    missing_on = NOT_GRAYSKULL
+
+    in_place = Parameter("bool", False, keyword=True)
+
+    def effects(self) -> Effects:
+        return None if self.in_place else super().effects()
+
+    def verify_operand(self, value: SSAValue) -> None:
+        if not is_number(value):
+            super().verify_operand(value)
+
+
+class TernaryOp(ElementwiseOp):
+    missing_on = NOT_GRAYSKULL
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return "multiply", "add"
+
+
+class AddcmulOp(StepOp, TernaryOp):
+    """`input + value * lhs * rhs`.
+
+        %new = tt.addcmul(%weight, %gradient, %one, value=%rate) : !tt.tensor<1x4x8xbf16, tile, dram>
+
+    It rounds once, and a tie to even. `tt.add` rounds a bfloat16 tie away from zero, so that weights would grow by
+    0.03% in each step of an optimizer.
+    """
+
+    name = "tt.addcmul"
+    overwrites_what_it_reads = True
+
+    input = operand(**_FLOATS)
+    lhs = operand(**_FLOATS)
+    rhs = operand(**_FLOATS)
+    value = Parameter("Scalar", 1.0, keyword=True)
+
+    @property
+    def overwritable(self) -> Sequence[SSAValue]:
+        return (self.input,) if shape_of(self.input) == shape_of(self.result) else ()
+
+    @property
+    def is_view(self) -> bool:
+        return bool(self.in_place)
+
+
+class LerpOp(TernaryOp):
+    """`start + weight * (end - start)`.
+
+    %y = tt.lerp(%running, %seen, 0.1) : !tt.tensor<1x3xf32, tile, dram>
+    """
+
+    name = "tt.lerp"
+
+    start = operand(**_FLOATS)
+    end = operand(**_FLOATS)
+    weight = Parameter("float")

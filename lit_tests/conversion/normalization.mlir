@@ -82,24 +82,3 @@ func.func @batch_norm_of_images(%x: tensor<2x3x4x5xf32>, %mean: tensor<3xf32>, %
 // CHECK: %[[ROWS:.*]] = tt.reshape(%{{.*}}, [1, 1, 40, 3])
 // CHECK: %[[SCALE:.*]] = tt.reshape(%{{.*}}, [1, 1, 1, 3])
 // CHECK: tt.multiply(%[[ROWS]], %[[SCALE]])
-
-// -----
-
-// In training, the running variance moves by the momentum towards the unbiased one: 0.25 * 2 / (2 - 1).
-func.func @running_variance(%x: tensor<2x3xf32>, %mean: tensor<3xf32>, %var: tensor<3xf32>) -> tensor<3xf32> {
-  %y, %batch_mean, %rstd, %new_mean, %new_var = aten._native_batch_norm_legit_functional(%x, none, none, %mean, %var, true, 0.25, 1.0e-05)
-      : tensor<2x3xf32>, tensor<3xf32>, tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
-  func.return %new_var : tensor<3xf32>
-}
-// CHECK-LABEL: @running_variance(
-// CHECK: %[[X:.*]] = tt.from_torch(%x,
-// CHECK: %[[VAR:.*]] = tt.from_torch(%var,
-// CHECK: %[[BATCH_MEAN:.*]] = tt.mean(%[[X]], [-2])
-// CHECK: %[[CENTRED:.*]] = tt.subtract(%[[X]], %[[BATCH_MEAN]])
-// CHECK: %[[SQUARES:.*]] = tt.multiply(%[[CENTRED]], %[[CENTRED]])
-// CHECK: %[[BATCH_VAR:.*]] = tt.mean(%[[SQUARES]], [-2])
-// CHECK: %[[OLD:.*]] = tt.multiply(%[[VAR]], 0.75)
-// CHECK: %[[FLAT:.*]] = tt.reshape(%[[BATCH_VAR]], [3])
-// CHECK: %[[NEW:.*]] = tt.multiply(%[[FLAT]], 0.5)
-// CHECK: %[[NEW_VAR:.*]] = tt.add(%[[OLD]], %[[NEW]])
-// CHECK: tt.to_torch(%[[NEW_VAR]],

@@ -22,6 +22,8 @@ from ttc.errors import OptionError
 from ttc.passes.analysis.angles import ops_of_angles
 from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers its lowerings.
     attention,
+    batch_norm,
+    clipped_gradients,
     convolution,
     creation,
     elementwise,

@@ -1,4 +1,4 @@
-"""Group norm. Images stay channels last, as the convolutions around it have them, and are spread over the cores."""
+"""Group norm and its gradient. Images stay channels last, as the convolutions around it have them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, shape_of
 from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
-from ttc.passes.aten_to_tt.normalization import per_channel, statistics
+from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.reduction import reduce
 from ttc.passes.aten_to_tt.windows import Table
 from ttc.passes.rewrite.images import from_rows, to_rows
@@ -26,9 +26,28 @@ def group_norm(
         # Channels last, these would be mostly tile padding. A layer norm has a short row for each group.
         rows = b.reshape(x, (batch * groups, channels // groups * pixels))
         return per_channel(b, b.reshape(b(tt.LayerNormOp, rows, epsilon=float(epsilon)), b.shape), weight, bias)
-    images = b.reshape(to_rows(b, x), (batch, 1, pixels, channels))
+    images = _by_image(b, x)
     normalize = _by_kernel if _suits_kernel(b, images, groups) else _by_moments
     return from_rows(b, normalize(b, images, groups, weight, bias, float(epsilon)), b.shape)
+
+
+def _by_image(b: Lowering, x: Value) -> Value:
+    """[batch, 1, pixels, channels]."""
+    batch, channels, *sizes = shape_of(x)
+    return b.reshape(to_rows(b, x), (batch, 1, math.prod(sizes), channels))
+
+
+def _mean_of_each_group(b: Lowering, x: Value, groups: int) -> Value:
+    """From a row of channels for each image, to [batch, 1, groups, 1]."""
+    batch, *_, channels = shape_of(x)
+    return reduce(tt.MeanOp, b, b.reshape(x, (batch, 1, groups, channels // groups)), -1)
+
+
+def _for_each_channel(b: Lowering, x: Value, channels: int) -> Value:
+    """From a number for each group of each image, to a row of channels for each image."""
+    batch, groups = shape_of(x)[0], math.prod(shape_of(x)[1:])
+    repeated = b.expand(b.reshape(x, (batch, 1, groups, 1)), (batch, 1, groups, channels // groups))
+    return b.reshape(repeated, (batch, 1, 1, channels))
 
 
 def _suits_kernel(b: Lowering, images: Value, groups: int) -> bool:
@@ -57,13 +76,12 @@ def _averaging_matrix(b: Lowering, channels: int, groups: int) -> Value:
 
 def _group_means(b: Lowering, x: Value, groups: int) -> Value:
     """For each channel of a row, the mean of its group. A product is one op, but its matrix grows with the square."""
-    batch, *_, channels = shape_of(x)
+    channels = shape_of(x)[-1]
     if groups == channels:
         return x
     if tt.Spec((channels, channels), b.dtype).nbytes <= SMALL:
         return b(tt.MatmulOp, x, _averaging_matrix(b, channels, groups))
-    grouped = b.reshape(x, (batch, 1, groups, channels // groups))
-    return b.reshape(b.expand(reduce(tt.MeanOp, b, grouped, -1), shape_of(grouped)), shape_of(x))
+    return _for_each_channel(b, _mean_of_each_group(b, x, groups), channels)
 
 
 def _by_moments(
@@ -97,4 +115,44 @@ def group_norm_with_statistics(
     groups: int,
     epsilon: float,
 ) -> list[Value]:
-    return [group_norm(b, x, groups, weight, bias, epsilon, False), *statistics(b, x, batch * groups, epsilon)]
+    images = b.cast(_by_image(b, x), b.widest_float)
+    mean = _mean_of_each_group(b, reduce(tt.MeanOp, b, images, -2), groups)
+    centred = b(tt.SubtractOp, images, _for_each_channel(b, mean, channels))
+    var = _mean_of_each_group(b, reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), -2), groups)
+    rstd = b(tt.RsqrtOp, b(tt.AddOp, var, float(epsilon)))
+    return [group_norm(b, x, groups, weight, bias, epsilon, False), mean, rstd]
+
+
+@lowers("native_group_norm_backward")
+def group_norm_backward(
+    b: Lowering,
+    gradient: Value,
+    x: Value,
+    mean: Value,
+    rstd: Value,
+    weight: Value | None,
+    batch: int,
+    channels: int,
+    pixels: int,
+    groups: int,
+    _: object,
+) -> list[Value]:
+    """The gradients of the input, the weight and the bias, computed in the dtype of the statistics if that is wider."""
+    dtype = tt.DType.F32 if tt.DType.F32 in (b.dtype, dtype_of(mean)) else b.dtype
+    gradient, images = (b.cast(_by_image(b, each), dtype) for each in (gradient, x))
+    mean, rstd = (_for_each_channel(b, each, channels) for each in (mean, rstd))
+    centred = b(tt.SubtractOp, images, mean)
+    bias_gradients = reduce(tt.SumOp, b, gradient, -2)  # Each image's.
+    weight_gradients = b(tt.MultiplyOp, reduce(tt.SumOp, b, b(tt.MultiplyOp, gradient, centred), -2), rstd)
+
+    def weighted(row: Value) -> Value:
+        return row if weight is None else b(tt.MultiplyOp, row, b.with_rank(b.cast(weight, dtype), 4))
+
+    def shared(row: Value) -> Value:
+        return _for_each_channel(b, _mean_of_each_group(b, weighted(row), groups), channels)
+
+    # Each pixel also moves its group's mean and variance.
+    shares = b.add_product(shared(bias_gradients), centred, b(tt.MultiplyOp, shared(weight_gradients), rstd))
+    images = b.add_product(b(tt.MultiplyOp, gradient, weighted(rstd)), shares, rstd, value=-1 / pixels)
+    totals = (reduce(tt.SumOp, b, b.reshape(each, (batch, channels)), 0) for each in (weight_gradients, bias_gradients))
+    return [from_rows(b, images, b.shape), *totals]

@@ -123,6 +123,12 @@ class Lowering(Transfers):
         """The op's first operand, as it was before the precision rounded it to bfloat16."""
         return self.before_cast(x) if dtype_of(x) == tt.DType.BF16 else x
 
+    def add_product(self, x: Value, lhs: Value, rhs: Value, value: float = 1.0) -> Value:
+        """`x + value * lhs * rhs`, in one kernel where the target has that."""
+        if self.has_kernel(tt.AddcmulOp):
+            return self(tt.AddcmulOp, x, lhs, rhs, value=value)
+        return self(tt.AddOp, x, self(tt.MultiplyOp, self(tt.MultiplyOp, lhs, rhs), value))
+
     def is_nan(self, x: Value) -> Value:
         return self(tt.IsnanOp, self.with_nans(x))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -76,3 +77,22 @@ def batch_norm_with_updates(
     x: SSAValue, weight: Any, bias: Any, mean: SSAValue, variance: SSAValue, training: bool, *_: Any
 ) -> list[Expected | None]:
     return [*_batch_norm(x, training), like(mean), like(variance)]
+
+
+def _gradients(x: SSAValue, weight: SSAValue | None, output_mask: Sequence[bool]) -> list[Expected | None]:
+    """Of the input, the weight and the bias. One that the mask leaves out may have any type."""
+    per_channel = _statistics(weight or x, shape_of(x)[1:2])[0]
+    expected = like(x), per_channel, per_channel
+    return [each if is_wanted else None for each, is_wanted in zip(expected, output_mask, strict=True)]
+
+
+@result_of("native_batch_norm_backward")
+def batch_norm_backward(grad: SSAValue, x: SSAValue, weight: SSAValue | None, *arguments: Any) -> list[Expected | None]:
+    return _gradients(x, weight, arguments[-1])
+
+
+@result_of("native_group_norm_backward")
+def group_norm_backward(
+    grad: SSAValue, x: SSAValue, mean: SSAValue, rstd: SSAValue, weight: SSAValue | None, *arguments: Any
+) -> list[Expected | None]:
+    return _gradients(x, weight, arguments[-1])

@@ -27,6 +27,8 @@ from ttc.dialects.tensors import dtype_of, verify_host_value, verify_torch_tenso
 
 # On `aten.scaled_dot_product_attention`, where the model wrote a softmax: a row that sees no key gives NaN, not zeros.
 SPELLED_OUT = "spelled_out"
+# On the gradient of max pooling: its indices are those of its own input's maxima, so a lowering may find them anew.
+OWN_INDICES = "own_indices"
 # On the module: the names of the aten ops that the user has given formulas for, and that no pass may thus bring back.
 DECOMPOSED = "aten.decomposed"
 # On the module: its weights have failed an `aten.moderate`, so no pass may rely on one.
@@ -40,7 +42,7 @@ class AtenOp(CallOp):
 
     result_kinds: ClassVar[tuple[str, ...]]
     tags: ClassVar[frozenset[str]] = frozenset()  # PyTorch's: "pointwise", "reduction", "view" and "random".
-    attribute_types = {ONCE: UnitAttr, FALLBACK: StringAttr, SPELLED_OUT: UnitAttr}
+    attribute_types = {ONCE: UnitAttr, FALLBACK: StringAttr, SPELLED_OUT: UnitAttr, OWN_INDICES: UnitAttr}
 
     @property
     def overload(self) -> str:

@@ -60,6 +60,7 @@ class Conv3dOp(WindowOp):
     kernel_size = Parameter("int[]", keyword=True)
     stride = Parameter("int[]", keyword=True)
     padding = Parameter("int[]", keyword=True)
+    dilation = Parameter("int[]", (1, 1, 1), keyword=True)
     in_block = Parameter("int", keyword=True)
     out_block = Parameter("int", TILE_SIZE, keyword=True)  # How many output channels a core makes at a time,
     pixel_block = Parameter("int[]", (1, 1, 1), keyword=True)  # and for which depth, height and width.
@@ -76,11 +77,11 @@ class Conv3dOp(WindowOp):
 
     @property
     def _result_size(self) -> list[int]:
-        dims = zip(self.input_size, self.kernel_size, self.stride, self.padding, strict=True)
-        return [(size + 2 * border - taps) // step + 1 for size, taps, step, border in dims]
+        dims = zip(self.input_size, self.kernel_size, self.stride, self.padding, self.dilation, strict=True)
+        return [(size + 2 * border - (taps - 1) * gap - 1) // step + 1 for size, taps, step, border, gap in dims]
 
     def result_shape(self) -> Shape:
-        sizes = (self.input_size, self.kernel_size, self.stride, self.pixel_block)
+        sizes = (self.input_size, self.kernel_size, self.stride, self.dilation, self.pixel_block)
         require(all(len(values) == 3 for values in (*sizes, self.padding)), "a window has three dimensions")
         require(min(map(min, sizes)) > 0 <= min(self.padding), "a window's sizes must be positive")
         require(min(self._result_size) > 0, "the window is larger than the volume")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +27,12 @@ from ttc.dialects.tt.types import (
     TTNN_LAYOUTS,
     DType,
     Layout,
+    Memory,
     spec_of,
     whole_tiles,
 )
+
+_DRAM_ALIGNMENT = 64  # In bytes, on Blackhole. Wormhole's divides it.
 
 
 class MovementOp(TtOp):
@@ -247,6 +250,12 @@ class ConcatOp(MovementOp):
     @property
     def buffered_row(self) -> int:
         return shape_of(self.result)[-1] if self.dim == -2 else 0
+
+    def writable_l1(self, operand_shards: Set[Memory]) -> list[Memory]:
+        """Rows from both memories are misread on their way to L1, unless they are aligned as DRAM wants them."""
+        row = spec_of(self.result)._replace(shape=shape_of(self.result)[-1:])
+        is_misaligned = self.layout == Layout.ROW_MAJOR and row.nbytes % _DRAM_ALIGNMENT
+        return [] if is_misaligned else super().writable_l1(operand_shards)
 
     def result_shape(self) -> Shape:
         require(self.inputs, "needs at least one tensor")

@@ -57,7 +57,7 @@ func.func @narrow_result(%x: tensor<1x3x4x4xbf16>, %w: tensor<5x3x3x3xbf16>) -> 
 
 // -----
 
-// ttnn.conv2d prepares its weights on the host, so a weight from the device multiplies the looked-up windows instead.
+// ttnn.conv2d prepares its weights on the host, so it only lays out the windows for a weight from the device.
 func.func @computed_weight(%x: tensor<1x3x6x6xbf16>, %w: tensor<5x3x3x3xbf16>) -> tensor<1x5x4x4xbf16> {
   %negated = aten.neg(%w) : tensor<5x3x3x3xbf16>
   %y = aten.convolution(%x, %negated, none, [1, 1], [0, 0], [1, 1], false, [0, 0], 1) : tensor<1x5x4x4xbf16>
@@ -66,14 +66,8 @@ func.func @computed_weight(%x: tensor<1x3x6x6xbf16>, %w: tensor<5x3x3x3xbf16>) -
 // CHECK-LABEL: @computed_weight(
 // CHECK: %[[W:.*]] = tt.from_torch(%w,
 // CHECK: %[[NEGATED:.*]] = tt.neg(%[[W]])
-// CHECK: %[[X:.*]] = tt.from_torch(%x,
-// CHECK: %[[NHWC:.*]] = tt.permute(%[[X]], [0, 2, 3, 1])
-// CHECK: %[[PIXELS:.*]] = tt.reshape(%[[NHWC]], [36, 3])
-// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [1, 144], "ui32")
-// CHECK: %[[TAPS:.*]] = tt.embedding(%[[TABLE]], %[[PIXELS]])
-// CHECK: tt.reshape(%[[TAPS]], [16, 27])
-// CHECK: %[[KERNEL:.*]] = tt.reshape(%[[NEGATED]], [5, 3, 9])
-// CHECK: tt.permute(%[[KERNEL]], [2, 1, 0])
+// CHECK: tt.conv2d({{.*}} in_channels=3, out_channels=27,
+// CHECK: tt.permute(%[[NEGATED]], [2, 3, 1, 0])
 // CHECK: %[[PRODUCT:.*]] = tt.matmul(%{{.*}}, %{{.*}})
 // CHECK: %[[IMAGE:.*]] = tt.reshape(%[[PRODUCT]], [1, 4, 4, 5])
 // CHECK: %[[Y:.*]] = tt.permute(%[[IMAGE]], [0, 3, 1, 2])
@@ -111,7 +105,7 @@ func.func @transposed(%x: tensor<1x3x4x4xbf16>, %w: tensor<3x5x3x3xbf16>) -> ten
 }
 // CHECK-LABEL: @transposed(
 // CHECK: %[[WINDOWS:.*]] = tt.matmul(%{{.*}}, %{{.*}})
-// CHECK: %[[TAPS:.*]] = tt.reshape(%[[WINDOWS]], [144, 5])
+// CHECK: %[[TAPS:.*]] = tt.reshape(%{{.*}}, [144, 5])
 // CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [2, 108], "ui32")
 // CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%[[TAPS]], {{\[\[}}0, 1], [0, 0]])
 // CHECK: %[[OVERLAPS:.*]] = tt.embedding(%[[TABLE]], %[[WITH_ZEROS]])

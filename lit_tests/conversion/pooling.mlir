@@ -20,7 +20,7 @@ func.func @max_pool(%x: tensor<2x3x4x4xbf16>) -> tensor<2x3x2x2xbf16> {
 // -----
 
 // The kernel would round a float32, so its windows are looked up, and reduced over their taps.
-func.func @max_pool_float32(%x: tensor<1x3x4x4xf32>) -> tensor<1x3x2x2xf32> {
+func.func @max_pool_float32(%x: tensor<1x3x5x5xf32>) -> tensor<1x3x2x2xf32> {
   %y = aten.max_pool2d(%x, [2]) : tensor<1x3x2x2xf32>
   func.return %y : tensor<1x3x2x2xf32>
 }
@@ -28,6 +28,18 @@ func.func @max_pool_float32(%x: tensor<1x3x4x4xf32>) -> tensor<1x3x2x2xf32> {
 // CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [4, 4], "ui32")
 // CHECK: tt.embedding(%[[TABLE]],
 // CHECK: tt.max(%{{\w+}}, [-3]) : !tt.tensor<1x4x3xf32
+
+// -----
+
+// Windows that tile the image are laid out by one permute instead.
+func.func @tiling_windows(%x: tensor<1x3x4x6xf32>) -> tensor<1x3x2x3xf32> {
+  %y = aten.max_pool2d(%x, [2]) : tensor<1x3x2x3xf32>
+  func.return %y : tensor<1x3x2x3xf32>
+}
+// CHECK-LABEL: @tiling_windows(
+// CHECK: %[[BLOCKS:.*]] = tt.reshape(%{{.*}}, [2, 2, 3, 2, 3])
+// CHECK-NEXT: tt.permute(%[[BLOCKS]], [1, 3, 0, 2, 4])
+// CHECK: tt.max(%{{\w+}}, [-3]) : !tt.tensor<1x6x3xf32
 
 // -----
 

@@ -2,7 +2,7 @@
 
 // The gradients of convolution and pooling, which ttnn has no kernels for.
 
-// The input's gradient is a transposed convolution: a product with the weight, and a sum of the taps on each pixel.
+// The input's gradient is a transposed convolution.
 func.func @input_gradient(
     %gradient: tensor<1x5x3x3xbf16>, %x: tensor<1x3x4x4xbf16>, %w: tensor<5x3x2x2xbf16>
 ) -> tensor<1x3x4x4xbf16> {
@@ -11,38 +11,25 @@ func.func @input_gradient(
   func.return %dx : tensor<1x3x4x4xbf16>
 }
 // CHECK-LABEL: @input_gradient(
-// CHECK: %[[GRADIENT:.*]] = tt.from_torch(%gradient,
 // CHECK: %[[W:.*]] = tt.from_torch(%w,
-// CHECK: tt.permute(%[[GRADIENT]], [0, 2, 3, 1])
-// CHECK: tt.reshape(%[[W]], [5, 3, 4])
-// CHECK: %[[WINDOWS:.*]] = tt.matmul(%{{.*}}, %{{.*}})
-// CHECK: %[[TAPS:.*]] = tt.reshape(%[[WINDOWS]], [36, 3])
-// CHECK: %[[TABLE:.*]] = tt.from_torch(%{{.*}}, [4, 16], "ui32")
-// CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%[[TAPS]], {{\[\[}}0, 1], [0, 0]])
-// CHECK: %[[OVERLAPS:.*]] = tt.embedding(%[[TABLE]], %[[WITH_ZEROS]])
-// CHECK: tt.sum(%[[OVERLAPS]], [-3])
+// CHECK: tt.conv_transpose2d(input_tensor=%{{.*}}, weight_tensor=%[[W]], in_channels=5, out_channels=3,
 
 // -----
 
-// The weight's gradient is the product of the result's gradient with the looked-up windows.
+// The weight's gradient is the product of each tap's looked-up pixels with the result's gradient.
 func.func @weight_gradient(
-    %gradient: tensor<1x5x3x3xbf16>, %x: tensor<1x3x4x4xbf16>, %w: tensor<5x3x2x2xbf16>
-) -> tensor<5x3x2x2xbf16> {
+    %gradient: tensor<1x5x3x3xbf16>, %x: tensor<1x32x4x4xbf16>, %w: tensor<5x32x2x2xbf16>
+) -> tensor<5x32x2x2xbf16> {
   %dx, %dw, %db = aten.convolution_backward(%gradient, %x, %w, [5], [1, 1], [0, 0], [1, 1], false, [0, 0], 1, [true, true, true])
-      : tensor<1x3x4x4xbf16>, tensor<5x3x2x2xbf16>, tensor<5xbf16>
-  func.return %dw : tensor<5x3x2x2xbf16>
+      : tensor<1x32x4x4xbf16>, tensor<5x32x2x2xbf16>, tensor<5xbf16>
+  func.return %dw : tensor<5x32x2x2xbf16>
 }
 // CHECK-LABEL: @weight_gradient(
-// CHECK: %[[GRADIENT:.*]] = tt.from_torch(%gradient,
-// CHECK: %[[X:.*]] = tt.from_torch(%x,
-// CHECK: %[[NHWC:.*]] = tt.permute(%[[X]], [0, 2, 3, 1])
-// CHECK: %[[PIXELS:.*]] = tt.reshape(%[[NHWC]], [16, 3])
-// CHECK: %[[TAPS:.*]] = tt.embedding(%{{.*}}, %[[PIXELS]])
-// CHECK: tt.reshape(%[[TAPS]], [9, 12])
-// CHECK: tt.permute(%[[GRADIENT]], [0, 2, 3, 1])
-// CHECK: %[[PRODUCT:.*]] = tt.matmul(%{{.*}}, %{{.*}})
-// CHECK: %[[BY_TAP:.*]] = tt.reshape(%[[PRODUCT]], [5, 4, 3])
-// CHECK: tt.permute(%[[BY_TAP]], [0, 2, 1])
+// CHECK: %[[TAPS:.*]] = tt.embedding({{.*}} : !tt.tensor<4x9x32xbf16
+// CHECK: %[[CHANNELS:.*]] = tt.permute(%[[TAPS]], [0, 2, 1])
+// CHECK-NEXT: %[[PRODUCT:.*]] = tt.matmul(%[[CHANNELS]], %{{.*}}) : !tt.tensor<4x32x5xbf16
+// CHECK-NEXT: %[[BY_TAP:.*]] = tt.reshape(%[[PRODUCT]], [2, 2, 32, 5])
+// CHECK-NEXT: tt.permute(%[[BY_TAP]], [3, 2, 0, 1])
 
 // -----
 
@@ -83,6 +70,23 @@ func.func @max_pool(
 // CHECK: %[[TAPS:.*]] = tt.reshape(%[[SHARES]], [16, 3])
 // CHECK: %[[WITH_ZEROS:.*]] = tt.pad(%[[TAPS]], {{\[\[}}0, 1], [0, 0]])
 // CHECK: tt.embedding(%{{.*}}, %[[WITH_ZEROS]])
+
+// -----
+
+// With the indices of its own input, it looks for the first maximum again, and needs no integers.
+func.func @own_indices(
+    %gradient: tensor<1x3x2x2xbf16>, %x: tensor<1x3x4x4xbf16>, %indices: tensor<1x3x2x2xi64>
+) -> tensor<1x3x4x4xbf16> {
+  %dx = aten.max_pool2d_with_indices_backward(%gradient, %x, [2, 2], [2, 2], [0, 0], [1, 1], false, %indices) {own_indices}
+      : tensor<1x3x4x4xbf16>
+  func.return %dx : tensor<1x3x4x4xbf16>
+}
+// CHECK-LABEL: @own_indices(
+// CHECK-NOT: tt.from_torch(%indices
+// CHECK: tt.max_pool2d(
+// CHECK: %[[CLAIMS:.*]] = tt.where(
+// CHECK: %[[FIRST:.*]] = tt.gt(%[[CLAIMS]],
+// CHECK: tt.where(%[[FIRST]],
 
 // -----
 

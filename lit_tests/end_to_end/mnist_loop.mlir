@@ -90,15 +90,15 @@ func.func @forward(
 // CHECK: ttnn.mean(
 
 // The running variance keeps 0.9 of itself, and takes 0.1 of the unbiased variance of 16 * 14 * 14 pixels.
-// CHECK: [[NEW1:\w+]] = ttnn.multiply({{\w+}}, 0.10003189
-// CHECK: [[VAR1:\w+]] = ttnn.add({{\w+}}, [[NEW1]]
+// CHECK: [[NEW1:\w+]] = ttnn.multiply({{\w+}}, 1.000318
+// CHECK: [[VAR1:\w+]] = ttnn.lerp({{\w+}}, [[NEW1]], 0.1
 // CHECK: ttnn.conv2d({{.*}} weight_tensor=resident[{{.*}} in_channels=10, out_channels=20,
 // CHECK: ttnn.max(
 // CHECK: ttnn.relu(
 // CHECK: ttnn.mean(
 // CHECK: ttnn.mean(
-// CHECK: [[NEW2:\w+]] = ttnn.multiply({{\w+}}, 0.10025062
-// CHECK: [[VAR2:\w+]] = ttnn.add({{\w+}}, [[NEW2]]
+// CHECK: [[NEW2:\w+]] = ttnn.multiply({{\w+}}, 1.002506
+// CHECK: [[VAR2:\w+]] = ttnn.lerp({{\w+}}, [[NEW2]], 0.1
 
 // The first linear layer takes in its relu. The scores and the new statistics become the next carries.
 // CHECK: [[HIDDEN:\w+]] = ttnn.linear({{.*}} bias={{.*}} program_config=PRODUCT

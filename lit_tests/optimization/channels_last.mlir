@@ -28,3 +28,14 @@ func.func @sound(%x: !tt.tensor<1x1x20x8xbf16, tile, dram>) -> !tt.tensor<2x4x10
   %4 = tt.exp(%3) : !tt.tensor<2x4x10xbf16, tile, dram>
   func.return %4 : !tt.tensor<2x4x10xbf16, tile, dram>
 }
+
+// One pixel that is repeated over an image gets its channels last first.
+func.func @spread(%x: !tt.tensor<2x8x1x1xbf16, tile, dram>) -> !tt.tensor<2x3x4x8xbf16, tile, dram> {
+  %image = tt.repeat(%x, [1, 1, 3, 4]) : !tt.tensor<2x8x3x4xbf16, tile, dram>
+  %y = tt.permute(%image, [0, 2, 3, 1]) : !tt.tensor<2x3x4x8xbf16, tile, dram>
+  func.return %y : !tt.tensor<2x3x4x8xbf16, tile, dram>
+}
+// CHECK-LABEL: @spread(
+// CHECK-NEXT: %[[PIXEL:.*]] = tt.reshape(%x, [2, 1, 1, 8])
+// CHECK-NEXT: tt.repeat(%[[PIXEL]], [1, 1, 12, 1])
+// CHECK-NOT: tt.permute

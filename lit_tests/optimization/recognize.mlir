@@ -78,3 +78,13 @@ func.func @needless(%x: tensor<4xf32>) -> tensor<4xf32> {
   %3 = aten.add.Tensor(%2, 0) : tensor<4xf32>
   func.return %3 : tensor<4xf32>
 }
+
+// The gradient of max pooling is marked if its indices are those of its own input.
+func.func @own_indices(%gradient: tensor<1x3x2x2xbf16>, %x: tensor<1x3x4x4xbf16>) -> tensor<1x3x4x4xbf16> {
+  %y, %indices = aten.max_pool2d_with_indices(%x, [2, 2], [2, 2]) : tensor<1x3x2x2xbf16>, tensor<1x3x2x2xi64>
+  %dx = aten.max_pool2d_with_indices_backward(%gradient, %x, [2, 2], [2, 2], [0, 0], [1, 1], false, %indices)
+      : tensor<1x3x4x4xbf16>
+  func.return %dx : tensor<1x3x4x4xbf16>
+}
+// CHECK-LABEL: @own_indices(
+// CHECK: aten.max_pool2d_with_indices_backward({{.*}}) {own_indices}

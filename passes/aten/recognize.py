@@ -16,12 +16,12 @@ from ttc.dialects import aten
 from ttc.dialects.module import is_training
 from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
 from ttc.errors import TtcError
-from ttc.passes.aten import attention, gradients, needless
+from ttc.passes.aten import attention, gradients, needless, pooling
 from ttc.passes.aten.formulas import arguments_of, factors, polynomial
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Replacement, Rules, rewrite
 
-rules = Rules(needless.rules, attention.rules)
+rules = Rules(needless.rules, attention.rules, pooling.rules)
 
 _PRODUCTS = tuple(map(aten.op, ("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar")))
 # gelu(x) is 0.5 * x * (1 + curve(polynomial(x))). For each value of `approximate`, the curve and the polynomial:

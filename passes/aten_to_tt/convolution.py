@@ -12,8 +12,10 @@ from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.bands import BandedConvolution
-from ttc.passes.aten_to_tt.convolution3d import Window, by_frames, by_kernel
+from ttc.passes.aten_to_tt.convolution3d import Window, by_frames, by_kernel, kernel_block
+from ttc.passes.aten_to_tt.filters import by_taps, mirrored, tap_selectors, ungrouped
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
+from ttc.passes.aten_to_tt.matmul import matmul
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
 from ttc.passes.rewrite.images import from_rows, to_rows
@@ -21,6 +23,9 @@ from ttc.passes.rewrite.images import from_rows, to_rows
 # ttnn.conv2d's table of windows overflows for a narrower result (tt-metal#35207), so that gets spare columns.
 _NARROWEST_RESULT = 4
 _MOST_SPACING = 4  # With longer strides, ttnn.conv_transpose2d spends more on zeros than a look-up costs.
+_FEW_CHANNELS = tt.TILE_SIZE // 4
+_WIDEST_SELECTION = 1024  # The work of selecting a window's elements grows with the square of their number.
+_MOST_GROUPED_FILTERS = 256  # With more, the zeros between the groups cost more than to lay out the windows.
 
 
 class _Unsuited(Exception):
@@ -46,28 +51,131 @@ def convolution(
     output_padding: Sequence[int],
     groups: int,
 ) -> Value:
-    """One of ttnn's convolutions where it can serve, and otherwise a product with the unfolded windows."""
-    window = per_dim(stride, rank_of(x) - 2), per_dim(padding, rank_of(x) - 2), per_dim(dilation, rank_of(x) - 2)
-    # ttnn's convolutions of two dimensions prepare their weights on the host.
-    weights_on_host = all(producer(value, tt.FromTorchOp) for value in (weight, bias) if value is not None)
-    suits_2d = weights_on_host and is_float(b.dtype)
-    if transposed:
-        if suits_2d and groups == 1 and (native := _conv_transpose2d(b, x, weight, bias, window, output_padding)):
+    window = window_of(x, stride, padding, dilation)
+    return (convolve_transposed if transposed else convolve)(b, x, weight, bias, b.shape, window, groups)
+
+
+def window_of(x: Value, stride: Sizes, padding: Sizes, dilation: Sizes) -> Window:
+    dims = rank_of(x) - 2
+    return per_dim(stride, dims), per_dim(padding, dims), per_dim(dilation, dims)
+
+
+def _suits_2d(b: Lowering, *weights: Value | None) -> bool:
+    """ttnn's convolutions of two dimensions prepare their weights on the host."""
+    return is_float(b.dtype) and all(producer(value, tt.FromTorchOp) for value in weights if value is not None)
+
+
+def convolve(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
+) -> Value:
+    """One of ttnn's convolutions where it can serve, and otherwise a product with the unfolded windows.
+
+    `shape` is the result's.
+    """
+    if not _suits_2d(b, weight, bias):
+        if native := _with_filters_on_device(b, x, weight, bias, shape, window, groups):
             return native
-        spread = BandedConvolution(b, b.shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
-        return per_channel(b, spread, scale=None, shift=bias)
-    if rank_of(x) == 5 and groups == 1 and is_float(b.dtype) and (native := by_kernel(b, x, weight, bias, window)):
+    elif native := _with_filters_on_host(b, x, weight, bias, shape, window, groups):
         return native
-    # The prepared weights of a 1 x 1 depthwise convolution do not suit the kernel that ttnn runs.
-    is_depthwise_1x1 = groups > 1 and shape_of(weight)[1] * math.prod(shape_of(weight)[2:][-2:]) == 1
-    if suits_2d and not is_depthwise_1x1:
-        with suppress(_Unsuited):
-            if rank_of(x) < 5:
-                return _conv2d(b, x, weight, bias, b.shape, window, groups)
-            in_frames = window[0][1:], window[1][1:], window[2][1:]
-            return by_frames(b, x, weight, bias, window, partial(_conv2d, b, window=in_frames, groups=groups))
-    product = BandedConvolution(b, shape_of(x), shape_of(weight), b.shape, window, groups).forward(x, weight)
+    product = BandedConvolution(b, shape_of(x), shape_of(weight), shape, window, groups).forward(x, weight)
     return per_channel(b, product, scale=None, shift=bias)
+
+
+def _with_filters_on_host(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
+) -> Value | None:
+    _, channels, *kernel = shape_of(weight)
+    is_plain_volume = len(kernel) == 3 and groups == 1 and channels % tt.TILE_SIZE == 0 and set(window[2]) == {1}
+    if is_plain_volume and kernel_block(b, channels, kernel):
+        return by_kernel(b, x, weight, bias, shape, window)
+    # The prepared weights of a 1 x 1 depthwise convolution do not suit the kernel that ttnn runs.
+    if groups > 1 and channels * math.prod(kernel[-2:]) == 1:
+        return None
+    with suppress(_Unsuited):
+        if rank_of(x) < 5:
+            return _conv2d(b, x, weight, bias, shape, window, groups)
+        in_frames = window[0][1:], window[1][1:], window[2][1:]
+        return by_frames(b, x, weight, bias, shape, window, partial(_conv2d, b, window=in_frames, groups=groups))
+    return None
+
+
+def _suits_matrix(b: Lowering, channels: int, kernel: Sizes, shape: Shape, groups: int) -> bool:
+    """Whether to convolve by one matrix. With groups it is mostly zeros, and must be smaller than the windows are."""
+    is_small = groups == 1 or shape[1] <= min(_MOST_GROUPED_FILTERS, math.prod(shape) // shape[1])
+    return math.prod(kernel) > 1 and is_small and kernel_block(b, channels, kernel) is not None
+
+
+def _with_filters_on_device(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
+) -> Value | None:
+    """ttnn's convolution of volumes takes its filters as a plain matrix, which needs no preparation."""
+    filters, _, *kernel = shape_of(weight)
+    if groups == 1 and (windows := few_channels_unfolded(b, x, kernel, shape, window)):
+        matrix = b.reshape(by_taps(b, weight), (shape_of(windows)[-1], filters))
+        return per_channel(b, from_rows(b, matmul(b, windows, matrix), shape), scale=None, shift=bias)
+    if not _suits_matrix(b, shape_of(x)[1], kernel, shape, groups):
+        return None
+    return by_kernel(b, x, ungrouped(b, weight, groups), bias, shape, window)
+
+
+def few_channels_unfolded(b: Lowering, x: Value, kernel: Sizes, shape: Shape, window: Window) -> Value | None:
+    """A row for each window, with each tap's channels. A look-up would pad each of those to a tile.
+
+    So ttnn's convolution lays them out, by constant filters. `shape` is that of a result with these windows.
+    """
+    channels, width = shape_of(x)[1], shape_of(x)[1] * math.prod(kernel)
+    if channels > _FEW_CHANNELS or not channels < width <= _WIDEST_SELECTION or rank_of(x) > 4 or not is_float(b.dtype):
+        return None
+    with suppress(_Unsuited):
+        selectors = tap_selectors(b, channels, tuple(kernel))
+        return to_rows(b, _conv2d(b, x, selectors, None, with_size(shape, 1, width), window, groups=1))
+    return None
+
+
+def convolve_transposed(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
+) -> Value:
+    """A transposed convolution, which is also the gradient of a convolution's input. `shape` is the result's."""
+    if not _suits_2d(b, weight, bias):
+        if native := _by_mirrored_filters(b, x, weight, bias, shape, window, groups):
+            return native
+    elif groups == 1 and (native := _conv_transpose2d(b, x, weight, bias, shape, window)):
+        return native
+    spread = BandedConvolution(b, shape, shape_of(weight), shape_of(x), window, groups).transposed(x, weight)
+    return per_channel(b, spread, scale=None, shift=bias)
+
+
+def _reaches(weight: Value, window: Window) -> list[int]:
+    """How far the last tap lies from the first, in each dimension."""
+    return [(taps - 1) * gap for taps, gap in zip(shape_of(weight)[2:], window[2], strict=True)]
+
+
+def _spaced_sizes(weight: Value, shape: Shape, window: Window) -> list[int] | None:
+    """The image's sizes with zeros between its pixels, if a plain convolution of that suits for the transposed one."""
+    (stride, padding, _), reaches = window, _reaches(weight, window)
+    has_window = any(reaches) and all(cut <= reach for cut, reach in zip(padding, reaches, strict=True))
+    if not has_window or math.prod(stride) > _MOST_SPACING:
+        return None
+    return [size + 2 * cut - reach for size, cut, reach in zip(shape[2:], padding, reaches, strict=True)]
+
+
+def _by_mirrored_filters(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
+) -> Value | None:
+    """Windows that do not overlap are left to a product, which spends nothing on zeros."""
+    (stride, padding, dilation), (batch, channels, *sizes) = window, shape_of(x)
+    spaced, reaches = _spaced_sizes(weight, shape, window), _reaches(weight, window)
+    overlaps = any(reach >= step for reach, step in zip(reaches, stride, strict=True))
+    if not spaced or not overlaps or not _suits_matrix(b, channels, shape_of(weight)[2:], shape, groups):
+        return None
+    ones = (1,) * len(sizes)
+    if spaced != sizes:
+        pixels = Windows(b, batch, sliding(spaced, sizes, ones, stride, [0], [1]))
+        x = from_rows(
+            b, pixels.fold(to_pixels(b, x, len(sizes)), taps_first=False, exact=False), (batch, channels, *spaced)
+        )
+    borders = [reach - cut for reach, cut in zip(reaches, padding, strict=True)]
+    return by_kernel(b, x, mirrored(b, ungrouped(b, weight, groups)), bias, shape, (ones, borders, dilation))
 
 
 def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
@@ -75,10 +183,12 @@ def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
     return (values[0] if rank_of(x) == 4 else neutral, values[-1])
 
 
-def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window, groups: int) -> dict[str, Any]:
+def _arguments(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, filters: int, window: Window, groups: int
+) -> dict[str, Any]:
     """Those that ttnn's convolutions share."""
     batch, channels, height, width = _planar(shape_of(x))
-    kernel, (stride, padding, dilation), filters = _planar(shape_of(weight)), window, b.shape[1]
+    kernel, (stride, padding, dilation) = _planar(shape_of(weight)), window
     if bias is None and groups == channels == filters and kernel[2] == 1:
         # With no bias, ttnn picks a kernel that hangs if its table of windows is in DRAM (tt-metal#47799).
         bias = b.full((filters,), 0.0, b.dtype)
@@ -102,8 +212,7 @@ def _arguments(b: Lowering, x: Value, weight: Value, bias: Value | None, window:
 def _conv2d(
     b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
 ) -> Value:
-    """`shape` is the result's."""
-    arguments, out_width = _arguments(b, x, weight, bias, window, groups), shape[-1]
+    arguments, out_width = _arguments(b, x, weight, bias, shape[1], window, groups), shape[-1]
     kernel, stride, (vertical, horizontal) = (arguments[name] for name in ("kernel_size", "stride", "padding"))
     pointwise = kernel == stride == (1, 1) and vertical == horizontal == 0
     spare = 0 if pointwise else max(_NARROWEST_RESULT - out_width, 0)
@@ -117,19 +226,18 @@ def _conv2d(
 
 
 def _conv_transpose2d(
-    b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window, output_padding: Sizes
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window
 ) -> Value | None:
     """ttnn's kernel, for an image that fits L1 together with the zeros that the kernel puts between its pixels."""
-    stride, padding, dilation = window
-    reaches = [(taps - 1) * gap for taps, gap in zip(shape_of(weight)[2:], dilation, strict=True)]
-    has_window = any(reaches) and all(cut <= reach for cut, reach in zip(padding, reaches, strict=True))
-    if rank_of(x) > 4 or not has_window or math.prod(stride) > _MOST_SPACING or b.shape[-1] < _NARROWEST_RESULT:
+    spaced = _spaced_sizes(weight, shape, window)
+    if not spaced or rank_of(x) > 4 or shape[-1] < _NARROWEST_RESULT or not b.has_kernel(tt.ConvTranspose2dOp):
         return None
-    if not b.has_kernel(tt.ConvTranspose2dOp):
-        return None
-    arguments = _arguments(b, x, weight, bias, window, groups=1)
-    op = b.op(tt.ConvTranspose2dOp, **arguments, output_padding=_pair(x, output_padding, 0))
-    return from_rows(b, op.result, b.shape) if op.configs(b.target)[0].settings["shard_layout"] else None
+    after_last = [
+        size - (given - 1) * step - 1 for size, given, step in zip(spaced, shape_of(x)[2:], window[0], strict=True)
+    ]
+    arguments = _arguments(b, x, weight, bias, shape[1], window, groups=1)
+    op = b.op(tt.ConvTranspose2dOp, **arguments, output_padding=_pair(x, after_last, 0))
+    return from_rows(b, op.result, shape) if op.configs(b.target)[0].settings["shard_layout"] else None
 
 
 def _patches(b: Lowering, shape: Shape, kernel: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Windows:

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, is_float, shape_of, with_size
+from ttc.passes.aten_to_tt.filters import by_taps
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.windows import Sizes
 from ttc.passes.rewrite.images import from_rows, to_rows
@@ -16,39 +17,53 @@ Window = tuple[Sizes, Sizes, Sizes]  # The stride, the padding and the dilation.
 Convolve = Callable[[Value, Value, Value | None, Shape], Value]
 
 
-def by_kernel(b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window) -> Value | None:
-    """ttnn's kernel, for one group of channels that fill whole tiles."""
-    stride, padding, dilation = window
-    (batch, channels, *size), (filters, _, *kernel) = shape_of(x), shape_of(weight)
-    taps = math.prod(kernel)
-    block = tt.channels_per_core(channels, taps, b.dtype, b.target)
-    if block is None or set(dilation) != {1} or not b.has_kernel(tt.Conv3dOp):
+def _in_whole_tiles(b: Lowering, x: Value, dim: int) -> Value:
+    spare = -shape_of(x)[dim] % tt.TILE_SIZE
+    return b.concat([x, b.full(with_size(shape_of(x), dim, spare), 0.0, b.dtype)], dim) if spare else x
+
+
+def kernel_block(b: Lowering, channels: int, kernel: Sizes) -> int | None:
+    """How many channels each core of ttnn's kernel would take, or None if the kernel cannot serve."""
+    if not is_float(b.dtype) or not b.has_kernel(tt.Conv3dOp):
         return None
+    return tt.channels_per_core(tt.whole_tiles(channels), math.prod(kernel), b.dtype, b.target)
 
-    def in_whole_tiles(columns: Value) -> Value:
-        spare = -filters % tt.TILE_SIZE
-        return b.concat([columns, b.full((shape_of(columns)[0], spare), 0.0, b.dtype)], -1) if spare else columns
 
-    by_blocks = b.permute(b.reshape(weight, (filters, channels // block, block, taps)), (1, 3, 2, 0))
+def by_kernel(b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window) -> Value:
+    """ttnn's kernel, for one group that has a `kernel_block`. It takes images and signals as thin volumes."""
+    (batch, channels, *size), (filters, _, *kernel) = shape_of(x), shape_of(weight)
+    block, padded, taps = kernel_block(b, channels, kernel), tt.whole_tiles(channels), math.prod(kernel)
+    assert block is not None
+
+    def of_volume(values: Sizes, neutral: int) -> Sizes:
+        return (neutral,) * (3 - len(values)) + tuple(values)
+
+    matrix = _in_whole_tiles(b, by_taps(b, weight), -2)
+    if block < padded:
+        matrix = b.permute(b.reshape(matrix, (taps, padded // block, block, filters)), (1, 0, 2, 3))
+    rows = to_rows(b, x)
     rows = b(
         tt.Conv3dOp,
-        input_tensor=to_rows(b, x),
-        weight_tensor=in_whole_tiles(b.reshape(by_blocks, (taps * channels, filters))),
-        bias_tensor=None if bias is None else in_whole_tiles(b.reshape(bias, (1, filters))),
+        input_tensor=b(tt.PadOp, rows, [(0, padded - channels)]) if padded > channels else rows,
+        weight_tensor=_in_whole_tiles(b, b.reshape(matrix, (taps * padded, filters)), -1),
+        bias_tensor=None if bias is None else _in_whole_tiles(b, b.reshape(bias, (1, filters)), -1),
         batch_size=batch,
-        input_size=size,
-        kernel_size=kernel,
-        stride=stride,
-        padding=padding,
+        input_size=of_volume(size, 1),
+        kernel_size=of_volume(kernel, 1),
+        stride=of_volume(window[0], 1),
+        padding=of_volume(window[1], 0),
+        dilation=of_volume(window[2], 1),
         in_block=block,
     )
-    return from_rows(b, b.slice(rows, -1, 0, filters), b.shape)
+    return from_rows(b, b.slice(rows, -1, 0, filters), shape)
 
 
-def by_frames(b: Lowering, x: Value, weight: Value, bias: Value | None, window: Window, convolve: Convolve) -> Value:
+def by_frames(
+    b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, convolve: Convolve
+) -> Value:
     """Each tap in depth convolves the frames that it reads. With few channels, several taps' frames are one image."""
     (batch, channels, _, *size), (filters, group_size, taps, *kernel) = shape_of(x), shape_of(weight)
-    (step, border, gap), (_, _, frames, *result_size) = (values[0] for values in window), b.shape
+    (step, border, gap), (_, _, frames, *result_size) = (values[0] for values in window), shape
     together = max(tt.TILE_SIZE // channels, 1) if group_size == channels else 1
     # Rows of a few channels move slowly, so those stay first until they have been joined.
     if together > 1:
@@ -75,4 +90,4 @@ def by_frames(b: Lowering, x: Value, weight: Value, bias: Value | None, window: 
         )
         total = b(tt.AddOp, total, term) if total else term
     assert total is not None
-    return from_rows(b, total, b.shape)
+    return from_rows(b, total, shape)

@@ -18,6 +18,7 @@ from ttc.passes.aten_to_tt.windows import (
     AdaptiveAxis,
     Axis,
     Sizes,
+    Table,
     Windows,
     from_pixels,
     look_up,
@@ -39,7 +40,7 @@ def adaptive(source: Sizes, result: Sizes) -> list[Axis]:
     return list(map(AdaptiveAxis.of, source, result))
 
 
-def _has_kernel(axes: Sequence[Axis]) -> bool:
+def has_pooling_kernel(axes: Sequence[Axis]) -> bool:
     """Whether ttnn can pool these windows. One that is larger than the padded image, as in ceil mode, crashes it."""
     if len(axes) != 2 or any(isinstance(axis, AdaptiveAxis) for axis in axes):
         return False
@@ -61,7 +62,30 @@ def _kernel(kind: type[tt.PoolOp], b: Lowering, x: Value, axes: Sequence[Axis], 
         padding=[axis.padding for axis in axes],
         **options,
     )
-    return from_rows(b, rows, (batch, channels, *b.shape[-2:]))
+    return from_rows(b, rows, (batch, channels, *(axis.windows for axis in axes)))
+
+
+def maxima_by_kernel(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool) -> Value:
+    return _kernel(tt.MaxPool2dOp, b, x, axes, dilation=[axis.dilation for axis in axes], ceil_mode=ceil_mode)
+
+
+def may_miss_the_image(axes: Sequence[Axis]) -> bool:
+    return any(axis.padding and axis.dilation > axis.size for axis in axes)
+
+
+def _rows_for_maxima(windows: Windows) -> Table:
+    """The row that each tap reads. One outside the image reads the window's last pixel, which changes no maximum."""
+    table, inside = windows.sources()
+    return table.where(inside, (table * inside).call("amax", (windows.count,), [0]))
+
+
+def taps_for_maxima(b: Lowering, windows: Windows, pixels: Value) -> Value:
+    """Like `Windows.unfold`, but with no zeros for the padding."""
+    return (
+        look_up(b, pixels, _rows_for_maxima(windows), (1, windows.batch))
+        if windows.overhangs
+        else windows.unfold(pixels)
+    )
 
 
 def _suits_slices(axes: Sequence[Axis], bands: Sequence[Band]) -> bool:
@@ -88,11 +112,10 @@ def _filler(b: Lowering, x: Value, dim: int, size: int, value: float) -> list[Va
 def _maxima(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool = False) -> list[Value | None]:
     """Each window's maximum and, if it is used, its index. ttnn's kernel would round a float32 to bfloat16."""
     wants_indices = any(result.uses for result in b.source.results[1:])
-    if any(axis.padding and axis.dilation > axis.size for axis in axes):
+    if may_miss_the_image(axes):
         raise Unsupported("a dilated window could miss the image altogether")
-    if _has_kernel(axes) and dtype_of(x) == tt.DType.BF16 and not wants_indices:
-        dilation = [axis.dilation for axis in axes]
-        return [_kernel(tt.MaxPool2dOp, b, x, axes, dilation=dilation, ceil_mode=ceil_mode), None]
+    if has_pooling_kernel(axes) and dtype_of(x) == tt.DType.BF16 and not wants_indices:
+        return [maxima_by_kernel(b, x, axes, ceil_mode), None]
     bands = bands_of_windows(shape_of(x), b.shape, axes)
     if not wants_indices and _suits_slices(axes, bands):
         lowest = -math.inf if is_float(b.dtype) else tt.INT32_RANGE.start
@@ -110,17 +133,13 @@ def _looked_up_maxima(
     b: Lowering, x: Value, shape: Shape, axes: Sequence[Axis], wants_indices: bool
 ) -> tuple[Value, Value | None]:
     dims, windows = len(axes), windows_over(b, shape_of(x), axes)
-    # A tap outside the image reads the window's last pixel instead, which cannot change the maximum.
-    table, inside = windows.sources()
-    last_pixel = (table * inside).call("amax", (windows.count,), [0])
-    table = table.where(inside, last_pixel)
-    taps = look_up(b, to_pixels(b, x, dims), table, (1, windows.batch))
+    taps = taps_for_maxima(b, windows, to_pixels(b, x, dims))
     best = reduce_first_dim(tt.MaxOp, b, taps)
     if not wants_indices:
         return from_pixels(b, best, shape, dims), None
     # The index is the lowest position that holds the maximum, so the other taps' positions are pushed past the image.
     area = windows.pixels // windows.batch
-    positions = (table % area).upload((*table.shape, 1), tt.DType.I32)
+    positions = (_rows_for_maxima(windows) % area).upload((windows.taps, windows.count, 1), tt.DType.I32)
     penalty = b(tt.MultiplyOp, b.cast(b(tt.LtOp, taps, best), tt.DType.I32), area)
     first = reduce_first_dim(tt.MinOp, b, b(tt.AddOp, penalty, positions))
     return from_pixels(b, best, shape, dims), from_pixels(b, first, shape, dims)
@@ -162,7 +181,7 @@ def _means(
     with_padding: bool = False,
     divisor: int | None = None,
 ) -> Value:
-    if _has_kernel(axes) and is_float(b.dtype) and (divisor or 1) > 0:
+    if has_pooling_kernel(axes) and is_float(b.dtype) and (divisor or 1) > 0:
         options = {"ceil_mode": ceil_mode, "count_include_pad": with_padding, "divisor_override": divisor}
         return _kernel(tt.AvgPool2dOp, b, x, axes, **options)
     bands = bands_of_windows(shape_of(x), b.shape, axes)

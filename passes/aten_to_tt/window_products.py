@@ -1,6 +1,6 @@
 """A convolution, its transpose and its weight's gradient, as products with the unfolded windows.
 
-Unlike ttnn.conv2d, they take a weight that is on the device, and images of any rank.
+They serve for any weight, any groups and images of any rank.
 """
 
 from __future__ import annotations
@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape
+from ttc.passes.aten_to_tt.filters import by_taps
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.matmul import matmul
 from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, reduce_first_dim, sliding, to_pixels
@@ -43,9 +44,7 @@ class Convolution:
 
     def _product(self, x: Value, y: Value) -> Value:
         """Multiply two batches of matrices, which hold one matrix for each group."""
-        if self.sizes["g"] == 1:
-            x, y = (self.b.reshape(side, shape_of(side)[1:]) for side in (x, y))
-        return matmul(self.b, x, y)
+        return matmul(self.b, self.b.with_rank(x, 4) if self.sizes["g"] == 1 else x, y)
 
     def _unfold(self, image: Value) -> Value:
         return self.windows.unfold(to_pixels(self.b, image, self.dims), taps_first=self.is_depthwise, exact=False)
@@ -53,33 +52,35 @@ class Convolution:
     def forward(self, image: Value, weight: Value) -> Value:
         """Multiply each window of `image` by the weight."""
         b, arrange = self.b, self._arrange
-        windows = self._unfold(image)
+        windows, weight = self._unfold(image), by_taps(b, weight)
         if self.is_depthwise:
-            pixels = reduce_first_dim(tt.SumOp, b, b(tt.MultiplyOp, windows, arrange(weight, "gt", "t 1 g")))
+            pixels = reduce_first_dim(tt.SumOp, b, b(tt.MultiplyOp, windows, weight))
         else:
-            product = self._product(arrange(windows, "wtgi", "g w ti"), arrange(weight, "goit", "g ti o"))
+            product = self._product(arrange(windows, "wtgi", "g w ti"), arrange(weight, "tigo", "g ti o"))
             pixels = arrange(product, "gwo", "w go")
         return from_pixels(b, pixels, self.result, self.dims)
 
     def transposed(self, image: Value, weight: Value) -> Value:
         """From the shape `result` back to `source`: each pixel times the weight is a window, and those are summed."""
         b, arrange = self.b, self._arrange
-        pixels = to_pixels(b, image, self.dims)
+        pixels, weight = to_pixels(b, image, self.dims), by_taps(b, weight)
         if self.is_depthwise:
-            windows = b(tt.MultiplyOp, b.with_rank(pixels, 3), arrange(weight, "gt", "t 1 g"))
+            windows = b(tt.MultiplyOp, b.with_rank(pixels, 3), weight)
         else:
-            product = self._product(arrange(pixels, "wgo", "g w o"), arrange(weight, "goit", "g o ti"))
+            product = self._product(arrange(pixels, "wgo", "g w o"), arrange(weight, "tigo", "g o ti"))
             windows = arrange(product, "gwti", "w tgi")
         folded = self.windows.fold(windows, taps_first=self.is_depthwise, exact=False)
         return from_pixels(b, folded, self.source, self.dims)
 
     def weight_gradient(self, image: Value, gradient: Value) -> Value:
-        """Multiply each window of `image` by its pixel of `gradient`, and sum over the windows."""
+        """Multiply each window of `image` by its pixel of `gradient`, and sum over the windows. Gives it `by_taps`."""
         b, arrange = self.b, self._arrange
-        windows = self._unfold(image)
+        windows = self.windows.unfold(to_pixels(b, image, self.dims), exact=False)
         pixels = to_pixels(b, gradient, self.dims)
         if self.is_depthwise:
             terms = b(tt.MultiplyOp, windows, pixels)
-            return arrange(b(tt.SumOp, terms, [-2]) if self.sizes["w"] > 1 else terms, "tg", "g t")
-        product = self._product(arrange(pixels, "wgo", "g o w"), arrange(windows, "wtgi", "g w ti"))
-        return arrange(product, "goti", "go it")
+            return b(tt.SumOp, terms, [-2]) if self.sizes["w"] > 1 else terms
+        if self.sizes["g"] == 1:
+            return matmul(b, arrange(windows, "twi", "t i w" if self.sizes["t"] > 1 else "i w"), pixels)
+        product = matmul(b, arrange(windows, "twgi", "g ti w"), arrange(pixels, "wgo", "g w o"))
+        return arrange(product, "gtio", "t i go")

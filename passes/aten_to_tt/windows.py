@@ -15,7 +15,7 @@ from typing import Any
 
 from ttc.dialects import tt
 from ttc.dialects.literal import LiteralAttr
-from ttc.dialects.tensors import Shape, broadcast, dtype_of, is_float, rank_of, shape_of
+from ttc.dialects.tensors import Shape, broadcast, dtype_of, inverse_permutation, is_float, rank_of, shape_of
 from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.indexing import index_select
 from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Unsupported, Value
@@ -24,6 +24,7 @@ from ttc.passes.rewrite.builder import Builder
 Sizes = Sequence[int]
 
 PAIRWISE: dict[type[tt.TtOp], type[tt.TtOp]] = {tt.SumOp: tt.AddOp, tt.MaxOp: tt.MaximumOp, tt.MinOp: tt.MinimumOp}
+_TAPS_FIRST = (1, 3, 0, 2, 4)  # From the order of `Windows._blocks`.
 
 
 def _operator(scalar_overload: str, tensor_overload: str, **options: Any) -> Callable[[Table, Table | int], Table]:
@@ -203,7 +204,7 @@ def look_up(
     b: Lowering,
     rows: Value,
     table: Table,
-    images: tuple[int, int],
+    images: tuple[int, int] | None,
     shape: Shape | None = None,
     *,
     valid: Table | None = None,
@@ -213,6 +214,7 @@ def look_up(
 
     `images` is (outer, batch), for a mesh that splits the batch. It promises that the rows are ordered as
     [outer, batch, -1], that the table's columns go image by image, and that each image reads its own rows alike.
+    It is None for rows that are no pixels.
 
     ttnn.embedding takes only bfloat16, so a float32 is looked up in terms, which are fewer if it need not be `exact`.
     """
@@ -231,7 +233,8 @@ def look_up(
 
     def embed(term: Value) -> Value:
         op = b.op(tt.EmbeddingOp, index, with_zeros(term))
-        op.attributes[tt.IMAGES] = LiteralAttr(images)
+        if images:
+            op.attributes[tt.IMAGES] = LiteralAttr(images)
         return b.cast(b.reshape(op.result, shape), dtype)
 
     *larger_terms, smallest = _bfloat16_terms(b, rows, exact)
@@ -308,11 +311,25 @@ class Windows:
         exists = reduce(Table.__mul__, conditions)
         return [_as_matrix(table, overlaps, sizes) for table in (window, tap, exists)]
 
+    def _blocks(self, x: Value) -> Shape | None:
+        """The pixels as [windows, taps, windows, taps, channels], if the windows tile the image and `x` is float32.
+
+        Then one permute does what would take a look-up for each bfloat16 term.
+        """
+        _, *axes = self.axes
+        are_tiles = all(axis == Axis(axis.windows * axis.taps, axis.windows, axis.taps, axis.taps) for axis in axes)
+        if len(axes) != 2 or not are_tiles or dtype_of(x) != tt.DType.F32:
+            return None
+        down, across = axes
+        return self.batch * down.windows, down.taps, across.windows, across.taps, shape_of(x)[-1]
+
     def unfold(self, pixels: Value, *, taps_first: bool = True, exact: bool = True) -> Value:
         """Every window, as [taps, windows, channels] or else [windows, taps * channels], with zeros for padding."""
         b, channels = self.b, shape_of(pixels)[1]
         if self.are_single_pixels:
             return b.with_rank(pixels, 3) if taps_first else pixels
+        if taps_first and (blocks := self._blocks(pixels)):
+            return b.reshape(b.permute(b.reshape(pixels, blocks), _TAPS_FIRST), (self.taps, self.count, channels))
         table, inside = self.sources()
         shape = None
         if not taps_first:
@@ -328,6 +345,9 @@ class Windows:
         rows = b.reshape(x, (taps * self.count, math.prod(shape_of(x)) // (taps * self.count)))
         if self.are_single_pixels:
             return rows
+        if taps_first and taps == self.taps and (blocks := self._blocks(rows)):
+            by_taps = b.reshape(x, [blocks[dim] for dim in _TAPS_FIRST])
+            return b.reshape(b.permute(by_taps, inverse_permutation(_TAPS_FIRST)), (self.pixels, blocks[-1]))
         window, tap, exists = self._readers()
         if taps == 1:
             table, outer = window, 1

@@ -126,6 +126,19 @@ def pad(b: Builder, op: tt.PadOp) -> SSAValue | None:
     return from_rows(b, b(tt.PadOp, _channels_last(b, op.input), padding), shape_of(op.result))
 
 
+@rules.on(tt.PermuteOp)
+def spread_over_pixels(b: Builder, op: tt.PermuteOp) -> SSAValue | None:
+    """The gradient of a mean repeats one pixel, which is best done with the channels last already."""
+    repeat = producer(op.input, tt.RepeatOp)
+    if repeat is None or rank_of(op.input) != 4 or op.dims != to_channels_last(4):
+        return None
+    batch, channels, *sizes = shape_of(op.input)
+    if shape_of(repeat.input) != (batch, channels, 1, 1):
+        return None
+    pixel = b.reshape(repeat.input, (batch, 1, 1, channels))
+    return b.reshape(b.expand(pixel, (batch, 1, math.prod(sizes), channels)), shape_of(op.result))
+
+
 @dataclass(frozen=True)
 class KeepChannelsLast(RulePass):
     """Cancel the permutes between convolutions."""

@@ -86,8 +86,7 @@ def test_some_of_the_convolution_gradients():
 def test_a_computed_weight_stays_on_the_device(traffic):
     inputs = torch.randn(1, 3, 8, 8), torch.randn(4, 3, 3, 3)
     run = program(lambda x, weight: F.conv2d(x, weight * 2), *inputs)
-    assert not run.report.ops.get("conv2d")
-    run(*inputs)
+    assert_close(run(*inputs), F.conv2d(inputs[0], inputs[1] * 2), MATRIX_UNIT)
     assert len(traffic["down"]) == 1
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -157,6 +158,17 @@ def conv2d(*, input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor |
     return _convolve(input_tensor, weight_tensor, bias_tensor, activation, call)
 
 
+def _where_zero_hides(
+    convolve: Callable[..., torch.Tensor], image: torch.Tensor, weight: torch.Tensor, bias: Any, *window: Any
+) -> torch.Tensor:
+    """A weight of zero hides any pixel, even one that is not finite."""
+    result = convolve(image, weight, bias, *window)
+    if image.isfinite().all():
+        return result
+    is_reached = convolve((~image.isfinite()).float(), weight.ne(0).float(), None, *window) > 0
+    return torch.where(is_reached, result, convolve(image.nan_to_num(0, 0, 0), weight, bias, *window))
+
+
 def _convolve(
     input_tensor: Tensor, weight_tensor: Tensor, bias_tensor: Tensor | None, activation: Any, call: dict[str, Any]
 ) -> Tensor:
@@ -173,10 +185,7 @@ def _convolve(
     is_by_channels = call.get("shard_layout") in SHARDINGS[1:]
     convolve = partial(_with_narrow_sums, is_by_channels=is_by_channels) if has_narrow_sums(config) else F.conv2d
     window = (call["stride"], 0, call["dilation"], call["groups"])
-    result = convolve(image, weight, bias, *window)
-    if not image.isfinite().all():  # A weight of zero hides any pixel.
-        is_reached = F.conv2d((~image.isfinite()).float(), weight.ne(0).float(), None, *window) > 0
-        result = torch.where(is_reached, result, convolve(image.nan_to_num(0, 0, 0), weight, bias, *window))
+    result = _where_zero_hides(convolve, image, weight, bias, *window)
     return computed(activated(_rows(result), [activation]), call.get("dtype", input_tensor.dtype))
 
 
@@ -192,7 +201,8 @@ def conv3d(
     blocks = right_factor(weight_tensor, compute).unflatten(0, (-1, *call["kernel_size"], config.fields["C_in_block"]))
     weight = blocks.permute(5, 0, 4, 1, 2, 3).flatten(1, 2)
     bias = matrix_input(bias_tensor).flatten() if bias_tensor else None
-    result = F.conv3d(matrix_input(input_tensor).movedim(-1, 1), weight, bias, call["stride"], call["padding"])
+    window = call["stride"], call["padding"], call.get("dilation", 1)
+    result = _where_zero_hides(F.conv3d, matrix_input(input_tensor).movedim(-1, 1), weight, bias, *window)
     return computed(result.movedim(1, -1), call["dtype"], ROW_MAJOR)
 
 

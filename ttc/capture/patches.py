@@ -48,6 +48,7 @@ from ttc.capture.private import (
     has_derivative,
     override_composite_kernels,
     schema_of,
+    set_lru_cache,
     untraced,
     upsample_compute_output_size,
 )
@@ -78,6 +79,16 @@ def allow_updates_in_loops(ttc_while_loop: Callable[..., Any]) -> None:
     # Dynamo's messages ask the op for its name.
     loop_gradients.while_loop.name = torch.ops.higher_order.while_loop.name  # type: ignore[attr-defined]
     dynamo_higher_order_ops._call_while_loop = trace_loop_with_updates  # type: ignore[assignment]
+
+
+def try_oldest_graphs_first() -> None:
+    """Have Dynamo try a function's graphs in the order in which it made them, and not the last used first.
+
+    It traces for fixed sizes at first, and later for any. The later graph would take over the sizes of the earlier,
+    and ttc would compile them again. In this order a call stays with the graph that first ran it, and the guards still
+    decide which graphs may run it. The order is the whole process's, and this is never undone.
+    """
+    set_lru_cache(False)
 
 
 def skip_when_traced(log: Callable[..., Any]) -> None:

@@ -53,6 +53,7 @@ with required():
     from torch._C import _dispatch_tls_local_exclude_set as excluded_dispatch_keys
     from torch._C import _dispatch_tls_local_include_set as included_dispatch_keys
     from torch._C import _is_cow_tensor as is_copy_on_write
+    from torch._C._dynamo.eval_frame import _set_lru_cache as set_lru_cache
     from torch._C._dynamo.eval_frame import get_eval_frame_callback
     from torch._decomp import _core_aten_decompositions_post_autograd as core_aten_decompositions
     from torch._decomp import decomposition_table as all_decompositions
@@ -63,6 +64,7 @@ with required():
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.convert_frame import compile_lock
     from torch._dynamo.exc import UncapturedHigherOrderOpError
+    from torch._dynamo.symbolic_convert import InstructionTranslator
     from torch._dynamo.variables import builtin as dynamo_builtins
     from torch._dynamo.variables import higher_order_ops as dynamo_higher_order_ops
     from torch._functorch._aot_autograd.descriptors import (
@@ -174,6 +176,14 @@ def backend_settings(callback: Any, backend: Callable[..., Any]) -> dict[str, An
     while callback and getattr(callback, "compiler_fn", None) is not backend:
         callback = getattr(callback, "_torchdynamo_orig_backend", None)
     return {name: x for name, x in callback.kwargs.items() if name in ("options", "mode")} if callback else None
+
+
+def current_torch_compile() -> object | None:
+    """An object that stands for the call of `torch.compile` for which Dynamo is tracing now, if it is."""
+    try:
+        return InstructionTranslator.current_tx().output.compiler_fn
+    except AttributeError:
+        return None
 
 
 def untraced(function: Function) -> Function:

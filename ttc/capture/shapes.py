@@ -35,10 +35,13 @@ class Symbols:
 
     def __init__(self, examples: Sequence[Any]) -> None:
         self._places: dict[Any, tuple[int, int]] = {}
+        self.sources: dict[Any, str] = {}  # Dynamo's expression for each, such as `L['x'].size()[1]`.
         for index, example in enumerate(examples):
             for position, number in enumerate(_numbers(example)):
                 if is_symbolic(number) and number.node.expr.is_Symbol:
                     self._places.setdefault(number.node.expr, (index, position))
+                    if sources := number.node.shape_env.var_to_sources.get(number.node.expr):
+                        self.sources[number.node.expr] = sources[0].name
 
     def read(self, args: Sequence[Any]) -> Sizes:
         places = self._places.items()

@@ -94,6 +94,15 @@ class CompiledGraph:
     def compiled(self) -> Compiled:
         return self._build.compiled
 
+    @property
+    def is_traced(self) -> bool:
+        return self._options.trace
+
+    @exclusive
+    def resident_values(self) -> list[Any]:
+        """What the program keeps from call to call: its prepared weights and constants."""
+        return self._build.executable.weights.values()
+
     def _rebuild(self) -> None:
         self._build = build(self.imported, self._options, self._device)
         for fallback in self.compiled.report.fallbacks:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -16,28 +14,14 @@ from ttc.capture.imported import Imported, NotImportable, Placement
 from ttc.capture.importer import import_graph
 from ttc.capture.origins import Place, origin_of
 from ttc.capture.private import SyntheticBaseAOTInput, storage_id
-from ttc.capture.shapes import DataDependent, Sizes, Symbols
+from ttc.capture.shapes import Sizes, Symbols
 from ttc.dialects.forms import Role
-from ttc.errors import RecompileWarning, TtcError
+from ttc.driver.recompiles import SizeLog, Warned
+from ttc.driver.retention import KeptPrograms
+from ttc.errors import TtcError
 from ttc.runtime.device_tensor import DeviceTensor, refuse_borrowed_storage, stays_on_device
 
-SHAPES_PER_GRAPH = 16  # The latest are kept.
 _ON_THE_HOST = {torch.Tensor, torch.nn.Parameter, int}
-
-
-def _growing_concatenation(graph: GraphModule, before: Sizes, now: Sizes) -> Node | None:
-    """Find a concatenation whose result of the last call has come back as its input, as a growing cache's does."""
-    concatenations: list[Node] = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default)
-    for node in concatenations:
-        try:
-            was, became = (sizes.each(node.meta["val"].shape) for sizes in (before, now))
-            inputs = [now.each(x.meta["val"].shape) for x in node.all_input_nodes if x.op == "placeholder"]
-        except DataDependent:
-            continue
-        grown = sum(before.each(x.meta["val"].shape) != now.each(x.meta["val"].shape) for x in node.all_input_nodes)
-        if was != became and was in inputs and grown == 1:
-            return node
-    return None
 
 
 def _assumed_offsets(graph: GraphModule) -> dict[int, tuple[int, Node]]:
@@ -66,6 +50,7 @@ class Specializations:
         caller: Place,
         compile: Callable[[Imported], Runner],
         refuse: Callable[[NotImportable], Runner],
+        warned: Warned | None = None,
     ) -> None:
         self._graph, self._weight_names, self._caller = graph, weight_names, caller
         self._compile, self._refuse = compile, refuse
@@ -75,25 +60,11 @@ class Specializations:
         self._bases = {index: x["val"] for index, x in given if isinstance(x.get("desc"), SyntheticBaseAOTInput)}
         self._offsets = _assumed_offsets(graph)
         self._updated = set(updates(graph.graph).values())
-        self._latest: Sizes | None = None
-        self._has_warned = False
-        self.get = lru_cache(SHAPES_PER_GRAPH)(self._specialize)
-
-    def _warn_of_growth(self, sizes: Sizes) -> None:
-        before, self._latest = self._latest, sizes
-        if before is None or self._has_warned or (node := _growing_concatenation(self._graph, before, sizes)) is None:
-            return
-        self._has_warned = True
-        origin = origin_of(node, self._caller)
-        message = (
-            f"{origin} makes an input longer on each call, so ttc compiles again each time. Update a tensor of fixed "
-            'size instead. For Hugging Face models, that is the static cache: cache_implementation="static", '
-            "or ttc.static_cache to keep it on the device"
-        )
-        warnings.warn_explicit(message, RecompileWarning, origin.file, origin.line)
+        self._log = SizeLog(graph, self._symbols.sources, caller, warned or Warned())
+        self.get = KeptPrograms(self._specialize)
 
     def _specialize(self, sizes: Sizes, placement: Placement) -> Runner:
-        self._warn_of_growth(sizes)
+        self._log.note(sizes)
         try:
             imported = import_graph(self._graph, self._weight_names, placement, sizes, self._caller)
         except NotImportable as error:

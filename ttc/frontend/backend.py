@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch.fx import GraphModule
@@ -15,13 +16,15 @@ from torch.fx import GraphModule
 from ttc.capture.aot import Runner, capture
 from ttc.capture.imported import NotImportable
 from ttc.capture.origins import Place, attribute_path, calling_line, origin_of
-from ttc.capture.private import dynamo_source
+from ttc.capture.patches import try_oldest_graphs_first
+from ttc.capture.private import current_torch_compile, dynamo_source
 from ttc.capture.registry import compile_again_if_postponed, note_torch_compile
 from ttc.capture.shapes import Symbols
 from ttc.dialects.forms import Form, Role
 from ttc.driver.compiler import CompiledGraph
 from ttc.driver.fallback import FallbackPolicy
 from ttc.driver.options import Options
+from ttc.driver.recompiles import Warned
 from ttc.driver.report import Fallback
 from ttc.driver.specializations import Specializations
 from ttc.errors import OptionError, TtcError
@@ -29,6 +32,8 @@ from ttc.installed import load_plugins
 from ttc.runtime.device_tensor import on_host, stays_on_device
 from ttc.runtime.devices import open_device
 from ttc.runtime.interrupts import INTERRUPTS
+
+_warned: WeakKeyDictionary[object, Warned] = WeakKeyDictionary()  # For each call of `torch.compile`.
 
 
 def _in_pytorch(graph: Callable[..., Any], caller: Place, policy: FallbackPolicy, error: NotImportable) -> Runner:
@@ -57,10 +62,12 @@ def _compiler(options: Options) -> Callable[[GraphModule, Mapping[int, str]], Ru
     caller, policy = calling_line(), FallbackPolicy(options.fallback)
     device = open_device(options.device, options.target, options.chips)
     compile = partial(CompiledGraph, options=options, device=device, policy=policy)
+    owner = current_torch_compile()
+    warned = Warned() if owner is None else _warned.setdefault(owner, Warned())
 
     def specializations(graph: GraphModule, weight_names: Mapping[int, str]) -> Runner:
         fall_back = partial(_in_pytorch, lambda args: graph(*map(on_host, _with_zeros(graph, args))), caller, policy)
-        return Specializations(graph, weight_names, caller, compile, fall_back)
+        return Specializations(graph, weight_names, caller, compile, fall_back, warned)
 
     return specializations
 
@@ -110,6 +117,7 @@ def parse_options(options: Mapping[str, Any] | None = None, mode: str | None = N
 def backend(
     graph: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
+    try_oldest_graphs_first()
     sources = map(dynamo_source, graph.graph.find_nodes(op="placeholder"))
     names = {index: attribute_path(source) for index, source in enumerate(sources) if source}
 

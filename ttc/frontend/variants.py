@@ -171,7 +171,7 @@ class Traced(Variant):
         self._on_device = Specializations.on_device([*self.weights(), *example.flatten()[0]])
         self.graph = cast(CompiledGraph, specializations.get(Sizes(), self._on_device))
         # This frees the device's memory at once. At exit, the runtime drops everything on the device itself.
-        weakref.finalize(self, specializations.get.cache_clear).atexit = False
+        weakref.finalize(self, specializations.get.clear).atexit = False
 
     def weights(self) -> list[torch.Tensor]:
         return self.exported.weights

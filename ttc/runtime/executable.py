@@ -59,7 +59,7 @@ class Executable:
             self._program["replay"] = Tracer(device.ttnn, device.handle)
         # The program's functions and its namespace refer to each other, and would hold the traces' buffers for a while.
         weakref.finalize(self, self._program.clear).atexit = False
-        self._weights = ResidentWeights(weight_names, source.recipes, device)
+        self.weights = ResidentWeights(weight_names, source.recipes, device)
 
     def _prepare(self, recipes: Sequence[Recipe], weights: Mapping[str, torch.Tensor]) -> list[Any]:
         """Run the lines of `prepare` that these recipes need. The rest has been run before, maybe for another shape."""
@@ -82,7 +82,7 @@ class Executable:
         try:
             with _no_grad_or_autocast() if must_switch else nullcontext(), self._device.noting_l1_left_behind():
                 self._device.limit_program_cache()
-                resident = self._weights.get(weights, self._prepare)
+                resident = self.weights.get(weights, self._prepare)
                 return list(self._program["forward"](self._device.handle, resident, *inputs))
         except KeyboardInterrupt as interrupt:
             traceback.clear_frames(interrupt.__traceback__)  # A debugger or a notebook would keep their device tensors.

@@ -160,6 +160,11 @@ class ResidentWeights:
                 resident.value = value
         return _Instance(watch.Watch(weights), list(versions.values()), residents)
 
+    def values(self) -> list[Any]:
+        """All that is prepared now, for any instance."""
+        residents = (resident for instance in list(self._instances.values()) for resident in instance.residents)
+        return [resident.value for resident in residents if hasattr(resident, "value")]
+
     def get(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> list[Any]:
         """A value for each recipe. `prepare` makes those that are missing."""
         key = tuple(map(id, weights))

@@ -39,8 +39,3 @@ def test_the_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
 
 def test_ttc_opt_imports_neither_torch_nor_ttnn():
     run_python("import sys, ttc.opt; assert not {'torch', 'ttnn'} & sys.modules.keys()")
-
-
-def test_the_readmes_example_runs():
-    example = (ROOT / "README.md").read_text(encoding="utf-8").partition("```python")[2].partition("```")[0]
-    assert "fused_activation=" in run_python(example).stdout

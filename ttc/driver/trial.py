@@ -135,7 +135,9 @@ class _Trial:
         operands = {
             x: self._values[x] if x in self._values and x not in indices else self._stand_in(x) for x in op.operands
         }
-        operands |= {x: self._writable(tt.spec_of(x)) for x in op.overwritten}
+        # What the trial has put into L1 is its own, and the result must keep that address, as it will in a call.
+        in_l1 = {x for x in op.overwritten if x in self._values and tt.spec_of(x).memory != tt.Memory.DRAM}
+        operands |= {x: self._writable(tt.spec_of(x)) for x in op.overwritten if x not in in_l1}
         order = list(operands)
 
         def name(value: SSAValue | Constant) -> str:

@@ -19,6 +19,12 @@ import ttc
 LENGTH, BATCH, HELD_OUT = 64, 4, 8
 
 
+class CompiledAdamW(torch.optim.AdamW):
+    """The Trainer makes its optimizer from a class."""
+
+    step = torch.compile(torch.optim.AdamW.step, backend="ttc")
+
+
 def examples_of(text: str, tokenizer: Any) -> list[dict[str, torch.Tensor]]:
     """Pieces of one length, so that one program serves them all."""
     tokens = tokenizer(text, return_tensors="pt", verbose=False)["input_ids"][0]
@@ -44,7 +50,6 @@ def main() -> None:
     settings = transformers.TrainingArguments(
         args.output,
         max_steps=args.steps,
-        learning_rate=2e-3,
         per_device_train_batch_size=BATCH,
         per_device_eval_batch_size=BATCH,
         prediction_loss_only=True,
@@ -52,7 +57,13 @@ def main() -> None:
         save_strategy="no",
         use_cpu=True,  # The tensors are on PyTorch's CPU, as far as it knows.
     )
-    trainer = transformers.Trainer(model, settings, train_dataset=examples[HELD_OUT:], eval_dataset=examples[:HELD_OUT])
+    trainer = transformers.Trainer(
+        model,
+        settings,
+        train_dataset=examples[HELD_OUT:],
+        eval_dataset=examples[:HELD_OUT],
+        optimizer_cls_and_kwargs=(CompiledAdamW, {"lr": 2e-3}),
+    )
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     print(f"loss on held-out text: {before:.3f} before, {trainer.evaluate()['eval_loss']:.3f} after")

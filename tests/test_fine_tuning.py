@@ -1,7 +1,6 @@
 """Whole runs of training on the device: under Hugging Face's Trainer, resumed from a file, and in the examples."""
 
 import copy
-import functools
 import math
 import re
 import subprocess
@@ -132,6 +131,9 @@ def test_the_trainer(adapters, compiles_step, tmp_path, traffic):
     model, start = ttc.to_device(copy.deepcopy(eager)), copy.deepcopy(eager.state_dict())
     model.compile(backend="ttc", options=OPTIONS)
 
+    class CompiledAdamW(torch.optim.AdamW):
+        step = torch.compile(torch.optim.AdamW.step, backend="ttc", options=OPTIONS)
+
     @torch.enable_grad()
     def losses(model, folder):
         batches = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "per_device_eval_batch_size": 2}
@@ -139,16 +141,18 @@ def test_the_trainer(adapters, compiles_step, tmp_path, traffic):
         settings = transformers.TrainingArguments(
             folder, max_steps=4, learning_rate=3e-3, use_cpu=True, disable_tqdm=True, **batches, **events
         )
-        trainer = transformers.Trainer(model, settings, train_dataset=data, eval_dataset=data[:2])
-        if compiles_step and model is not eager:
-            trainer.create_optimizer_and_scheduler(4)
-            trainer.optimizer.step = functools.wraps(trainer.optimizer.step)(compiled_step(trainer.optimizer))
+        optimizer = (CompiledAdamW, {"lr": 3e-3}) if compiles_step and model is not eager else None
+        trainer = transformers.Trainer(
+            model, settings, train_dataset=data, eval_dataset=data[:2], optimizer_cls_and_kwargs=optimizer
+        )
         trainer.train()
         logged = trainer.state.log_history
         return torch.tensor([x[name] for x in logged for name in ("loss", "grad_norm", "eval_loss") if name in x])
 
     got = losses(model, tmp_path / "ttc")
     assert (2 * 12 * 50) not in map(math.prod, traffic["up"] + traffic["down"])  # The logits.
+    if compiles_step and adapters:  # Only the checkpoint comes down: the four adapters, and two averages of each.
+        assert sum(math.prod(shape) > 2 for shape in traffic["down"]) == 4 * 3
     assert_close(got, losses(eager, tmp_path / "eager"), BFLOAT16)
     saved = [load_file(next((tmp_path / name).glob("checkpoint-4/*.safetensors"))) for name in ("ttc", "eager")]
     for name, want in saved[1].items():

@@ -174,3 +174,20 @@ def test_other_optimizers_are_traced(kind, traffic):
         theirs.step()
     assert all(math.prod(shape) == 1 for shape in traffic["down"])  # Their counts of steps.
     assert_close(*([x.detach().clone() for x in model] for model in models), 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_schedule_builds_no_kernel_again(dtype, device):
+    if device.real is None:
+        pytest.skip("needs ttnn")
+    model, _ = twins(dtype, SHAPES[:1])
+    optimizer = optim.AdamW(model.parameters())
+    # The fused kernel's betas are part of ttnn's program, so there is one for each multiple of 2**-10 that they meet.
+    schedule = optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 12, cycle_momentum=dtype == torch.float32)
+    step, built = compiled_step(optimizer), []
+    for _ in range(6):
+        give_gradients(model)
+        step()
+        schedule.step()
+        built.append(device.handle.num_program_cache_entries())
+    assert built[2] == built[-1] > 0

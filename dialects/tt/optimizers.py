@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import is_number, shape_of
+from ttc.dialects.tensors import shape_of
 from ttc.dialects.tt.activation import ACTIVATIONS
-from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.parameters import BF16_ONLY, FLOATS, operand
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.ternary import StepOp
+from ttc.dialects.tt.ternary import OverwritingOp, StepOp
 from ttc.dialects.tt.types import TensorType
 
 
-class InverseRootOp(TtOp):
+class InverseRootOp(StepOp):
     """`1 / (sqrt(input) + eps)`, as one sum with activations.
 
     %scale = tt.inverse_root(%avg_sq, %eps) : !tt.tensor<1x4x8xf32, tile, dram>
@@ -33,12 +32,8 @@ class InverseRootOp(TtOp):
     input = operand(dtypes=FLOATS)
     eps = Parameter("Scalar")
 
-    def verify_operand(self, value: SSAValue) -> None:
-        if not is_number(value):
-            super().verify_operand(value)
 
-
-class AdamWOp(StepOp):
+class AdamWOp(OverwritingOp):
     """A step of AdamW. It gives the new parameter, and the two new averages.
 
         %p, %m, %v = tt.moreh_adamw(%param, %grad, %avg, %avg_sq, 1.0, 0.9, 0.999, 1.0e-08, 0.01, %step) : ...

@@ -18,29 +18,41 @@ _FLOATS: dict[str, Any] = {"dtypes": FLOATS, "min_rank": 2, "max_rank": 5}
 
 
 class StepOp(TtOp):
-    """An op that writes into some of its operands if `in_place`, and whose numbers may be known only at run time."""
+    """An op whose numbers may be known only at run time, as an optimizer's are."""
 
     missing_on = NOT_GRAYSKULL
-
-    in_place = Parameter("bool", False, keyword=True)
-
-    def effects(self) -> Effects:
-        return None if self.in_place else super().effects()
 
     def verify_operand(self, value: SSAValue) -> None:
         if not is_number(value):
             super().verify_operand(value)
 
 
-class TernaryOp(ElementwiseOp):
-    missing_on = NOT_GRAYSKULL
+class OverwritingOp(StepOp):
+    """It writes into its `overwritable` operands if `in_place`."""
+
+    in_place = Parameter("bool", False, keyword=True)
+
+    def effects(self) -> Effects:
+        return None if self.in_place else super().effects()
+
+
+class TernaryOp(OverwritingOp, ElementwiseOp):
+    overwrites_what_it_reads = True
 
     @property
     def functions(self) -> tuple[str, ...]:
         return "multiply", "add"
 
+    @property
+    def overwritable(self) -> Sequence[SSAValue]:
+        return self.operands[:1] if shape_of(self.operands[0]) == shape_of(self.result) else ()
 
-class AddcmulOp(StepOp, TernaryOp):
+    @property
+    def is_view(self) -> bool:
+        return bool(self.in_place)
+
+
+class AddcmulOp(TernaryOp):
     """`input + value * lhs * rhs`.
 
         %new = tt.addcmul(%weight, %gradient, %one, value=%rate) : !tt.tensor<1x4x8xbf16, tile, dram>
@@ -50,20 +62,11 @@ class AddcmulOp(StepOp, TernaryOp):
     """
 
     name = "tt.addcmul"
-    overwrites_what_it_reads = True
 
     input = operand(**_FLOATS)
     lhs = operand(**_FLOATS)
     rhs = operand(**_FLOATS)
     value = Parameter("Scalar", 1.0, keyword=True)
-
-    @property
-    def overwritable(self) -> Sequence[SSAValue]:
-        return (self.input,) if shape_of(self.input) == shape_of(self.result) else ()
-
-    @property
-    def is_view(self) -> bool:
-        return bool(self.in_place)
 
 
 class LerpOp(TernaryOp):
@@ -76,4 +79,4 @@ class LerpOp(TernaryOp):
 
     start = operand(**_FLOATS)
     end = operand(**_FLOATS)
-    weight = Parameter("float")
+    weight = Parameter("Scalar")

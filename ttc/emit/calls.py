@@ -353,8 +353,8 @@ def _update(op: tt.UpdateOp, name: Namer) -> str:
 
 
 @call.register
-def _addcmul(op: tt.AddcmulOp, name: Namer) -> str:
-    in_place = {"output_tensor": op.input, "memory_config": None} if op.in_place else {}
+def _ternary(op: tt.TernaryOp, name: Namer) -> str:
+    in_place = {"output_tensor": op.operands[0], "memory_config": None} if op.in_place else {}
     return ttnn_call(op, name, {"in_place": None} | in_place)
 
 

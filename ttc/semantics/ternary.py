@@ -23,6 +23,6 @@ def addcmul(x: Tensor, lhs: Tensor, rhs: Tensor, *, value: float = 1.0) -> Tenso
     return _result(x.values + value * lhs.values * rhs.values, x, lhs, rhs)
 
 
-@models("lerp")
+@models("lerp", outputs=("output_tensor",))
 def lerp(start: Tensor, end: Tensor, weight: float) -> Tensor:
     return _result(start.values + weight * (end.values - start.values), start, end)

@@ -52,7 +52,7 @@ def _adam(params: Any, grads: Any, averages: Any, squares: Any, maxima: Any, ste
     )
     flags = group["maximize"], decay != decoupled
     numbers = coarse | {"lr": lr, "eps": eps, "weight_decay": decay, "1 + decoupled_decay": 1 + decoupled}
-    numbers |= {"beta1 - 1": beta1 - 1, "1 - beta1": 1 - beta1, "beta2 - 1": beta2 - 1, "1 - beta2": 1 - beta2}
+    numbers |= {"1 - beta1": 1 - beta1, "beta2 - 1": beta2 - 1, "1 - beta2": 1 - beta2}
     numbers["-lr * weight_decay"] = -lr * decay
     for index, param in enumerate(params):
         step = int(steps[index]) + 1

@@ -83,8 +83,7 @@ def sgd(s: Step, maximize: bool, adds_decay: bool, has_momentum: bool, nesterov:
 def adam(s: Step, maximize: bool, adds_decay: bool, shrinks: bool, amsgrad: bool) -> None:
     """The corrections of the two averages' bias are in `step_size` and `corrected_eps`."""
     gradient = _gradient(s, maximize, adds_decay)
-    s.add_to("exp_avg", "beta1 - 1")
-    s.add_to("exp_avg", "1 - beta1", gradient)
+    s.updates["exp_avg"] = s(tt.LerpOp, s["exp_avg"], gradient, s.number("1 - beta1"))
     s.add_to("exp_avg_sq", "beta2 - 1")
     s.add_to("exp_avg_sq", "1 - beta2", gradient, gradient)
     if amsgrad:

@@ -70,7 +70,7 @@ def test_a_function_of_keywords_alone_updates_one():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({}, "needs example inputs"),
+        ({}, "needs example inputs.*kwargs="),
         ({"example_inputs": {"x": 1}}, "Pass keyword inputs as kwargs="),
         ({"kwargs": {"x": 1}}, "do not fit ReLU.forward: missing a required argument: 'input'"),
         ({"kwargs": [1]}, "kwargs must map names to inputs"),
@@ -81,6 +81,11 @@ def test_a_function_of_keywords_alone_updates_one():
 def test_examples_in_a_wrong_form(arguments, message):
     with pytest.raises(ttc.TtcError, match=message):
         ttc.compile(nn.ReLU(), **OPTIONS | arguments)
+
+
+def test_a_path_is_no_model():
+    with pytest.raises(ttc.TtcError, match=r"not a str\. Read a \.pt2 file with torch\.export\.load"):
+        ttc.compile("model.pt2")
 
 
 class Counting(nn.Module):

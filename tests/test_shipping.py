@@ -68,7 +68,7 @@ def test_format_1_still_loads():
         assert (got["logits"].stride(), got["pair"]._fields) == (want["logits"].stride(), want["pair"]._fields)
     with pytest.raises(ttc.TtcError, match=r"input 2 was compiled as a torch.float32 tensor of shape \[2, 3\]"):
         loaded(ours[0], torch.ones(3), 0.5)
-    with pytest.raises(ttc.TtcError, match="not nested like"):
+    with pytest.raises(ttc.TtcError, match=r"not nested like.*Pass them in that form"):
         loaded(*ours[:2])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -47,9 +48,12 @@ def read_examples(model: Any, args: Any, kwargs: Any, more_inputs: Any) -> tuple
         kwargs = held_kwargs if kwargs is None else kwargs
         model = module_of(model)
     if not callable(model):
-        raise TtcError(f"ttc.compile needs a module, a function or an ExportedProgram, not a {type(model).__name__}")
+        found = f"not a {type(model).__name__}"
+        if isinstance(model, str | os.PathLike):
+            found += ". Read a .pt2 file with torch.export.load, and a saved folder with ttc.load"
+        raise TtcError(f"ttc.compile needs a module, a function or an ExportedProgram, {found}")
     if args is None and kwargs is None:
-        raise TtcError("ttc.compile needs example inputs, as in ttc.compile(model, (x,))")
+        raise TtcError("ttc.compile needs example inputs, as in ttc.compile(model, (x,)), or keywords in kwargs=")
     if not isinstance(args, tuple | None):
         hint = ". Pass keyword inputs as kwargs=" if isinstance(args, Mapping) else ""
         raise TtcError(f"example_inputs must be a tuple such as (x,), not a {type(args).__name__}{hint}")

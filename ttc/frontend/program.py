@@ -52,7 +52,8 @@ def _refuse_inputs(variants: Sequence[Variant], inputs: Inputs) -> NoReturn:
     if isinstance(variants[0], Loaded):
         remedy = "have whoever has the model save it with these in more_inputs=, since a folder's shapes are fixed"
     taken = " or ".join(as_call(x.example) for x in variants)
-    raise TtcError(f"{problem}. It was given {as_call(inputs)}, and takes {taken}. Pad the inputs to fit, or {remedy}")
+    fit = "Pad the inputs to fit" if differences else "Pass them in that form"
+    raise TtcError(f"{problem}. It was given {as_call(inputs)}, and takes {taken}. {fit}, or {remedy}")
 
 
 class Program:

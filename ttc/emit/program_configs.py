@@ -72,16 +72,6 @@ def _banked_linear(op: tt.BankedLinearOp, name: Namer) -> str:
 
 
 @call.register
-def _to_heads(op: tt.ToHeadsOp, name: Namer) -> str:
-    return f"{ttnn_call(op, name)}[0]"  # The keys and the values that ttnn gives too are empty.
-
-
-@call.register
-def _concat(op: tt.ConcatOp, name: Namer) -> str:
-    return ttnn_call(op, name, {"layout": None})
-
-
-@call.register
 def _norm(op: tt.NormOp, name: Namer) -> str:
     if (shards := tt.spec_of(op.input).shards) is None:
         return ttnn_call(op, name)

@@ -62,7 +62,7 @@ class Names:
         return name
 
 
-class Function:
+class FunctionWriter:
     """Writes one function into `lines`. `emit` says what `probes` are."""
 
     def __init__(self, function: FuncOp, constants: dict[Constant, str], probes: Mapping[Operation, int]) -> None:
@@ -122,13 +122,17 @@ class Function:
         if local:
             self._write(f"del {', '.join(dict.fromkeys(map(self.names, local)))}", yielder)
 
+    def _comment(self, op: Operation) -> None:
+        """Name the op's module and source line, unless the last comment did."""
+        origin = Origin.of(op)
+        place = f"{origin.module} {origin.file.rpartition('/')[2]}:{origin.line}".strip()
+        if origin.file and place != self._last_comment and not isinstance(op, tt.DeallocateOp):
+            self._write(f"# {place.encode('unicode_escape').decode()}", None)
+            self._last_comment = place
+
     def _block(self, block: Block) -> None:
         for op in list(block.ops)[:-1]:
-            origin = Origin.of(op)
-            place = f"{origin.module} {origin.file.rpartition('/')[2]}:{origin.line}".strip()
-            if origin.file and place != self._last_comment and not isinstance(op, tt.DeallocateOp):
-                self._write(f"# {place.encode('unicode_escape').decode()}", None)
-                self._last_comment = place
+            self._comment(op)
             match op:
                 case control.CondOp():
                     self._branch(op)

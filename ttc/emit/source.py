@@ -15,7 +15,7 @@ from ttc.dialects.module import FORWARD, PREPARE, functions, make_function
 from ttc.dialects.origin import Origin
 from ttc.dialects.text import describe
 from ttc.emit.calls import Constant
-from ttc.emit.functions import Function, Line
+from ttc.emit.functions import FunctionWriter, Line
 from ttc.emit.prelude import HELPERS
 from ttc.emit.recipes import Recipe, recipes
 from ttc.errors import TtcError
@@ -59,7 +59,7 @@ def emit(module: ModuleOp, probes: Mapping[Operation, int] = {}) -> Source:
         raise TtcError(f"{describe(module)}: to emit Python, the module needs @{FORWARD}, and at most @{PREPARE} too")
     found = {PREPARE: make_function(PREPARE, Block([ReturnOp()]), ())} | found
     constants: dict[Constant, str] = {}
-    written = {name: Function(function, constants, probes) for name, function in found.items()}
+    written = {name: FunctionWriter(function, constants, probes) for name, function in found.items()}
     blank: Line = ("", None)
     lines = [line for function in written.values() for line in (blank, blank, *function.lines)]
     body = "\n".join(text for text, _ in lines)

@@ -24,6 +24,7 @@ from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from ttc.dialects import text
+from ttc.dialects.parser import is_empty
 from ttc.emit import emit
 from ttc.errors import TtcError, printable
 from ttc.installed import load_plugins
@@ -156,11 +157,11 @@ class TtcOpt(xDSLOptMain):
         diagnoses = self.args.verify_diagnostics or self.args.parsing_diagnostics
         has_expectations = diagnoses and expects_errors(source)
         chunks = re.split(f"{_SEPARATOR}.*", source) if self.args.split_input_file else [source]
-        all_are_empty, first_line = all(map(text.is_empty, chunks)), 1
+        all_are_empty, first_line = all(map(is_empty, chunks)), 1
         for chunk in chunks:
             output, error = "", None
             try:
-                if all_are_empty or not text.is_empty(chunk):  # A heading before the first separator is no fault.
+                if all_are_empty or not is_empty(chunk):  # A heading before the first separator is no fault.
                     output = self.compile_chunk(chunk, first_line)
             except TtcError as raised:
                 error = str(raised)

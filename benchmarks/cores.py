@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks import workloads
+from benchmarks.cost import is_device_operation
 from ttc.dialects.tt import TILE_SIZE, whole_tiles
 from ttc.runtime.devices import Device, open_device
 
@@ -55,7 +56,7 @@ def operations(ttnn: Any, run: Callable[[], object]) -> Iterator[Operation]:
             starts.append(position)
         elif node["node_type"] == "function_end":
             name, inside = node["params"]["name"], nodes[starts.pop() : position]
-            if not name[0].isupper() or "::" in name:  # A device operation has a bare name, such as Pool2D.
+            if not is_device_operation(name):
                 continue
             tensors = [x for x in inside if x["node_type"] == "tensor"]
             tensors += [nodes[index] for index in inside[0]["input_tensors"]]

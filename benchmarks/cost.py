@@ -20,14 +20,18 @@ class Cost:
     uploads: int
 
 
+def is_device_operation(name: str) -> bool:
+    """Among the functions that ttnn captures, these have bare capitalised names, such as Pool2D."""
+    return name[0].isupper() and "::" not in name
+
+
 def count(ttnn: Any, run: Callable[[], object]) -> Cost:
     ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NORMAL)
     run()
     nodes = ttnn.graph.end_graph_capture()
     names = Counter(node["params"]["name"] for node in nodes if node["node_type"] == "function_start")
     buffers = [node["params"] for node in nodes if node["node_type"] == "buffer_allocate"]
-    # Device operations have bare capitalised names, such as MatmulDeviceOperation and Pool2D.
-    operations = {name: number for name, number in names.items() if name[0].isupper() and "::" not in name}
+    operations = {name: number for name, number in names.items() if is_device_operation(name)}
     return Cost(
         operations=sum(operations.values()),
         movement=sum(number for name, number in operations.items() if MOVEMENT.search(name)),

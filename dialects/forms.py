@@ -20,8 +20,8 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr, 
 from xdsl.ir import Attribute
 
 from ttc.dialects.module import ON_DEVICE
-from ttc.dialects.tensors import Shape
-from ttc.dialects.tt.types import TILE_SIZE
+from ttc.dialects.tensors import Shape, inverse_permutation
+from ttc.dialects.tt.types import whole_tiles
 
 ROLE, STEPS, ANY_FORM = "tt.role", "tt.steps", "tt.any_form"
 
@@ -77,13 +77,13 @@ class Form:
     def steps_back(self) -> list[Step]:
         """The steps from the torch tensor to the ttnn tensor."""
         return [
-            (tuple(shape[dim] for dim in order), tuple(map(order.index, range(len(order)))))
+            (tuple(shape[dim] for dim in order), tuple(inverse_permutation(order)))
             for shape, order in reversed(self.steps)
         ]
 
 
 def _with_padding(shape: Shape) -> int:
-    return math.prod(shape[:-2]) * math.prod(-(-size // TILE_SIZE) * TILE_SIZE for size in shape[-2:])
+    return math.prod(shape[:-2]) * math.prod(map(whole_tiles, shape[-2:]))
 
 
 def parameter_steps(shape: Shape) -> tuple[Step, ...]:

@@ -7,7 +7,7 @@ from functools import cache, reduce
 from xdsl.ir import SSAValue
 
 from ttc.dialects.aten.result_types.rule import Dtypes
-from ttc.dialects.tensors import dtype_of, is_float, is_number, shape_of
+from ttc.dialects.tensors import dtype_of, is_complex, is_float, is_number, shape_of
 
 # The IR does not record `torch.get_default_dtype()`, so a result that has the default dtype may have any of these.
 DEFAULT_FLOATS: Dtypes = ("f32", "f64", "bf16", "f16")
@@ -21,7 +21,7 @@ _NUMBER_DTYPES = {bool: "i1", int: "i64", float: "f64", complex: "complex<f64>"}
 
 
 def _category(dtype: str) -> int:
-    if dtype.startswith("complex"):
+    if is_complex(dtype):
         return _COMPLEX
     if is_float(dtype):
         return _FLOAT

@@ -26,6 +26,11 @@ def softmax_time(x: Spec, result: Spec, target: Target, *, is_masked: bool = Fal
     return _LAUNCH + _RAGGED * bool(x.shape[-1] % TILE_SIZE) + overlapped(compute, traffic)
 
 
+def _score_tile_time(query: Spec, passes: int) -> int:
+    """One tile of scores in fused attention: its softmax, and its products with the keys and with the values."""
+    return _SCORE_TILE + 2 * query.tiles[1] * (16 * max(passes, 2) + 2)
+
+
 def attention_time(
     query: Spec,
     key: Spec,
@@ -45,7 +50,7 @@ def attention_time(
     if is_causal:
         steps = sum(ceil_div((index + 1) * queries, keys) for index in range(query_chunks)) / query_chunks
     chunks_per_core = ceil_div(heads, target.cores) * ceil_div(query_chunks, max(1, target.cores // heads))
-    score_tile = _SCORE_TILE + 2 * query.tiles[1] * (16 * max(passes, 2) + 2)
+    score_tile = _score_tile_time(query, passes)
     compute = chunks_per_core * steps * queries * (keys * score_tile + _SCORE_ROW)
 
     all_steps = round(heads * query_chunks * steps)
@@ -60,7 +65,7 @@ def decode_time(query: Spec, key: Spec, chunk: int, *, passes: int, target: Targ
     """For one query row. The cores share each head's chunks of keys, and the keys and values are read once."""
     heads, chunks = math.prod(key.shape[:2]), ceil_div(key.shape[2], chunk * TILE_SIZE)
     steps = ceil_div(heads, target.cores) * ceil_div(chunks, min(_CORES_PER_HEAD, max(1, target.cores // heads)))
-    score_tile = _SCORE_TILE + 2 * query.tiles[1] * (16 * max(passes, 2) + 2)
+    score_tile = _score_tile_time(query, passes)
     compute = steps * ceil_div(query.shape[2], TILE_SIZE) * (chunk * score_tile + _SCORE_ROW)
     return _LAUNCH + overlapped(compute, traffic_time((key, key), target))
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product as combinations
 
 from ttc.dialects.tt.l1 import ceil_div, divisors, fastest_that_fit
 from ttc.dialects.tt.target import Target
@@ -47,7 +47,8 @@ def _interleaved(product: Product, target: Target) -> Iterator[Blocking]:
     rows, inner, columns = product.sizes
     grids = {"both": target.grid[::-1], "lhs": (1, target.cores), "rhs": (target.cores, 1)}
     for multicast, (down, across) in grids.items():
-        for (tall, height), (wide, width) in combinations(sorted(_sides(rows, down)), sorted(_sides(columns, across))):
+        heights, widths = sorted(_sides(rows, down)), sorted(_sides(columns, across))
+        for (tall, height), (wide, width) in itertools.product(heights, widths):
             subblock = best_subblock(height, width, product.sums, is_sharded=False)
             yield from (Blocking(multicast, (tall, wide), (height, width, depth), subblock) for depth in _depths(inner))
     if product.matrices > 1:  # Each core takes whole matrices.
@@ -69,15 +70,20 @@ def _from_banks(product: Product, target: Target) -> Iterator[Blocking]:
     rows, inner, columns = product.sizes
     width = ceil_div(columns, target.grid[0])
     tall = ceil_div(rows, target.grid[1])
-    for height, depth in combinations(divisors(tall), _depths(inner)):
+    for height, depth in itertools.product(divisors(tall), _depths(inner)):
         subblock = best_subblock(height, width, product.sums, is_sharded=False)
         yield Blocking("both", (tall, width), (height, width, depth), subblock)
 
 
 def _buffers(product: Product, target: Target) -> dict[Blocking, int]:
-    has_shards = product.lhs.shards or product.result.shards
-    candidates = _from_banks if product.rhs.shards else _sharded if has_shards else _interleaved
-    return {blocking: buffer_bytes(product, blocking) for blocking in candidates(product, target)}
+    """Each blocking that suits the places of the tensors, with the bytes of its buffers."""
+    if product.rhs.shards:
+        candidates = _from_banks(product, target)
+    elif product.lhs.shards or product.result.shards:
+        candidates = _sharded(product, target)
+    else:
+        candidates = _interleaved(product, target)
+    return {blocking: buffer_bytes(product, blocking) for blocking in candidates}
 
 
 @lru_cache(4096)
@@ -86,7 +92,7 @@ def best_blockings(product: Product, target: Target) -> list[Blocking]:
 
 
 def modest_blocking(product: Product, target: Target) -> Blocking:
-    """The last of the best, or the smallest if none fits."""
+    """The fastest blocking within the smallest share of L1 that has one, or the smallest blocking if none fits."""
     if best := best_blockings(product, target):
         return best[-1]
     return min(sizes := _buffers(product, target), key=sizes.__getitem__)
@@ -96,7 +102,7 @@ def modest_blocking(product: Product, target: Target) -> Blocking:
 def rectangles(target: Target) -> dict[int, tuple[int, int]]:
     """For each number of cores that fills a rectangle of the grid, the columns and rows of the widest."""
     columns, rows = target.grid
-    return {across * down: (across, down) for across, down in combinations(range(1, columns + 1), range(1, rows + 1))}
+    return {across * down: (across, down) for across in range(1, columns + 1) for down in range(1, rows + 1)}
 
 
 @lru_cache(1024)
@@ -106,7 +112,7 @@ def best_on_rectangles(product: Product, target: Target) -> list[Blocking]:
     shares = {pair for cores in rectangles(target) for pair in _sides(columns, cores)}
     widths = sorted((wide, width) for wide, width in shares if ceil_div(columns, wide) in rectangles(target))
     buffers = {}
-    for (tall, height), (wide, width), depth in combinations(sorted(_sides(rows, 1)), widths, _depths(inner)):
+    for (tall, height), (wide, width), depth in itertools.product(sorted(_sides(rows, 1)), widths, _depths(inner)):
         subblock = best_subblock(height, width, product.sums, is_sharded=False)
         blocking = Blocking("lhs", (tall, wide), (height, width, depth), subblock)
         buffers[blocking] = buffer_bytes(product, blocking)

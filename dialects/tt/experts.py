@@ -58,7 +58,7 @@ class SparseMatmulOp(ProductOp):
         return product_of(self, run._replace(operands=(lhs, read)), target)
 
     def blocking(self, target: Target) -> Blocking:
-        """ttnn needs one, so an op that has been given none takes the most modest."""
+        """ttnn needs one, so an op that has been given none takes the best for the least L1."""
         if self.multicast:
             return Blocking(self.multicast, self.per_core, self.block, self.subblock)
         return best_on_rectangles(self._product(self.as_planned, target), target)[-1]

@@ -10,7 +10,7 @@ from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Memory, Place, Shards, Spec, tile_bytes, whole_tiles
 
 _ALIGNMENT = 16  # Of a row in L1, in bytes.
-_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a modest choice too.
+_SHARES = (0.6, 0.25)  # A kernel's buffers compete with the tensors in L1, so there is a smaller choice too.
 _LONG_ROW = 32  # In tiles. Shorter ones have weights too small to be worth sharding over DRAM.
 _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
 

@@ -89,7 +89,8 @@ class Rejections:
         """The op's configs that have not been rejected, best first."""
         configs = op.configs(self._target)
         if self._by_location and (count := self._by_location[source_location(op)]):
-            configs = [config for config in configs if not config.shares_l1][count - 1 :]  # The first stands for those.
+            # In the old form, the first rejection stands for all the configs that share L1.
+            configs = [config for config in configs if not config.shares_l1][count - 1 :]
         if not self._rejected:
             return configs
         left = [config for config in configs if Rejection.of(op, config) not in self._rejected]

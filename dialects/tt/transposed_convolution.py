@@ -64,7 +64,7 @@ class ConvTranspose2dOp(ConvolutionOp):
         require(min(*self.kernel_size, *self.stride, *self.dilation) > 0, "a window's sizes must be positive")
         reaches = zip(self.padding, self.kernel_size, self.dilation, strict=True)
         require(all(0 <= cut <= (taps - 1) * gap for cut, taps, gap in reaches), "the padding must be within a window")
-        require(min(self._result_size) > 0 <= min(self.output_padding), "the result must have pixels")
+        require(min(self._result_size) > 0 and min(self.output_padding) >= 0, "the result must have pixels")
         pixels = self.batch_size * self.input_height * self.input_width
         require(shape_of(self.input_tensor) == (1, 1, pixels, self.in_channels), "needs one row for each pixel")
         return (1, 1, self.batch_size * math.prod(self._result_size), self.out_channels)

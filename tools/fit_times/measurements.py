@@ -200,11 +200,8 @@ def plain_elementwise(data: Path, chip: str) -> Iterator[Row]:
 
 
 def activations(data: Path, chip: str) -> Iterator[Row]:
-    x, times, target = (
-        _matrix(1024, 1024, tt.DType.BF16, tt.Memory.DRAM),
-        dashboard(data, chip, "large"),
-        tt.TARGETS[chip],
-    )
+    x = _matrix(1024, 1024, tt.DType.BF16, tt.Memory.DRAM)
+    times, target = dashboard(data, chip, "large"), tt.TARGETS[chip]
 
     def predict(name: str) -> float:
         return streams.stream_time("elementwise", [x, x], target, function_time([name], target))

@@ -47,9 +47,8 @@ def stream_time(work: Work, tensors: Sequence[Spec], target: Target, function: f
 def norm_time(tensors: Sequence[Spec], target: Target) -> float:
     x = tensors[0]
     rows = x.shards.height if x.shards else ceil_div(x.tiles[0], target.cores)
-    return max(
-        stream_time("norm", tensors, target) + rows * rates_of(target).streams.norm_row, _SHARDED_NORM * x.is_sharded
-    )
+    time = stream_time("norm", tensors, target) + rows * rates_of(target).streams.norm_row
+    return max(time, _SHARDED_NORM) if x.is_sharded else time
 
 
 def move_time(before: Spec, after: Spec, target: Target) -> float:

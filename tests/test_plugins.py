@@ -25,7 +25,7 @@ from ttc.opt import main as ttc_opt
 from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS
 from ttc.passes.pipeline import PLUGIN_PASSES
 from ttc.runtime import devices
-from ttc.semantics import FUNCTIONS, outside
+from ttc.semantics import FUNCTIONS, formulas
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "plugin"
 FLOATS = (plugins.DType.BF16, plugins.DType.F32)
@@ -35,7 +35,7 @@ FLOATS = (plugins.DType.BF16, plugins.DType.F32)
 def forget_additions(monkeypatch):
     tables = [(table, dict(table)) for table in (tt.ALL_OPS, PLUGIN_LOWERINGS, FUNCTIONS)]
     monkeypatch.setattr(installed, "_additions", [])
-    monkeypatch.setattr(outside, "_CANDIDATES", {})
+    monkeypatch.setattr(formulas, "_CANDIDATES", {})
     for stage in PLUGIN_PASSES:
         monkeypatch.setitem(PLUGIN_PASSES, stage, [])
     yield

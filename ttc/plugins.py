@@ -22,7 +22,7 @@ from ttc.installed import note_addition
 from ttc.passes.aten_to_tt.lowering import PLUGIN_LOWERINGS, Lowering
 from ttc.passes.aten_to_tt.transfers import Unsupported
 from ttc.passes.pipeline import PLUGIN_PASSES
-from ttc.semantics.outside import model_by_formula
+from ttc.semantics.formulas import model_by_formula
 
 __all__ = [
     "DType",

@@ -61,10 +61,13 @@ def _on_each_chip(function: Callable[..., Any], chips: int, args: Any, kwargs: d
 def over_chips(
     function: Callable[..., Any], *, sees_mesh: bool = False, leaves_mesh: bool = False
 ) -> Callable[..., Any]:
-    """`function` on a mesh of any size. Unless it `sees_mesh`, it is written for one chip."""
+    """`function` on a mesh of any size. Unless it `sees_mesh`, it is written for one chip.
+
+    If it `leaves_mesh`, each of its results lies on one chip.
+    """
 
     @wraps(function)
-    def compute(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         tensors = tensors_in(*args, *kwargs.values())
         chips = max((x.chips for x in tensors), default=1)
         if (device := kwargs.get("device")) is not None:
@@ -78,27 +81,27 @@ def over_chips(
                 result.chips = chips
         return results
 
-    return compute
+    return wrapper
 
 
 def _overwriting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """`function`, with its result in the buffer of its first operand."""
 
     @wraps(function)
-    def compute(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def wrapper(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = function(x, *args, **kwargs)
         x.buffer.written = result.data, *result.others
         x.follow_writes()
         return replace(x)
 
-    return compute
+    return wrapper
 
 
 def _with_outputs(function: Callable[..., Any], outputs: Sequence[str]) -> Callable[..., Any]:
     """`function`, with a keyword for each result that names a tensor to write it into."""
 
     @wraps(function)
-    def compute(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         targets = [kwargs.pop(name, None) for name in outputs]
         results = function(*args, **kwargs)
         for target, result in zip(targets, tensors_in(results), strict=True):
@@ -107,16 +110,21 @@ def _with_outputs(function: Callable[..., Any], outputs: Sequence[str]) -> Calla
                 result.buffer.written = result.data, *result.others
         return results
 
-    return compute
+    return wrapper
 
 
 def models(
-    path: str, *, sees_mesh: bool = False, in_place: bool = False, outputs: Sequence[str] = ()
+    path: str,
+    *,
+    sees_mesh: bool = False,
+    leaves_mesh: bool = False,
+    in_place: bool = False,
+    outputs: Sequence[str] = (),
 ) -> Callable[[Function], Function]:
     """Register the CPU version of the function at `path` under `ttnn`."""
 
     def register(function: Function) -> Function:
-        FUNCTIONS[path] = over_chips(function, sees_mesh=sees_mesh, leaves_mesh=path == "get_device_tensors")
+        FUNCTIONS[path] = over_chips(function, sees_mesh=sees_mesh, leaves_mesh=leaves_mesh)
         if in_place:
             FUNCTIONS[path] = _overwriting(FUNCTIONS[path])
         if outputs:

@@ -32,12 +32,6 @@ def _positions(x: Tensor, size: int) -> torch.Tensor:
     return x.values
 
 
-@models("clone")
-def clone(x: Tensor) -> Tensor:
-    require(x.on_device, "the tensor must be on the device")
-    return x.moved(x.data)
-
-
 @models("experimental.paged_update_cache", in_place=True)
 def update_rows(
     cache: Tensor, rows: Tensor, *, update_idxs_tensor: Tensor, compute_kernel_config: Config | None = None

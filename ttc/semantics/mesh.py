@@ -10,12 +10,10 @@ from ttc.semantics.api import models
 from ttc.semantics.tensor import BF16, NUMBERS, ROW_MAJOR, Tensor, check, computed, require, unpacked
 
 
+@models("get_device_tensors", sees_mesh=True, leaves_mesh=True)
 def shares(x: Tensor) -> tuple[Tensor, ...]:
     """What each chip holds, as tensors on one chip."""
     return tuple(replace(x.on_chip(chip), chips=1) for chip in range(x.chips))
-
-
-models("get_device_tensors", sees_mesh=True)(shares)
 
 
 @models("all_gather", sees_mesh=True)

@@ -17,6 +17,7 @@ from ttc.semantics.tensor import (
     NUMBERS,
     ROW_MAJOR,
     TILE,
+    TILE_SIZE,
     U32,
     Config,
     Constant,
@@ -54,7 +55,8 @@ def slice_(
     if isinstance(starts, Tensor):
         check(x, ALL_FLOATS)
         start, length = int(starts.values[slice_dim]), x.shape[slice_dim] // num_devices
-        require(starts.values.sum() == start and not start % 32 and not length % 32, "only whole tiles are modelled")
+        is_tiled = start % TILE_SIZE == 0 and length % TILE_SIZE == 0
+        require(starts.values.sum() == start and is_tiled, "only whole tiles are modelled")
         return x.moved(x.data.narrow(slice_dim, start, length).contiguous())
     check(x, NUMBERS, None)
     return x.moved(x.data[tuple(map(slice, starts, ends, steps))].contiguous())

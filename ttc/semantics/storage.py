@@ -90,6 +90,12 @@ def rand(
     return computed(low + (high - low) * uniform, dtype)
 
 
+@models("clone")
+def clone(x: Tensor) -> Tensor:
+    require(x.on_device, "the tensor must be on the device")
+    return x.moved(x.data)
+
+
 @models("from_device")
 def from_device(x: Tensor) -> Tensor:
     return Tensor(x.data, x.dtype, x.layout, on_device=False)

@@ -5,17 +5,15 @@ from __future__ import annotations
 import torch
 
 from ttc.semantics.api import models
-from ttc.semantics.tensor import FLOATS, Tensor, check, computed, defined, require, with_undefined
+from ttc.semantics.tensor import FLOATS, Tensor, check, computed, require
 
 
 def _result(values: torch.Tensor, *operands: Tensor) -> Tensor:
     first = operands[0]
-    places = torch.zeros((), dtype=torch.bool)
     for x in operands:
         check(x, FLOATS)
         require(x.dtype == first.dtype and len(x.shape) > 1, "only matrices of one dtype are modelled")
-        places = places | defined(x)[1]
-    return with_undefined(computed(values, first.dtype), places)
+    return computed(values, first.dtype)
 
 
 @models("addcmul", outputs=("output_tensor",))

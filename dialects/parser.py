@@ -6,11 +6,7 @@ import re
 from collections.abc import Callable
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    FileLineColLoc,
-    IntegerType,
-    UnknownLoc,
-)
+from xdsl.dialects.builtin import FileLineColLoc, IntegerType, UnknownLoc
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input

@@ -12,15 +12,7 @@ from io import StringIO
 from typing import IO, Any
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    Builtin,
-    FileLineColLoc,
-    IntAttr,
-    ModuleOp,
-    NameLoc,
-    StringAttr,
-    UnknownLoc,
-)
+from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, ModuleOp, NameLoc, StringAttr, UnknownLoc
 from xdsl.dialects.func import Func
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer

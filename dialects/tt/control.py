@@ -15,14 +15,7 @@ from ttc.dialects.call import require
 from ttc.dialects.tensors import dtype_of, shape_of, torch_type
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.transfers import HostOperandOp
-from ttc.dialects.tt.types import (
-    Layout,
-    Memory,
-    TensorType,
-    is_prepared,
-    is_ttnn,
-    spec_of,
-)
+from ttc.dialects.tt.types import Layout, Memory, TensorType, is_prepared, is_ttnn, spec_of
 
 MIN_ROW_RANK = 2  # A row of lower rank is part of a tile, and ttnn would unpack the whole sequence to cut it out.
 

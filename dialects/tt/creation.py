@@ -5,18 +5,9 @@ from __future__ import annotations
 from ttc.dialects.call import Parameter
 from ttc.dialects.effects import Effects, fresh_results
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.parameters import (
-    FLOATS,
-    Choice,
-)
+from ttc.dialects.tt.parameters import FLOATS, Choice
 from ttc.dialects.tt.transfers import HostOperandOp, checked_spec
-from ttc.dialects.tt.types import (
-    TTNN_DTYPES,
-    DType,
-    Layout,
-    Memory,
-    Spec,
-)
+from ttc.dialects.tt.types import TTNN_DTYPES, DType, Layout, Memory, Spec
 
 
 class EmptyOp(TtOp):

@@ -8,17 +8,9 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import shape_of, with_size
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.parameters import (
-    BF16_ONLY,
-    NUMBERS,
-    operand,
-)
+from ttc.dialects.tt.parameters import BF16_ONLY, NUMBERS, operand
 from ttc.dialects.tt.target import Target
-from ttc.dialects.tt.types import (
-    Layout,
-    Memory,
-    Spec,
-)
+from ttc.dialects.tt.types import Layout, Memory, Spec
 
 
 class MeshOp(TtOp):

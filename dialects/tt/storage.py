@@ -14,13 +14,7 @@ from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.declaration import named_place
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.parameters import (
-    INDICES,
-    NUMBERS,
-    Choice,
-    Operand,
-    operand,
-)
+from ttc.dialects.tt.parameters import INDICES, NUMBERS, Choice, Operand, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.streams import move_time, stream_time
 from ttc.dialects.tt.types import (

@@ -14,18 +14,8 @@ from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, is_torch, shape_
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.declaration import reshaped
 from ttc.dialects.tt.interfaces.mesh import Split, SplitPlan
-from ttc.dialects.tt.parameters import (
-    operand,
-    require_choice,
-)
-from ttc.dialects.tt.types import (
-    INTERLEAVED,
-    DType,
-    Layout,
-    Memory,
-    Place,
-    Spec,
-)
+from ttc.dialects.tt.parameters import operand, require_choice
+from ttc.dialects.tt.types import INTERLEAVED, DType, Layout, Memory, Place, Spec
 
 
 def checked_spec(shape: Shape, dtype: str, layout: str, memory: str) -> Spec:

@@ -7,13 +7,7 @@ from typing import Any
 from ttc.dialects import aten, tt
 from ttc.dialects.aten.numbers import FUNCTIONS
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_complex, is_float, is_number
-from ttc.emit.calls import (
-    Code,
-    Namer,
-    call,
-    expression,
-    python_call,
-)
+from ttc.emit.calls import Code, Namer, call, expression, python_call
 
 
 def _without_default_dtype(op: aten.AtenOp, name: Namer) -> list[tuple[str | None, Any]]:

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 from ttc.dialects import tt
-from ttc.emit.calls import (
-    Code,
-    Namer,
-    call,
-    ttnn_call,
-)
+from ttc.emit.calls import Code, Namer, call, ttnn_call
 
 
 @call.register

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import shape_of
-from ttc.emit.calls import (
-    Code,
-    Namer,
-    call,
-    optional_config,
-    python_call,
-    ttnn_call,
-)
+from ttc.emit.calls import Code, Namer, call, optional_config, python_call, ttnn_call
 
 
 @call.register

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import TORCH_DTYPES, dtype_of, is_float, is_number, shape_of
-from ttc.emit.calls import (
-    TTNN_CONSTANTS,
-    Namer,
-    call,
-    result_config,
-    target_of,
-    ttnn_call,
-)
+from ttc.emit.calls import TTNN_CONSTANTS, Namer, call, result_config, target_of, ttnn_call
 
 
 def _tensor_to_upload(op: tt.FromTorchOp, name: Namer) -> str:

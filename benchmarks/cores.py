@@ -16,7 +16,7 @@ from benchmarks.cost import is_device_operation
 from ttc.dialects.tt import TILE_SIZE, whole_tiles
 from ttc.runtime.devices import Device, open_device
 
-MANY_TILES, FEW_CORES = 256, 1 / 4
+MANY_TILES = 256
 
 Node = dict[str, Any]
 
@@ -67,7 +67,7 @@ def operations(ttnn: Any, run: Callable[[], object]) -> Iterator[Operation]:
 
 def on_few_cores(device: Device, run: Callable[[], object]) -> Counter[Operation]:
     """The operations of a warm call that have more than 256 tiles, and use under a quarter of the cores."""
-    fewest = FEW_CORES * device.target.cores
+    fewest = device.target.few_cores
     return Counter(op for op in operations(device.real, run) if op.tiles > MANY_TILES and op.cores < fewest)
 
 

@@ -47,7 +47,6 @@ from ttc.dialects.tt.window import WindowOp, padding_sides
 _L1_SHARE = 0.8  # The fraction of L1 that a convolution's buffers may take, since their estimate is rough.
 _DOUBLE_SHARE = 0.55  # With double buffers, which are not worth sending other tensors to DRAM.
 _POINTWISE_WEIGHTS = 1 / 8  # Weights of one tap count as large from this share of L1.
-_FEW_CORES = 1 / 4  # Of the grid.
 _BLOCK_ROWS = (0, 256, 128, 64, 32)  # The candidates for `block_rows`, largest first. Zero means no limit.
 
 
@@ -218,7 +217,7 @@ class ConvolutionOp(ConvGeometry):
         if is_tall and is_light:
             return ["height", "block", "width"]
         in_blocks, in_width = (math.prod(cores_used(spec_of(self.result), x, target)) for x in ("block", "width"))
-        if taps > 1 and in_blocks < _FEW_CORES * target.cores <= in_width:
+        if taps > 1 and in_blocks < target.few_cores <= in_width:
             return ["width", "block", "height"]
         return ["block", "height", "width"]
 

@@ -33,6 +33,11 @@ class Target:
         return self.grid[0] * self.grid[1]
 
     @property
+    def few_cores(self) -> float:
+        """A kernel on fewer cores than this leaves too much of the grid idle."""
+        return self.cores / 4
+
+    @property
     def accumulates_in_float32(self) -> bool:
         return DType.F32 in self.dtypes
 

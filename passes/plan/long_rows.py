@@ -25,7 +25,6 @@ from ttc.passes.rewrite.rules import Rules, rewrite
 
 rules = Rules()
 
-_FEW_CORES = 1 / 4  # Of the grid.
 _USABLE_L1 = 0.85
 _ARGMAX_SHARE = 32  # Bytes: the least of each row that ttnn.argmax gives a core.
 
@@ -41,7 +40,7 @@ def _lines(x: SSAValue, dim: int) -> int:
 
 
 def _keeps_few_busy(x: SSAValue, dim: int, target: tt.Target) -> bool:
-    return tile_count(shape_of(x)) > FEW_TILES and _lines(x, dim) < _FEW_CORES * target.cores
+    return tile_count(shape_of(x)) > FEW_TILES and _lines(x, dim) < target.few_cores
 
 
 def _is_faster(b: Builder, x: SSAValue, dim: int) -> bool:
@@ -163,11 +162,7 @@ def spread_argmax(b: Builder, op: tt.ArgmaxOp) -> SSAValue | None:
     """Unlike the others, its cores share out each row, so it is many short rows that keep few of them busy."""
     x, (*batch, length) = op.input, shape_of(op.input)
     cores = ceil_div(tt.Spec((length,), tt.spec_of(x).dtype, tt.Layout.ROW_MAJOR).nbytes, _ARGMAX_SHARE)
-    if (
-        tile_count(shape_of(x)) <= FEW_TILES
-        or cores >= _FEW_CORES * b.target.cores
-        or rank_of(x) > tt.LtOp.lhs.max_rank
-    ):
+    if tile_count(shape_of(x)) <= FEW_TILES or cores >= b.target.few_cores or rank_of(x) > tt.LtOp.lhs.max_rank:
         return None
     if tt.DType.I32 not in b.target.dtypes:
         return None

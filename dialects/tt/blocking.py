@@ -91,7 +91,7 @@ def best_blockings(product: Product, target: Target) -> list[Blocking]:
     return fastest_that_fit(_buffers(product, target), lambda x: product_time(product, x, target), target)
 
 
-def modest_blocking(product: Product, target: Target) -> Blocking:
+def compact_blocking(product: Product, target: Target) -> Blocking:
     """The fastest blocking within the smallest share of L1 that has one, or the smallest blocking if none fits."""
     if best := best_blockings(product, target):
         return best[-1]

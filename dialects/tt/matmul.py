@@ -10,7 +10,7 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings, modest_blocking, over_banks
+from ttc.dialects.tt.blocking import MULTICASTS, REGISTERS, best_blockings, compact_blocking, over_banks
 from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Labels, Signature, labels_from_the_end
@@ -112,7 +112,7 @@ class ProductOp(TtOp):
             lefts = lefts[:1]
         if self.banks:
             product = product._replace(lhs=lefts[0], result=results[0])
-            last = Config(modest_blocking(product, target)._asdict(), shares_l1=False)
+            last = Config(compact_blocking(product, target)._asdict(), shares_l1=False)
             return [*self._configs(product, target), last]
         rhs = product.rhs.at(_likely_place(product.rhs, target) if self.is_batched else IN_DRAM)
         products = (product._replace(lhs=x, rhs=rhs, result=y) for x in lefts for y in results)
@@ -125,10 +125,10 @@ class ProductOp(TtOp):
         return over_banks(spec_of(arguments[needs.name]), self.banks).place if self.banks else None
 
     def time(self, run: Run, target: Target) -> float:
-        """ttnn's own choice is taken to be as good as our modest one."""
+        """ttnn's own choice is taken to be as good as `compact_blocking`."""
         product = product_of(self, run, target)
         given = Blocking(*(run.arguments[name] for name in Blocking._fields))
-        return product_time(product, given if given.multicast else modest_blocking(product, target), target)
+        return product_time(product, given if given.multicast else compact_blocking(product, target), target)
 
     def product_labels(self, terms: str | None) -> Signature:
         """The labels for a mesh. `terms` labels the dimension that is summed over, and None keeps that whole."""

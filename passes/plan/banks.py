@@ -15,7 +15,7 @@ from ttc.dialects.call import producer
 from ttc.dialects.module import FORWARD, UPDATED, argument_attribute, functions, ops_in
 from ttc.dialects.tensors import dtype_of, shape_of
 from ttc.dialects.tt.banked import banked_blocking, banked_bytes
-from ttc.dialects.tt.blocking import modest_blocking, over_banks
+from ttc.dialects.tt.blocking import compact_blocking, over_banks
 from ttc.dialects.tt.l1 import divisors
 from ttc.dialects.tt.timing.products import Product, product_time
 from ttc.dialects.tt.timing.rates import DISPATCH
@@ -54,7 +54,8 @@ def _depth_that_pays(plain: Product, target: tt.Target) -> int | None:
     for depth in reversed(divisors(lhs.shards.width)):
         blocking = banked_blocking(banked, target.banks, depth)
         if depth <= _DEEPEST_STEP and banked_bytes(banked, blocking) <= _L1_SHARE * target.l1:
-            saved = product_time(plain, modest_blocking(plain, target), target) - product_time(banked, blocking, target)
+            unbanked = product_time(plain, compact_blocking(plain, target), target)
+            saved = unbanked - product_time(banked, blocking, target)
             return depth if saved > DISPATCH else None
     return None
 

@@ -78,6 +78,21 @@ def _repeat_cheap_work(joint: GraphModule, weights: Collection[int], result_coun
             user.replace_input_with(node, copy(node, user))
 
 
+def _save_uploaded_images(joint: GraphModule, weights: Collection[int]) -> None:
+    """Give a convolution's gradient a copy of an argument, which stays on the device and needs no second upload."""
+    graph = joint.graph
+    for index, image in enumerate(graph.find_nodes(op="placeholder")):
+        forward = [x for x in image.users if x.target is aten.convolution.default and x.args[0] is image]
+        backward = [x for x in image.users if x.target is aten.convolution_backward.default and x.args[1] is image]
+        if index in weights or not forward or not backward or "recompute" in min(forward).meta:
+            continue
+        with graph.inserting_before(min(forward)):
+            copy = graph.call_function(aten.clone.default, (image,))
+        copy.meta = min(forward).meta | {"val": image.meta["val"].clone(), "tensor_meta": image.meta.get("tensor_meta")}
+        for user in backward:
+            user.update_arg(1, copy)
+
+
 def _save_what_cannot_be_repeated(joint: GraphModule) -> None:
     """Keep activation checkpointing from drawing random numbers again, or reading a buffer after its update."""
     updated = {x.mutated_input for x in joint.graph.output_node().meta["desc"] if isinstance(x, InputMutationAOTOutput)}
@@ -100,6 +115,7 @@ def _used_random_ops(graph: GraphModule) -> Iterator[Node]:
 def partition(joint: GraphModule, inputs: Any, weights: Collection[int], caller: Place, **options: Any) -> Any:
     """Give the forward and the backward graph. `weights` are the positions of the arguments that are weights."""
     _repeat_cheap_work(joint, weights, options["num_fwd_outputs"])
+    _save_uploaded_images(joint, weights)
     _save_what_cannot_be_repeated(joint)
     forward, backward = default_partition(joint, inputs, **options)
     for region in backward.modules():

@@ -61,6 +61,16 @@ def test_convolution(name, dtype):
     check_step(build().to(dtype), torch.randn(shape, dtype=dtype), tolerance(dtype, MATRIX_UNIT))
 
 
+@torch.enable_grad()
+def test_an_image_is_uploaded_once_for_both_passes(traffic):
+    conv, x = nn.Conv2d(3, 8, 3, 2), torch.randn(2, 3, 9, 11)
+    (want,) = torch.autograd.grad(conv(x).square().sum(), conv.weight)
+    ttc.to_device(conv)
+    compiled(lambda: conv(x).square().sum())().backward()
+    assert [math.prod(shape) for shape in traffic["up"]].count(x.numel()) == 1
+    assert_close(conv.weight.grad.cpu(), want, MATRIX_UNIT)
+
+
 CHANNELS = st.sampled_from([1, 3, 11, 32])
 
 
@@ -123,6 +133,7 @@ ACTIVATIONS = {
     "hardswish": nn.Hardswish,
     "hardsigmoid": nn.Hardsigmoid,
     "relu": nn.ReLU,
+    "threshold": lambda: nn.Threshold(0.7, -1),
 }
 
 
@@ -130,6 +141,13 @@ ACTIVATIONS = {
 def test_activation_at_its_corners(name, dtype):
     x = torch.cat([torch.randn(30) * 3, torch.tensor([-3, -0.7, 0, 0.7, 3, 6])]).bfloat16().to(dtype)
     check_step(ACTIVATIONS[name](), x, tolerance(dtype, 10 * FLOAT32))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_relu_stops_an_infinite_gradient(dtype):
+    x = torch.tensor([-1, -0.0, 0, 1e-30, 2], dtype=dtype, requires_grad=True)
+    compiled(torch.relu)(x).backward(torch.tensor([math.inf, -math.inf, math.inf, 3, -math.inf], dtype=dtype))
+    assert x.grad.tolist() == [0, 0, 0, 3, -math.inf]
 
 
 POOLS = {

@@ -17,4 +17,5 @@ PRODUCT_ACTIVATIONS["gelu_fast"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.GELU, 1
 # For binary ops. HARDSWISH is left out, since they accept it and then ignore it.
 ACTIVATIONS = PRODUCT_ACTIVATIONS | _spellings("exp", "abs", "neg", "log", "sqrt", "rsqrt", "gez")
 ACTIVATIONS["one_minus"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.RSUB, 1.0)"
+ACTIVATIONS |= _spellings("gtz")
 ACTIVATIONS["plus_one"] = "ttnn.UnaryWithParam(ttnn.UnaryOpType.ADD_UNARY_SFPU, 1.0)"

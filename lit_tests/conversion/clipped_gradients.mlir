@@ -22,3 +22,13 @@ func.func @inexact_bound(%dy: tensor<2x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<
 // CHECK-LABEL: @inexact_bound(
 // CHECK: %[[WIDE:.*]] = tt.typecast(%{{.*}}, "f32")
 // CHECK-NEXT: tt.ge(%[[WIDE]], 0.7)
+
+// -----
+
+// ReLU's gradient is one product in bfloat16, where zero times infinity is zero.
+func.func @relu(%dy: tensor<2x3xbf16>, %x: tensor<2x3xbf16>) -> tensor<2x3xbf16> {
+  %dx = aten.threshold_backward(%dy, %x, 0) : tensor<2x3xbf16>
+  func.return %dx : tensor<2x3xbf16>
+}
+// CHECK-LABEL: @relu(
+// CHECK: tt.multiply(%{{.*}}, %{{.*}}, input_tensor_b_activations=["gtz"])

@@ -5,6 +5,7 @@ Training goes between bfloat16 and float32 around each norm, adapter and loss, a
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +48,8 @@ def widened_factor(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     """
     if len(op.operands) != 2 or op.all_activations != op.activations:
         return None
-    whole = {needs.name: value for needs, value in op.tensors() if shape_of(value) == shape_of(op.result)}
+    size = math.prod(shape_of(op.result))
+    whole = {needs.name: value for needs, value in op.tensors() if math.prod(shape_of(value)) == size}
     narrow = {name: source for name, value in whole.items() if (source := _before_widening(b, value))}
     wide = {needs.name: b.cast(value, tt.DType.F32) for needs, value in op.tensors() if needs.name not in whole}
     return b.copy(op, **narrow, **wide, result_dtype=dtype_of(op.result)).result if narrow else None

@@ -60,6 +60,7 @@ _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "hardsigmoid")},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "gez": lambda x: (x >= 0).to(x.dtype),
+    "gtz": lambda x: (x > 0).to(x.dtype),
 }
 _WITH_A_NUMBER: dict[Constant, Callable[[torch.Tensor, float], torch.Tensor]] = {
     Constant("UnaryOpType.RSUB"): torch.rsub,

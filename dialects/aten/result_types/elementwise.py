@@ -49,7 +49,7 @@ def predicate(*operands: Any) -> Expected:
 @result_of("bitwise_left_shift.Tensor", "bitwise_left_shift.Tensor_Scalar", "bitwise_left_shift.Scalar_Tensor")
 @result_of("bitwise_right_shift.Tensor", "bitwise_right_shift.Tensor_Scalar", "bitwise_right_shift.Scalar_Tensor")
 @result_of("maximum", "minimum", "gelu_backward", "silu_backward")
-@result_of("hardtanh_backward", "hardsigmoid_backward", "hardswish_backward")
+@result_of("hardtanh_backward", "hardsigmoid_backward", "hardswish_backward", "threshold_backward")
 def binary(x: Any, y: Any, *_: Any) -> Expected:
     return Expected(_broadcast(x, y), promoted(x, y))
 

@@ -54,7 +54,8 @@ def nearest(b: Lowering, x: Value, *settings: object) -> Value:
     # A look-up goes through bfloat16, which loses a NaN. A gather keeps it, and is short along one dimension at a time.
     for dim, size in enumerate(wanted):
         other_dims = [other for other in range(dims + 2) if other != dim + 2]
-        sources = table.call("amin", (size,), other_dims) // math.prod(sizes[dim + 1 :])
+        # Shrinking may skip the first pixels of the other dimensions, so their part of the number is not always zero.
+        sources = table.call("amin", (size,), other_dims) // math.prod(sizes[dim + 1 :]) % sizes[dim]
         x = index_select(b, x, dim + 2, sources.upload((size,), tt.DType.I32))
     return x
 

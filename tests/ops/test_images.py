@@ -177,6 +177,7 @@ RESIZES = {
     "bilinear_antialiased": ({"size": (3, 11), "mode": "bilinear", "antialias": True}, (2, 3, 10, 9)),
     "lanczos": ({"size": (12, 4), "mode": "lanczos", "antialias": True}, (2, 3, 10, 9)),
     "bicubic_antialiased": ({"scale_factor": 0.45, "mode": "bicubic", "antialias": True}, (2, 3, 10, 9)),
+    "nearest_exact_smaller": ({"size": (2, 3), "mode": "nearest-exact"}, (2, 3, 8, 9)),
 }
 
 

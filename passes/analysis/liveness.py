@@ -11,8 +11,13 @@ from ttc.dialects import tt
 from ttc.dialects.control import block_of
 
 
+def users_of(value: SSAValue) -> list[Operation]:
+    """The ops that need `value`, once for each use. A deallocation does not."""
+    return [use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
+
+
 class Liveness:
-    """Numbers a function's ops in the order of the text, and finds each value's last use. Deallocations are no uses."""
+    """Numbers a function's ops in the order of the text, and finds each value's last use."""
 
     def __init__(self, function: FuncOp) -> None:
         self.ops = list(function.walk())
@@ -23,9 +28,7 @@ class Liveness:
 
         For a result that nothing uses, that is the op that makes it. For such an argument, it is None.
         """
-        block = block_of(value)
-        users = (use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp))
-        in_block = filter(None, map(block.find_ancestor_op_in_block, users))
+        in_block = filter(None, map(block_of(value).find_ancestor_op_in_block, users_of(value)))
         maker = value.owner if isinstance(value.owner, Operation) else None
         return max(in_block, key=self.position.__getitem__, default=maker)
 

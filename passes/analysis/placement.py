@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.control import block_of
-from ttc.passes.analysis.liveness import Liveness
-
-
-def _users(value: SSAValue) -> list[Operation]:
-    return [use.operation for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
+from ttc.passes.analysis.liveness import Liveness, users_of
 
 
 def _places_its_results(op: tt.TtOp, operand: SSAValue) -> bool:
@@ -28,7 +24,7 @@ def takes_stated_shards(value: SSAValue) -> bool:
     """Whether each user can have the value moved out of such shards, and its result's place does not follow from it."""
     return all(
         isinstance(user, tt.TtOp) and user.parent is block_of(value) and _places_its_results(user, value)
-        for user in _users(value)
+        for user in users_of(value)
     )
 
 
@@ -59,7 +55,7 @@ class Group:
 
     def add(self, value: SSAValue) -> None:
         self.values.append(value)
-        for user in _users(value):
+        for user in users_of(value):
             if isinstance(user, tt.TtOp) and user.parent is block_of(value):
                 self.memories &= user.readable_memories(value)
             else:  # Whatever crosses the edge of a region or a function stays in DRAM.

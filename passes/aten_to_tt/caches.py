@@ -23,9 +23,7 @@ _MOST_BLOCKS = 2**14  # Each core holds a number for each.
 
 def _origin(x: Value) -> Value:
     """The tensor that `x` is, before views and updates."""
-    while isinstance(x.owner, tt.ReshapeOp | tt.UpdateOp):
-        x = x.owner.operands[0]
-    return x
+    return before_views(x, (tt.ReshapeOp, tt.UpdateOp))
 
 
 def _is_argument(x: Value) -> bool:

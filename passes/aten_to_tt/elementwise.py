@@ -9,8 +9,9 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float
-from ttc.passes.aten_to_tt.logic import NARROW_RANGES, as_bool
+from ttc.passes.aten_to_tt.logic import as_bool
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.narrow_integers import NARROW_RANGES
 
 # These kernels give a number for a NaN (hardtanh: tt-metal#51470).
 _LOSE_NAN = (tt.ReciprocalOp, tt.ErfOp, tt.ReluOp, tt.EluOp, tt.SigmoidOp, tt.HardsigmoidOp, tt.HardtanhOp)

@@ -13,7 +13,8 @@ from ttc.dialects.tensors import is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import select_rows
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers, lowers_library_op
 from ttc.passes.aten_to_tt.matmul import matmul
-from ttc.passes.aten_to_tt.reduction import reduce, running
+from ttc.passes.aten_to_tt.reduction import reduce
+from ttc.passes.aten_to_tt.scans import running
 
 _ROWS_FOR_A_READ = 128  # Gathering and multiplying so many rows takes about as long as reading their matrix.
 

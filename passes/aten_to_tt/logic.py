@@ -11,8 +11,7 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.tensors import dtype_of, is_float, is_number, rank_of
 from ttc.passes.aten_to_tt.lowering import Lowering, Operand, Unsupported, Value, lowers
-from ttc.passes.aten_to_tt.narrow_integers import NARROW_RANGES as NARROW_RANGES
-from ttc.passes.aten_to_tt.narrow_integers import fits, wrapped
+from ttc.passes.aten_to_tt.narrow_integers import NARROW_RANGES, fits, wrapped
 
 _NUMBER_DTYPES = {bool: "i1", int: "i64", float: "f32", complex: "complex<f32>"}
 _FLOAT16_LIMIT = 65520  # From here on, float16 rounds to infinity.

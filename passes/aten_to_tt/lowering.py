@@ -37,13 +37,15 @@ Value = SSAValue
 Operand = SSAValue | float  # PyTorch lets a number stand in for some tensors.
 
 # A lowering may give None for a result that it cannot compute, which is fine while nothing uses it.
-Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value | None]])
+_Lower = Callable[..., Value | Sequence[Value | None]]
+Function = TypeVar("Function", bound=_Lower)
 
-LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+# By the overload's name, as in "add.Tensor".
+LOWERINGS: dict[str, _Lower] = {}
 # For the ops that other libraries define, by their full names.
-LIBRARY_LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+LIBRARY_LOWERINGS: dict[str, _Lower] = {}
 # By PyTorch's full name of the op, as in "aten.relu.default". They come before ttc's own lowerings and decompositions.
-PLUGIN_LOWERINGS: dict[str, Callable[..., Value | Sequence[Value | None]]] = {}
+PLUGIN_LOWERINGS: dict[str, _Lower] = {}
 
 _FLOAT32_MAX, BFLOAT16_MAX = (2 - 2**-23) * 2.0**127, (2 - 2**-7) * 2.0**127
 

@@ -7,10 +7,9 @@ import math
 from ttc.dialects import tt
 from ttc.dialects.tensors import is_float
 from ttc.passes.aten_to_tt.elementwise import binary, unary
-from ttc.passes.aten_to_tt.lowering import Lowering, Number, Operand, Unsupported, Value, lowers
+from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Number, Operand, Unsupported, Value, lowers
 
 _MOST_PRODUCTS = 4  # Up to this exponent, multiplying floats is no slower than ttnn.pow.
-_LARGEST_BF16 = (2 - 2**-7) * 2**127
 _DIGITS = 3  # Of 8 bits each. Past a quotient of 2**24, the dividend's own last bit outweighs the divisor.
 
 
@@ -57,9 +56,9 @@ def fmod(b: Lowering, x: Operand, y: Operand) -> Value:
         rest = _exact_fmod(b, dividend, divisor)
     else:
         rest = b(tt.FmodOp, dividend, divisor)
-    if not is_float(b.dtype) or (isinstance(y, int | float) and abs(y) <= _LARGEST_BF16):
+    if not is_float(b.dtype) or (isinstance(y, int | float) and abs(y) <= BFLOAT16_MAX):
         return rest
-    rest = b(tt.WhereOp, b(tt.GtOp, b(tt.AbsOp, divisor), _LARGEST_BF16), dividend, rest)
+    rest = b(tt.WhereOp, b(tt.GtOp, b(tt.AbsOp, divisor), BFLOAT16_MAX), dividend, rest)
     return b(tt.WhereOp, _is_finite(b, dividend), rest, math.nan)
 
 

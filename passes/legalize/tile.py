@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import shape_of
+from ttc.passes.analysis.liveness import users_of
 from ttc.passes.legalize.base import Legalizer
 from ttc.passes.rewrite.builder import Builder
 
@@ -26,9 +27,8 @@ def _reads_padding(needs: tt.Operand, value: SSAValue) -> bool:
 
 def _known_padding(value: SSAValue) -> float | None:
     """What the tile padding of `value` surely holds, or None. With a second user, that one could overwrite it."""
-    users = [use for use in value.uses if not isinstance(use.operation, tt.DeallocateOp)]
     op = producer(value, tt.TtOp)
-    if len(users) != 1 or op is None:
+    if len(users_of(value)) != 1 or op is None:
         return None
     if isinstance(op, tt.FillPaddingOp):
         return cast(float, op.value)

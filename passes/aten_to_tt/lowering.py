@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.call import producer
-from ttc.dialects.literal import leaves, map_leaves
+from ttc.dialects.literal import leaves
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of
 from ttc.passes.aten_to_tt.transfers import Transfers, Unsupported
 
@@ -155,11 +155,9 @@ class Lowering(Transfers):
             return x
         if isinstance(op, tt.TypecastOp):
             return data[op.input] if dtype_of(x) == tt.DType.F32 else x
-
-        def widened(leaf: Any) -> Any:
-            return self.cast(data[leaf], tt.DType.F32) if isinstance(leaf, SSAValue) and leaf in data else leaf
-
-        return self.copy(op, **{name: map_leaves(widened, value) for name, value in op.arguments.items()}).result
+        return self.copy_with_operands(
+            op, lambda old: self.cast(data[old], tt.DType.F32) if old in data else old
+        ).result
 
     def positions(self, start: int | Number, count: int, step: int = 1) -> Value:
         """`count` integers from `start`."""

@@ -12,7 +12,6 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.literal import map_leaves
 from ttc.dialects.module import ops_in
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of
 from ttc.dialects.tt.l1 import ceil_div
@@ -145,11 +144,8 @@ def pack_rows(b: Builder, op: tt.TtOp) -> SSAValue | None:
     if not (isinstance(op, tt.LinearOp | tt.NormOp) or any(map(_comes_packed, rows)) or _goes_packed(op.result)):
         return None
 
-    def packed(leaf: Any) -> Any:
-        return b.reshape(leaf, _packed(shape_of(leaf))) if isinstance(leaf, SSAValue) and leaf in rows else leaf
-
-    arguments = {name: map_leaves(packed, given) for name, given in op.arguments.items()}
-    return b.reshape(b.copy(op, **arguments).result, shape_of(op.result))
+    packed = b.copy_with_operands(op, lambda x: b.reshape(x, _packed(shape_of(x))) if x in rows else x)
+    return b.reshape(packed.result, shape_of(op.result))
 
 
 @rules.on(tt.SliceOp)

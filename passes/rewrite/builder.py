@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -10,16 +10,8 @@ from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.aten import AtenOp
-from ttc.dialects.literal import Symbol
-from ttc.dialects.tensors import (
-    TORCH_DTYPES,
-    Shape,
-    dtype_of,
-    rank_of,
-    shape_of,
-    torch_type,
-    with_size,
-)
+from ttc.dialects.literal import Symbol, map_leaves
+from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, rank_of, shape_of, torch_type, with_size
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -68,6 +60,14 @@ class Builder:
         new = self.op(type(op), **{**op.arguments, **changes})
         new.attributes, new.location = dict(op.attributes), op.location
         return new
+
+    def copy_with_operands(self, op: tt.TtOp, convert: Callable[[SSAValue], SSAValue]) -> tt.TtOp:
+        """Like `copy`, with what `convert` makes of each operand in its place."""
+
+        def converted(leaf: Any) -> Any:
+            return convert(leaf) if isinstance(leaf, SSAValue) else leaf
+
+        return self.copy(op, **{name: map_leaves(converted, given) for name, given in op.arguments.items()})
 
     @property
     def rejections(self) -> tt.Rejections:

@@ -28,47 +28,35 @@ from ttc.dialects.module import (
     mark,
 )
 from ttc.dialects.tensors import dtype_of
+from ttc.passes.analysis.buffers import owner_of_buffer, with_views
 from ttc.passes.analysis.liveness import Liveness
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.edges import feed
 
 
-def _viewed(op: object) -> SSAValue | None:
-    """The operand that the op's result may be a view of. What an update gives is a new value, even in place."""
-    return op.memory_source if isinstance(op, tt.TtOp) and not op.overwritable else None
-
-
-def _owner_of_buffer(value: SSAValue) -> SSAValue:
-    while (viewed := _viewed(value.owner)) is not None:
-        value = viewed
-    return value
-
-
 def _shared_arguments(function: FuncOp, results: Sequence[SSAValue]) -> list[int]:
     """The arguments whose buffers these results may have. That of a loop or a branch may be any one's."""
-    roots = set(map(_owner_of_buffer, results))
+    roots = set(map(owner_of_buffer, results))
     is_unknown = any(isinstance(x.owner, Operation) and not isinstance(x.owner, tt.TtOp) for x in roots)
     given = (x for x in function.args if tt.is_ttnn(x) and not is_resident(x))
     return [x.index for x in given if is_unknown or x in roots]
 
 
-def _with_views(value: SSAValue) -> Iterator[SSAValue]:
-    yield value
-    for use in value.uses:
-        if _viewed(use.operation) is value:
-            yield from _with_views(use.operation.results[0])
-
-
-def _around(op: Operation, value: SSAValue) -> Iterator[Operation]:
+def _enclosing(op: Operation, value: SSAValue) -> Iterator[Operation]:
     """The loops and branches that hold `op`, and not the definition of `value`."""
     while op.parent is not block_of(value) and (parent := op.parent_op()):
-        yield (op := parent)
+        yield parent
+        op = parent
 
 
 def _exclude_each_other(first: Operation, second: Operation, branches: list[Operation]) -> bool:
     """Whether the two ops are on different sides of one of these branches."""
-    sides = ([[block.is_ancestor(op) for block in x.regions] for op in (first, second)] for x in branches)
-    return any(any(other) and own != other for own, other in sides)
+    for branch in branches:
+        holds_first = [side.is_ancestor(first) for side in branch.regions]
+        holds_second = [side.is_ancestor(second) for side in branch.regions]
+        if any(holds_second) and holds_first != holds_second:
+            return True
+    return False
 
 
 def _reads_in_step(op: Operation, written: int, read: int) -> bool:
@@ -93,16 +81,16 @@ class _Buffers:
         self._claimed: set[SSAValue] = set()
         self.overwritten: list[int] = []
 
-    def _last_use_of(self, user: Operation, index: int) -> SSAValue | None:
+    def _buffer_if_last_use(self, user: Operation, index: int) -> SSAValue | None:
         """The value that has the operand's buffer, if all that shares it has been read by then, and kept by nothing."""
-        root = _owner_of_buffer(user.operands[index])
-        around = list(_around(user, root))
-        if any(isinstance(op, control.LoopOp) for op in around):
+        root = owner_of_buffer(user.operands[index])
+        enclosing = list(_enclosing(user, root))
+        if any(isinstance(op, control.LoopOp) for op in enclosing):
             return None
-        for use in (use for value in _with_views(root) for use in value.uses):
+        for use in (use for value in with_views(root) for use in value.uses):
             other = use.operation
             is_own = other is user and (use.index == index or _reads_in_step(user, index, use.index))
-            if is_own or _exclude_each_other(user, other, around):
+            if is_own or _exclude_each_other(user, other, enclosing):
                 continue
             is_earlier = self._position.get(other, -1) < self._position[user]  # The others are this pass's clones.
             if not isinstance(other, tt.TtOp) or not is_earlier:
@@ -110,12 +98,13 @@ class _Buffers:
         return root
 
     def is_private(self, user: Operation, index: int) -> bool:
-        root = self._last_use_of(user, index)
+        """Whether the op is the last to need this operand's buffer, and that is the program's own or was claimed."""
+        root = self._buffer_if_last_use(user, index)
         return root is not None and (isinstance(root.owner, tt.TtOp) or root in self._claimed)
 
     def claim(self, user: Operation, index: int) -> bool:
         """Whether the op may overwrite this operand. If it is a carry, whatever feeds that is made private too."""
-        if (root := self._last_use_of(user, index)) is None:
+        if (root := self._buffer_if_last_use(user, index)) is None:
             return False
         if isinstance(root.owner, tt.TtOp) or root in self._claimed:
             return True
@@ -134,11 +123,13 @@ class _Buffers:
 def _can_fail_on_the_host(op: Operation) -> bool:
     if isinstance(op, tt.FromTorchOp):
         return dtype_of(op.input) == "i64"  # It may not fit int32.
-    is_plumbing = isinstance(op, (ControlOp, *tt.STACK_OPS)) or op is op.parent_block().last_op  # type: ignore[union-attr]
-    return not is_plumbing and not tt.is_device_only(op) and not is_speculatable(op)
+    is_terminator = op.next_op is None
+    if is_terminator or isinstance(op, (ControlOp, *tt.STACK_OPS)):
+        return False
+    return not tt.is_device_only(op) and not is_speculatable(op)
 
 
-def _checks_after(first: Operation) -> list[Operation] | None:
+def _checks_to_move_up(first: Operation) -> list[Operation] | None:
     """The host's work from `first` on that can fail, with the host's work that it needs. None if some has to wait."""
     later = [first]
     while later[-1].next_op:
@@ -166,12 +157,11 @@ class UpdateInPlace(ModulePass):
         if not updates and not any(map(tt.is_ttnn, returned.operands)):
             return
         first = body.find_ancestor_op_in_block(updates[0]) if updates else None
-        checks = _checks_after(first) if first else None
+        checks = _checks_to_move_up(first) if first else None
         buffers = _Buffers(function, tt.target_of(op), may_overwrite_arguments=checks is not None)
         for update in updates:
-            update.set_literals(
-                in_place=all(buffers.claim(update, i) for i in map(list(update.operands).index, update.overwritable))
-            )
+            indices = [list(update.operands).index(x) for x in update.overwritable]
+            update.set_literals(in_place=all(buffers.claim(update, index) for index in indices))
         if buffers.overwritten and first and checks is not None:
             start = tt.StartWritesOp.call({}, ())
             start.location = first.location

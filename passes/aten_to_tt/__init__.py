@@ -49,7 +49,7 @@ from ttc.passes.aten_to_tt import (  # noqa: F401 - importing a family registers
     window_gradients,
 )
 from ttc.passes.aten_to_tt.complex_numbers import COMPLEX_LOWERINGS
-from ttc.passes.aten_to_tt.control import close_edges, open_edges
+from ttc.passes.aten_to_tt.edges import close_edges, open_edges
 from ttc.passes.aten_to_tt.lowering import LIBRARY_LOWERINGS, LOWERINGS, PLUGIN_LOWERINGS, Lowering, Number
 from ttc.passes.aten_to_tt.narrow_integers import check_narrow_integers, narrowed_operand, narrowed_result
 from ttc.passes.aten_to_tt.pairs import Pair, download_pair, upload_pair
@@ -64,6 +64,7 @@ _UPDATES = ("aten.index_put", "aten.scatter", "aten.slice_scatter")
 
 
 def _check_dtypes(op: aten.AtenOp) -> None:
+    """Refuse an op that PyTorch computes in a dtype wider than the device's."""
     results = [dtype_of(value) for value in op.results]
     # A float64 operand may be rounded on upload where PyTorch would round it too.
     given = [dtype_of(value) for value in op.operands if not is_number(value)]
@@ -81,7 +82,8 @@ def _has_complex_numbers(op: aten.AtenOp) -> bool:
     return any(is_complex(dtype_of(x)) for x in (*op.operands, *op.results))
 
 
-def _on_device(b: Lowering, takes_pairs: bool, leaf: Any) -> Any:
+def _device_argument(b: Lowering, takes_pairs: bool, leaf: Any) -> Any:
+    """An aten op's argument as its lowering gets it. Only a lowering of complex numbers `takes_pairs`."""
     if takes_pairs and isinstance(leaf, SSAValue) and is_complex(dtype_of(leaf)):
         return upload_pair(b, leaf)
     held = leaf
@@ -90,7 +92,8 @@ def _on_device(b: Lowering, takes_pairs: bool, leaf: Any) -> Any:
     return narrowed_operand(b, leaf, held)
 
 
-def _on_host(b: Lowering, value: SSAValue | Pair | None, result: SSAValue) -> SSAValue | None:
+def _host_result(b: Lowering, value: SSAValue | Pair | None, result: SSAValue) -> SSAValue | None:
+    """The torch tensor that replaces the aten op's `result`, from the `value` that its lowering gave."""
     shape, dtype = shape_of(result), dtype_of(result)
     if not result.uses:
         return None
@@ -108,7 +111,7 @@ def _is_guarded(op: aten.AtenOp) -> bool:
     return is_in_region(op) and not is_speculatable(op)
 
 
-def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | None:
+def _fold_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | None:
     """ttnn has no empty tensors. They hold no values, so an op of those and of constants is a constant."""
     if not (empty := [x for x in op.operands if 0 in shape_of(x)]) or not is_side_effect_free(op):
         return None
@@ -121,10 +124,10 @@ def _of_empty_operands(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue] | Non
     return constant.results
 
 
-def _apply(b: Lowering, lowering: Callable[..., Any], op: aten.AtenOp) -> Sequence[SSAValue | None]:
+def _call_lowering(b: Lowering, lowering: Callable[..., Any], op: aten.AtenOp) -> Sequence[SSAValue | None]:
     _check_dtypes(op)
     check_narrow_integers(op)
-    on_device = partial(_on_device, b, lowering is COMPLEX_LOWERINGS.get(op.overload))
+    on_device = partial(_device_argument, b, lowering is COMPLEX_LOWERINGS.get(op.overload))
     if isinstance(op, aten.OpaqueOp):
         args, kwargs = map_leaves(on_device, [op.args, op.kwargs])
     else:
@@ -133,13 +136,14 @@ def _apply(b: Lowering, lowering: Callable[..., Any], op: aten.AtenOp) -> Sequen
     values = [values] if isinstance(values, SSAValue | Pair) else values
     if not isinstance(values, Sequence) or len(values) != len(op.results):
         raise TypeError(f"its lowering must return {len(op.results)} of the builder's values")
-    return [_on_host(b, value, result) for value, result in zip(values, op.results, strict=True)]
+    return [_host_result(b, value, result) for value, result in zip(values, op.results, strict=True)]
 
 
 def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
+    """The op's results, by a plug-in's lowering if there is one that accepts it, and else by ttc's own."""
     if is_side_effect_free(op) and all(0 in shape_of(result) for result in op.results):
-        return [_on_host(b, None, result) for result in op.results]
-    if constant := _of_empty_operands(b, op):
+        return [_host_result(b, None, result) for result in op.results]
+    if constant := _fold_empty_operands(b, op):
         return constant
     name = op.target if isinstance(op, aten.OpaqueOp) else op.name
     own = LIBRARY_LOWERINGS.get(name) or LOWERINGS.get(op.overload)
@@ -148,14 +152,14 @@ def _lower(b: Lowering, op: aten.AtenOp) -> Sequence[SSAValue | None]:
         own, missing = COMPLEX_LOWERINGS.get(op.overload), f"{missing} of complex numbers"
     if added := PLUGIN_LOWERINGS.get(name if name.count(".") == 2 else f"{name}.default"):
         try:
-            return _apply(b, added, op)
+            return _call_lowering(b, added, op)
         except Unsupported:
             if own is None:
                 raise
             b.discard()
     if own is None:
         raise Unsupported(missing)
-    return _apply(b, own, op)
+    return _call_lowering(b, own, op)
 
 
 def _runs_once(op: aten.AtenOp) -> bool:
@@ -178,7 +182,7 @@ class ConvertAtenToTt(ModulePass):
             op.attributes[aten.ONCE] = UnitAttr()
             return None
         b = Lowering(op, outer.target, "keep" if op in angles else self.precision)
-        b.ops = outer.ops
+        b.ops = outer.ops  # The rule driver inserts or discards what its own builder holds.
         try:
             results = _lower(b, op)
         except Unsupported as reason:

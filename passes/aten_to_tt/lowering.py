@@ -69,6 +69,8 @@ def lowers_library_op(name: str) -> Callable[[Function], Function]:
 
 
 class Lowering(Transfers):
+    """The builder that a lowering gets. `source` is the aten op that it replaces."""
+
     source: aten.AtenOp
 
     def op(self, kind: type[tt.TtOp], *args: Any, **kwargs: Any) -> tt.TtOp:
@@ -92,6 +94,7 @@ class Lowering(Transfers):
         return dtype_of(self.source.results[0]) == "i1"
 
     def has(self, kind: type[tt.TtOp]) -> bool:
+        """Whether the target has this op. Unlike `has_kernel`, it does not ask what the trial has rejected."""
         return self.target.name not in kind.missing_on
 
     def promote(self, x: Operand | Number, dtype: tt.DType | None = None) -> Any:
@@ -178,6 +181,7 @@ class Lowering(Transfers):
 
 
 def before_views(x: Value, kinds: tuple[type[tt.TtOp], ...] = (tt.ReshapeOp, tt.PermuteOp, tt.RepeatOp)) -> Value:
+    """The tensor from which a chain of ops of these `kinds` has made `x`."""
     while isinstance(x.owner, kinds):
         x = x.owner.operands[0]
     return x

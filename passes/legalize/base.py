@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -19,6 +19,13 @@ from ttc.dialects.text import describe
 from ttc.errors import TtcError
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import rewrite
+
+
+class _Faults(NamedTuple):
+    """What one legaliser finds wrong with an op."""
+
+    obstacle: str | None
+    broken_rule: str | None  # The first that an operand breaks.
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,10 @@ class Legalizer(ModulePass):
         return None
 
     def broken_rule(self, op: tt.TtOp, target: tt.Target) -> str | None:
-        return self._faults(op, target)[1]
+        return self._faults(op, target).broken_rule
 
-    def _faults(self, op: tt.TtOp, target: tt.Target) -> tuple[str | None, str | None]:
-        return op.ask_once(_faults, self, target) if self.goes_by_types else _faults(op, self, target)
+    def _faults(self, op: tt.TtOp, target: tt.Target) -> _Faults:
+        return op.ask_once(_find_faults, self, target) if self.goes_by_types else _find_faults(op, self, target)
 
     def legalize(self, b: Builder, op: Operation) -> Sequence[SSAValue] | None:
         if not isinstance(op, tt.TtOp):
@@ -75,10 +82,9 @@ class Legalizer(ModulePass):
         rewrite(ctx, op, self.legalize)
 
 
-def _faults(op: tt.TtOp, legalizer: Legalizer, target: tt.Target) -> tuple[str | None, str | None]:
-    """The legaliser's obstacle, and the first of its rules that an operand breaks."""
+def _find_faults(op: tt.TtOp, legalizer: Legalizer, target: tt.Target) -> _Faults:
     obstacle = legalizer.obstacle(op, target)
     for needs, value in op.tensors():
         if rule := legalizer.unmet(op, needs, value, target):
-            return obstacle, f"'{needs.name}' {rule}"
-    return obstacle, None
+            return _Faults(obstacle, f"'{needs.name}' {rule}")
+    return _Faults(obstacle, None)

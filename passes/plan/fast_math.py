@@ -14,7 +14,7 @@ from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.control import block_of
 from ttc.dialects.tensors import dtype_of, shape_of
-from ttc.passes.plan.precision import smallest_convolutions
+from ttc.passes.analysis.sensitivity import smallest_convolutions
 
 _GELUS = ("gelu", "gelu_tanh")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import groupby
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -18,10 +17,10 @@ from ttc.dialects.call import producer
 from ttc.dialects.forms import Form, Role
 from ttc.dialects.module import functions
 from ttc.dialects.tensors import shape_of
+from ttc.passes.analysis.sensitivity import smallest_convolutions
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules, folds, rewrite
 
-_EXACT_SHARE = 1 / 32
 _BY_ELEMENT = (tt.ElementwiseOp, tt.TypecastOp)
 
 feed_forward_rules = Rules()
@@ -39,14 +38,16 @@ def _with_weight_as(b: Builder, op: tt.ProductOp, dtype: tt.DType) -> SSAValue |
     return b.copy(op, **{needs.name: b.copy(upload, dtype=dtype).result}).result
 
 
-def _only_multiplies(value: SSAValue) -> bool:
+def _is_only_a_right_factor(value: SSAValue) -> bool:
     """Whether each user takes the value, or a view of it, as a product's right-hand factor."""
-    return all(
-        _only_multiplies(use.operation.result)
-        if isinstance(use.operation, tt.ReshapeOp) and use.operation.is_view
-        else isinstance(use.operation, tt.ProductOp) and use.index == 1
-        for use in value.uses
-    )
+    for use in value.uses:
+        user = use.operation
+        if isinstance(user, tt.ReshapeOp) and user.is_view:
+            if not _is_only_a_right_factor(user.result):
+                return False
+        elif not isinstance(user, tt.ProductOp) or use.index != 1:
+            return False
+    return True
 
 
 def _retype(value: SSAValue, dtype: tt.DType) -> None:
@@ -60,25 +61,9 @@ def _compress_frozen_arguments(function: FuncOp) -> None:
     """The frozen weights of a module on the device. Both directions of a linear then read one block float."""
     for argument, attributes in zip(function.args, function.arg_attrs or (), strict=False):
         is_frozen = Form.of(attributes.data).role == Role.FROZEN_MATRIX and tt.is_ttnn(argument)
-        if is_frozen and tt.spec_of(argument).dtype == tt.DType.BF16 and _only_multiplies(argument):
+        if is_frozen and tt.spec_of(argument).dtype == tt.DType.BF16 and _is_only_a_right_factor(argument):
             _retype(argument, tt.DType.BF8)
     function.update_function_type()
-
-
-def smallest_convolutions(module: ModuleOp) -> set[tt.ConvolutionOp | tt.PointwiseOp]:
-    """Those that together have a small share of all convolutions' weights, with all of one size or none.
-
-    They are the first layers and the depthwise ones. They have few weights to average an error over, so rounding them
-    would cost most of a network's accuracy, and save little.
-    """
-    sizes = {op: op.weight_count for op in module.walk() if isinstance(op, tt.ConvolutionOp | tt.PointwiseOp)}
-    room, found = _EXACT_SHARE * sum(sizes.values()), set()
-    for size, group in groupby(sorted(sizes, key=sizes.__getitem__), sizes.__getitem__):
-        ops = list(group)
-        if (room := room - size * len(ops)) < 0:
-            break
-        found.update(ops)
-    return found
 
 
 @dataclass(frozen=True)

@@ -77,4 +77,4 @@ def exact_products(
         return [b(tt.MultiplyOp, b(tt.MatmulOp, x, _upload(b, stack)), gain) for stack in stacks]
     digits, unit = _digits_of_rows(b, x)
     unit = unit if gain == 1 else b(tt.MultiplyOp, unit, gain)
-    return [b(tt.MultiplyOp, b(tt.MatmulOp, digits, _upload(b, _digits_of_table(b, x))), unit) for x in stacks]
+    return [b(tt.MultiplyOp, b(tt.MatmulOp, digits, _upload(b, _digits_of_table(b, stack))), unit) for stack in stacks]

@@ -16,7 +16,7 @@ _BILINEAR = 0
 _ZEROS, _BORDER = 0, 1
 
 
-def _to_pixels(size: int, align_corners: bool) -> tuple[float, float]:
+def _pixel_transform(size: int, align_corners: bool) -> tuple[float, float]:
     """The factor and the offset that take a coordinate from -1..1 to pixels."""
     return (size - align_corners) / 2, (size - 1) / 2
 
@@ -37,7 +37,7 @@ def _by_look_up(b: Lowering, x: Value, grid: Value, padding: int, align_corners:
 
     def along(axis: int, size: int, steps: Table) -> tuple[Value, Value, Value]:
         """For each corner: its place, its weight, and whether it is inside the image."""
-        factor, offset = _to_pixels(size, align_corners)
+        factor, offset = _pixel_transform(size, align_corners)
         place = b(tt.AddOp, b(tt.MultiplyOp, b.slice(coordinates, 0, axis, axis + 1), factor), offset)
         if padding == _BORDER:
             place = b(tt.WhereOp, b(tt.GtOp, place, 0.0), b(tt.MinimumOp, place, size - 1.0), 0.0)
@@ -47,9 +47,8 @@ def _by_look_up(b: Lowering, x: Value, grid: Value, padding: int, align_corners:
         return b.cast(b(tt.WhereOp, inside, taps, 0.0), tt.DType.I32), share, inside
 
     (column, *of_column), (line, *of_line) = along(0, width, corners % 2), along(1, height, corners // 2)
-    first_lines = (Table.arange(b, points, dim=1, rank=2) // (points // batch) * height).upload(
-        (1, points), tt.DType.I32
-    )
+    image_of_point = Table.arange(b, points, dim=1, rank=2) // (points // batch)
+    first_lines = (image_of_point * height).upload((1, points), tt.DType.I32)
     rows = b(tt.AddOp, b(tt.MultiplyOp, b(tt.AddOp, line, first_lines), width), column)
     shares, seen = (b.reshape(b(tt.MultiplyOp, *pair), (4, points, 1)) for pair in zip(of_column, of_line, strict=True))
     found = select_rows(b, to_rows(b, x), batch * height * width, b.reshape(rows, (4 * points,)))
@@ -61,7 +60,7 @@ def _by_look_up(b: Lowering, x: Value, grid: Value, padding: int, align_corners:
 def grid_sampler_2d(b: Lowering, x: Value, grid: Value, mode: int, padding: int, align_corners: bool) -> Value:
     if mode != _BILINEAR or padding not in (_ZEROS, _BORDER):
         raise Unsupported("only bilinear sampling with zeros or the border is lowered; capture takes the rest apart")
-    grid = _unrounded(b, grid)
+    grid = _grid_in_float32(b, grid)
     # A bfloat16 cannot tell the pixels of a large image apart.
     wide = tt.DType.F32 if tt.DType.F32 in b.target.dtypes else tt.DType.BF16
     if b.dtype != tt.DType.BF16 or not b.has_kernel(tt.GridSampleOp):
@@ -75,7 +74,7 @@ def grid_sampler_2d(b: Lowering, x: Value, grid: Value, mode: int, padding: int,
     return b.permute(b.slice(sampled, -1, 0, b.shape[1]), TO_CHANNELS_FIRST)
 
 
-def _unrounded(b: Lowering, grid: Value) -> Value:
+def _grid_in_float32(b: Lowering, grid: Value) -> Value:
     """A grid that the precision has narrowed on its way up goes up as float32 instead."""
     upload = producer(grid, tt.FromTorchOp)
     if upload and b.narrows(dtype_of(upload.input)) and tt.DType.F32 in b.target.dtypes:

@@ -30,7 +30,7 @@ def _argsort(b: Lowering, rows: Value, descending: bool) -> Value:
     return b(tt.GatherOp, low_order, -1, order_by(high_bits))
 
 
-def _largest(b: Lowering, rows: Value, count: int, descending: bool) -> tuple[Value, Value]:
+def _first_sorted(b: Lowering, rows: Value, count: int, descending: bool) -> tuple[Value, Value]:
     """The first `count` elements of each sorted row, and their indices."""
     index = b.slice(_argsort(b, rows, descending), -1, 0, count)
     return b(tt.GatherOp, rows, -1, index), index
@@ -51,11 +51,11 @@ def topk(b: Lowering, x: Value, count: int | None, dim: int, descending: bool, _
     *batch, length = shape_of(rows)
     count = count or length
     if (parts := _parts_of_a_row(shape_of(rows), count)) == 1:
-        values, index = _largest(b, rows, count, descending)
+        values, index = _first_sorted(b, rows, count, descending)
     else:  # The best of each part, and then the best of those. Equal elements stay in order.
-        best, places = _largest(b, b.reshape(rows, (*batch, parts, length // parts)), count, descending)
+        best, places = _first_sorted(b, b.reshape(rows, (*batch, parts, length // parts)), count, descending)
         places = b(tt.AddOp, places, b.reshape(b.arange(0, length, length // parts), (parts, 1)))
-        values, winners = _largest(b, b.reshape(best, (*batch, parts * count)), count, descending)
+        values, winners = _first_sorted(b, b.reshape(best, (*batch, parts * count)), count, descending)
         index = b(tt.GatherOp, b.reshape(places, (*batch, parts * count)), -1, winners)
     return [b.move_dim(values, -1, dim), b.move_dim(index, -1, dim)]
 

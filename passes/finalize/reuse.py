@@ -19,7 +19,7 @@ from ttc.dialects.module import functions
 from ttc.passes.analysis.liveness import Liveness
 
 
-def _maker(op: tt.TtOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | None:
+def _producer_if_reusable(op: tt.TtOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | None:
     """The op that made `x`, if `x` is like the result, has its buffer to itself, and is not needed after `op`."""
     maker = producer(x, tt.TtOp)
     if maker is None or maker.memory_source is not None or maker.parent is not op.parent or x.type != op.result.type:
@@ -28,14 +28,16 @@ def _maker(op: tt.TtOp, x: SSAValue, liveness: Liveness) -> tt.TtOp | None:
     return maker if not has_view and liveness.last_use(x) is op else None
 
 
-def _overwritten(op: tt.TtOp, liveness: Liveness) -> str | None:
+def _operand_to_overwrite(op: tt.TtOp, liveness: Liveness) -> str | None:
     """The name of the operand whose buffer the result can take."""
     if isinstance(op, tt.NormOp):  # With a residual, as in Tenstorrent's BERT.
-        is_open = op.residual_input_tensor and tt.spec_of(op.result).shards and _maker(op, op.input, liveness)
-        return "input" if is_open else None
+        is_reusable = (
+            op.residual_input_tensor and tt.spec_of(op.result).shards and _producer_if_reusable(op, op.input, liveness)
+        )
+        return "input" if is_reusable else None
     if not isinstance(op, tt.ArithmeticOp) or len(op.operands) != 2 or not tt.spec_of(op.result).is_sharded:
         return None
-    makers = {side: _maker(op, op.argument(side), liveness) for side in ("lhs", "rhs")}
+    makers = {side: _producer_if_reusable(op, op.argument(side), liveness) for side in ("lhs", "rhs")}
     positions = {side: liveness.position[maker] for side, maker in makers.items() if maker}
     if len(positions) < 2 and not tt.spec_of(op.result).shards:  # Shards that are left to ttnn may differ unseen.
         return None
@@ -51,5 +53,5 @@ class ReuseShards(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for liveness in map(Liveness, functions(op).values()):
             for call in liveness.ops:
-                if isinstance(call, tt.TtOp) and (name := _overwritten(call, liveness)):
+                if isinstance(call, tt.TtOp) and (name := _operand_to_overwrite(call, liveness)):
                     call.set_literals(overwrites=name)

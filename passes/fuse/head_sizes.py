@@ -65,14 +65,14 @@ class _Widener:
         return self.made[value]
 
 
-def _way_from_linear(value: SSAValue, size: int) -> list[Operation]:
-    """The ops that make heads of a linear's result, with that linear. None if `value` has another source."""
+def _path_from_linear(value: SSAValue, size: int) -> list[Operation]:
+    """The ops that make heads of a linear's result, with that linear. Empty if `value` has another source."""
     op = value.owner
     if isinstance(op, tt.LinearOp):
         return [op] if not op.activation and all(map(is_constant, op.operands[1:])) else []
     if not isinstance(op, Operation) or not _keeps_heads_whole(op, size):
         return []
-    earlier = _way_from_linear(op.operands[0], size)
+    earlier = _path_from_linear(op.operands[0], size)
     return [*earlier, op] if earlier else []
 
 
@@ -81,19 +81,19 @@ def widen_projections(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
     size = shape_of(op.query)[-1]
     if size % tt.TILE_SIZE == 0:
         return None
-    ways = {name: _way_from_linear(op.argument(name), size) for name in ("query", "key", "value")}
-    inside = {op, *(step for way in ways.values() for step in way)}
+    paths = {name: _path_from_linear(op.argument(name), size) for name in ("query", "key", "value")}
+    inside = {op, *(step for path in paths.values() for step in path)}
     private = [
         name
-        for name, way in ways.items()
-        if way and all(use.operation in inside for step in way for use in step.results[0].uses)
+        for name, path in paths.items()
+        if path and all(use.operation in inside for step in path for use in step.results[0].uses)
     ]
     if not private:
         return None
     widener, padding = _Widener(b, size), [(0, -size % tt.TILE_SIZE)]
     wide = {
         name: widener.rebuilt(op.argument(name)) if name in private else b(tt.PadOp, op.argument(name), padding)
-        for name in ways
+        for name in paths
     }
     return b.slice(b.copy(op, **wide).result, -1, 0, size)
 
@@ -113,9 +113,9 @@ def _narrowing_before(value: SSAValue, user: Operation) -> list[tt.TtOp]:
 
 @rules.on(tt.LinearOp)
 def widen_output_projection(b: Builder, op: tt.LinearOp) -> SSAValue | None:
-    if not is_constant(op.weight) or not (way := _narrowing_before(op.input, op)):
+    if not is_constant(op.weight) or not (path := _narrowing_before(op.input, op)):
         return None
-    cut, *steps = way
+    cut, *steps = path
     wide, size = cut.operands[0], shape_of(cut.result)[-1]
     if any(cut.argument("starts")) or set(cut.argument("steps")) != {1} or shape_of(op.input)[-1] % size:
         return None

@@ -27,7 +27,8 @@ def _is_only_a_key(value: SSAValue) -> bool:
 
 @rules.on(tt.SplitHeadsOp, tt.ToHeadsOp)
 def unbiased_keys(b: Builder, op: tt.SplitHeadsOp | tt.ToHeadsOp) -> list[SSAValue] | None:
-    *queries, key = op.results[:2]
+    is_joint = isinstance(op, tt.SplitHeadsOp)  # Its input has the queries and the values beside the keys.
+    key = op.results[1 if is_joint else 0]
     reshape = private_producer(op.input, tt.ReshapeOp, op)
     rows = reshape.input if reshape else op.input
     linear = private_producer(rows, tt.LinearOp, reshape or op)
@@ -36,7 +37,7 @@ def unbiased_keys(b: Builder, op: tt.SplitHeadsOp | tt.ToHeadsOp) -> list[SSAVal
     if (width := shape_of(rows)[-1]) != shape_of(op.input)[-1]:
         return None
     bias = None
-    if queries:
+    if is_joint:
         _, heads, _, size = shape_of(key)
         start, end = width - 2 * heads * size, width - heads * size
         zeros = b.full((end - start,), 0, dtype_of(linear.bias))

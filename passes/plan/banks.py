@@ -61,7 +61,8 @@ def _depth_that_pays(plain: Product, target: tt.Target) -> int | None:
 
 
 def _shard(rejections: tt.Rejections, is_crowded: bool, b: Builder, op: tt.ProductOp) -> SSAValue | None:
-    (x, weight, *biases), columns, banks = op.operands, b.target.grid[0], b.target.banks
+    x, weight, *biases = op.operands
+    columns, banks = b.target.grid[0], b.target.banks
     has_few_rows = tt.spec_of(x).tiles[0] == 1 and b.has_kernel(tt.BankedLinearOp)
     if not (has_few_rows or is_crowded) or not _can_be_banked(op, b.target):
         return None
@@ -71,7 +72,8 @@ def _shard(rejections: tt.Rejections, is_crowded: bool, b: Builder, op: tt.Produ
     def dealt(constant: SSAValue) -> SSAValue:
         return b(tt.ToMemoryOp, constant, str(over_banks(tt.spec_of(constant), banks).place))
 
-    operands = {"weight": dealt(weight), "bias": next(map(dealt, filter(is_constant, biases)), None)}
+    has_constant_bias = any(map(is_constant, biases))
+    operands = {"weight": dealt(weight), "bias": dealt(biases[0]) if has_constant_bias else None}
     kept = {name: op.arguments.get(name) for name in ("activation", "fidelity", "fast_math", "result_dtype")}
     if has_few_rows:
         x = b(tt.ToMemoryOp, x, str(tt.along_a_row(tt.spec_of(x), columns).place))
@@ -80,7 +82,7 @@ def _shard(rejections: tt.Rejections, is_crowded: bool, b: Builder, op: tt.Produ
         product = b.op(tt.LinearOp, x, **operands, banks=banks, **kept)
         product.configure(rejections.config_for(product))
     result = b.to_memory(product.result, tt.Memory.DRAM)
-    if biases and not operands["bias"]:  # A residual of one row.
+    if biases and not has_constant_bias:  # A residual of one row.
         flattened = producer(biases[0], tt.ReshapeOp)
         residual = flattened.input if flattened and flattened.input.type == result.type else biases[0]
         result = b(tt.AddOp, result, b.cast(residual, dtype_of(result)))
@@ -103,11 +105,11 @@ class ShardWeights(ModulePass):
         forward = functions(op).get(FORWARD)
         arguments = forward.args if forward else ()
         caches = [x for x in arguments if argument_attribute(x, UPDATED) and tt.is_ttnn(x)]
-        is_crowded = (
-            sum(tt.spec_of(x).nbytes for x in (*weights, *weights, *caches)) > _DRAM_SHARE * tt.target_of(op).dram
-        )
+        weight_bytes, cache_bytes = (sum(tt.spec_of(x).nbytes for x in values) for values in (weights, caches))
+        is_crowded = 2 * weight_bytes + cache_bytes > _DRAM_SHARE * tt.target_of(op).dram
         reads_tokens = any(isinstance(x, tt.EmbeddingOp) and is_constant(x.operands[1]) for x in calls)
-        if caches or reads_tokens or not is_crowded:
+        is_language_model = bool(caches) or reads_tokens
+        if is_language_model or not is_crowded:
             rules = Rules()
             rules.on(tt.ProductOp)(partial(_shard, tt.Rejections(op), is_crowded))
             rewrite(ctx, op, rules, repeat=False)

@@ -25,36 +25,38 @@ _KEEPS_THE_BUFFER = (tt.UpdateOp, tt.ReshapeOp, tt.FillPaddingOp)
 rules = Rules()
 
 
-def _origin(value: SSAValue) -> SSAValue:
+def _before_updates(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, _KEEPS_THE_BUFFER):
         value = value.owner.operands[0]
     return value
 
 
-def _compressed(value: SSAValue) -> SSAValue | None:
+def _before_widening(value: SSAValue) -> SSAValue | None:
+    """The bfloat8 tensor that `value` was cast from, if any."""
     cast = producer(value, tt.TypecastOp)
     return cast.input if cast and dtype_of(cast.input) == BF8 else None
 
 
 @rules.on(tt.UpdateOp, tt.ReshapeOp, tt.SliceTilesOp)
-def before_the_cast(b: Builder, op: tt.TtOp) -> SSAValue | None:
-    if (cache := _compressed(op.operands[0])) is None or (isinstance(op, tt.ReshapeOp) and not op.is_view):
+def work_on_bfloat8(b: Builder, op: tt.TtOp) -> SSAValue | None:
+    if (cache := _before_widening(op.operands[0])) is None or (isinstance(op, tt.ReshapeOp) and not op.is_view):
         return None
-    changes = {next(iter(op.parameters)): cache}
+    first_parameter, *_ = op.parameters
+    changes = {first_parameter: cache}
     if isinstance(op, tt.UpdateBlocksOp):  # It copies tiles as they are.
         changes["blocks"] = b.cast(op.blocks, BF8)
     return b.cast(b.copy(op, **changes).result, BF16)
 
 
 @rules.on(tt.AttentionOp, tt.DecodeAttentionOp)
-def read_as_it_is(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
-    key, value = _compressed(op.key), _compressed(op.value)
+def attend_to_bfloat8(b: Builder, op: tt.AttentionOp) -> SSAValue | None:
+    key, value = _before_widening(op.key), _before_widening(op.value)
     return b.copy(op, key=key, value=value).result if key and value else None
 
 
 @rules.on(tt.TypecastOp)
 def drop_the_round_trip(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
-    return _compressed(op.input) if op.dtype == BF8 else None
+    return _before_widening(op.input) if op.dtype == BF8 else None
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,10 @@ class CompressCaches(ModulePass):
         if function is None or not any(argument_attribute(x, UPDATED) for x in function.args):
             return
         attentions = (call for call in function.walk() if isinstance(call, tt.AttentionOp | tt.DecodeAttentionOp))
-        attended = {_origin(x) for call in attentions for x in (call.key, call.value)}
+        attended = {_before_updates(x) for call in attentions for x in (call.key, call.value)}
         returned = terminator(function.body.block)
         for index, value in enumerate(returned.operands):
-            cache = _origin(value)
+            cache = _before_updates(value)
             if cache in attended and argument_attribute(cache, UPDATED) and dtype_of(cache) == BF16:
                 b = Builder(returned, tt.target_of(op))
                 feed(b, (returned, index), partial(b.cast, dtype=BF8))

@@ -21,7 +21,7 @@ from ttc.passes.rewrite.rules import Rules, rewrite
 rules = Rules()
 
 
-def _is_as_a_weight(use: Use) -> bool:
+def _is_weight_operand(use: Use) -> bool:
     return isinstance(use.operation, tt.ProductOp | tt.ConvolutionOp | tt.Conv3dOp) and use.index == 1
 
 
@@ -29,7 +29,7 @@ def _is_as_a_weight(use: Use) -> bool:
 def rounded(b: Builder, op: tt.FromTorchOp) -> SSAValue | None:
     if op.dtype != tt.DType.F32 or not is_host_constant(op.input) or dtype_of(op.input) != "f32":
         return None
-    if not all(map(_is_as_a_weight, op.result.uses)):
+    if not all(map(_is_weight_operand, op.result.uses)):
         return None
     on_host = b.add(aten.RoundFactorOp.call({"input": op.input}, [op.input.type]))
     on_host.attributes[aten.ONCE] = UnitAttr()

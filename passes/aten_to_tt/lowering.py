@@ -158,9 +158,8 @@ class Lowering(Transfers):
             return x
         if isinstance(op, tt.TypecastOp):
             return data[op.input] if dtype_of(x) == tt.DType.F32 else x
-        return self.copy_with_operands(
-            op, lambda old: self.cast(data[old], tt.DType.F32) if old in data else old
-        ).result
+        widened = self.copy_with_operands(op, lambda old: self.cast(data[old], tt.DType.F32) if old in data else old)
+        return widened.result
 
     def positions(self, start: int | Number, count: int, step: int = 1) -> Value:
         """`count` integers from `start`."""

@@ -18,10 +18,8 @@ _SHARE = 0.05  # Of each core's L1, for all that stays there longer. It comes ou
 def _fuse_into_norm(move: tt.ToMemoryOp) -> None:
     """The kernel for interleaved rows can write shards of whole rows, though no kernel of a norm reads them."""
     norm, place = private_producer(move.input, tt.NormOp, move), tt.spec_of(move.result).place
-    has_one_tile_row_per_core = (
-        place.memory == tt.Memory.L1_HEIGHT_SHARDED and place.shards and place.shards.height == 1
-    )
-    if norm and has_one_tile_row_per_core and not tt.spec_of(norm.result).is_sharded:
+    is_one_row_per_core = place.memory == tt.Memory.L1_HEIGHT_SHARDED and place.shards and place.shards.height == 1
+    if norm and is_one_row_per_core and not tt.spec_of(norm.result).is_sharded:
         norm.place_results(place)
         Rewriter.replace_op(move, (), [Rewriter.replace_value_with_new_type(norm.result, move.result.type)])
 

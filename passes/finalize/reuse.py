@@ -31,10 +31,8 @@ def _producer_if_reusable(op: tt.TtOp, x: SSAValue, liveness: Liveness) -> tt.Tt
 def _operand_to_overwrite(op: tt.TtOp, liveness: Liveness) -> str | None:
     """The name of the operand whose buffer the result can take."""
     if isinstance(op, tt.NormOp):  # With a residual, as in Tenstorrent's BERT.
-        is_reusable = (
-            op.residual_input_tensor and tt.spec_of(op.result).shards and _producer_if_reusable(op, op.input, liveness)
-        )
-        return "input" if is_reusable else None
+        can_overwrite = op.residual_input_tensor and tt.spec_of(op.result).shards
+        return "input" if can_overwrite and _producer_if_reusable(op, op.input, liveness) else None
     if not isinstance(op, tt.ArithmeticOp) or len(op.operands) != 2 or not tt.spec_of(op.result).is_sharded:
         return None
     makers = {side: _producer_if_reusable(op, op.argument(side), liveness) for side in ("lhs", "rhs")}

@@ -46,7 +46,7 @@ class Copies:
     def __init__(self, host: torch.Tensor, form: Form) -> None:
         self.host, self.host_is_current, self.form = host, True, form
         self.device: Held | None = None
-        self.loss = ""  # Why neither copy is current, if that is so.
+        self.why_lost = ""  # Why neither copy is current, if that is so.
         self.all.add(self)
 
     def hold(self, held: Held | None) -> None:
@@ -60,13 +60,13 @@ class Copies:
     def download(self) -> None:
         if not self.host_is_current:
             if self.device is None:
-                raise TtcError(self.loss)
+                raise TtcError(self.why_lost)
             with torch.inference_mode():  # The one mode in which a tensor from any mode can be written.
                 self.host.copy_(self.device.transfer.download(self.device.value))
             self.host_is_current = True
 
 
 def drop_device_tensors() -> None:
-    for state in Copies.all:
-        if state.device:
-            state.device, state.loss = None, "the tensor's device has been closed"
+    for copies in Copies.all:
+        if copies.device:
+            copies.device, copies.why_lost = None, "the tensor's device has been closed"

@@ -47,13 +47,13 @@ class DeviceTensor(WrapperTensor):
     A program returns an updated ttnn tensor, which takes the old one's place. It may lie in the old one's buffer.
     """
 
-    _host: torch.Tensor  # A view of `_state.host`, whose values may be stale.
-    _state: Copies
+    _host: torch.Tensor  # A view of `_copies.host`, whose values may be stale.
+    _copies: Copies
 
-    def __new__(cls, host: torch.Tensor, state: Copies) -> Self:
+    def __new__(cls, host: torch.Tensor, copies: Copies) -> Self:
         with torch.inference_mode(host.is_inference()):
             self = cls.shaped_like(host)
-        self._host, self._state = host, state
+        self._host, self._copies = host, copies
         return self
 
     @classmethod
@@ -67,31 +67,31 @@ class DeviceTensor(WrapperTensor):
     def holding(cls, value: Any, transfer: Transfer, host: torch.Tensor, form: Form, *, is_private: bool) -> Self:
         """Wrap a program's result. `host` is the memory that it is downloaded to, if ever."""
         self = cls.of(host, form)
-        self._state.hold(Held(value, transfer, is_private))
-        self._state.host_is_current = False
+        self._copies.hold(Held(value, transfer, is_private))
+        self._copies.host_is_current = False
         return self
 
     def form(self, *, is_updated: bool = False) -> Form:
         """How programs take it. A parameter is frozen until it first takes a gradient or an update."""
-        if self._state.form.role.is_frozen and (self.requires_grad or is_updated):
-            self._state.form = Form(Role.TRAINED, self._state.form.steps)
-        return self._state.form
+        if self._copies.form.role.is_frozen and (self.requires_grad or is_updated):
+            self._copies.form = Form(Role.TRAINED, self._copies.form.steps)
+        return self._copies.form
 
     def is_whole(self) -> bool:
         """Whether this is the whole tensor that the device holds, and not a slice or another view of it."""
-        return self._host.dtype == self._state.host.dtype and self._host.is_set_to(self._state.host)
+        return self._host.dtype == self._copies.host.dtype and self._host.is_set_to(self._copies.host)
 
     def on_host(self) -> torch.Tensor:
-        self._state.download()
+        self._copies.download()
         return self._host
 
     def on_device(self, transfer: Transfer, *, to_overwrite: bool = False, may_be_shared: bool = False) -> Any:
         """The ttnn tensor. One `to_overwrite` has its buffer to itself; one that `may_be_shared` has that no longer."""
-        held = self._state.device
+        held = self._copies.device
         if held is None or held.transfer.form != transfer.form:
-            self._state.hold(held := Held(transfer.upload(self.on_host()), transfer, is_private=True))
+            self._copies.hold(held := Held(transfer.upload(self.on_host()), transfer, is_private=True))
         elif to_overwrite and not (held.is_private and len(held.holders) == 1):
-            self._state.hold(held := Held(transfer.clone(held.value), transfer, is_private=True))
+            self._copies.hold(held := Held(transfer.clone(held.value), transfer, is_private=True))
         held.is_private &= not may_be_shared
         return held.value
 
@@ -101,14 +101,14 @@ class DeviceTensor(WrapperTensor):
         torch.autograd.graph.increment_version(self)
 
     def _take(self, held: Held | None) -> Self:
-        self._state.hold(held)
-        self._state.host_is_current = False
+        self._copies.hold(held)
+        self._copies.host_is_current = False
         return self
 
     def give_up(self) -> None:
         """Make the tensor unreadable until it gets a new value, since a program is about to overwrite its buffer."""
-        self._state.hold(None)
-        self._state.host_is_current, self._state.loss = False, _HALF_WRITTEN
+        self._copies.hold(None)
+        self._copies.host_is_current, self._copies.why_lost = False, _HALF_WRITTEN
 
     def __tensor_flatten__(self) -> tuple[list[str], None]:
         return ["_host"], None
@@ -119,7 +119,7 @@ class DeviceTensor(WrapperTensor):
         return inner["_host"]
 
     def __coerce_same_metadata_as_tangent__(self, *_: object) -> DeviceTensor:
-        return _Tangent(self._host, self._state)
+        return _Tangent(self._host, self._copies)
 
     @classmethod
     @untraced
@@ -129,39 +129,24 @@ class DeviceTensor(WrapperTensor):
         if torch.Tag.inplace_view in op.tags and op is not aten.detach_.default:
             raise TtcError(f"{op} would change the shape or the storage of a tensor on the device; use a view")
         if op is aten.copy_.default and _can_share(*args[:2]):
-            return first._take(args[1]._state.device)
+            return first._take(args[1]._copies.device)
         if op in _OF_GRADIENTS and (result := _OF_GRADIENTS[op](*args, **kwargs)) is not None:
             return result
 
         # These are stale until they are downloaded, which only an op that reads their values needs.
         host_args, host_kwargs = tree_map_only(DeviceTensor, lambda x: x._host, (args, kwargs))
+        on_hosts = partial(op, *host_args, **host_kwargs)
         if op.overloadpacket in _READS_ONLY_THE_SHAPE:
-            made = op(*host_args, **host_kwargs)
+            made = on_hosts()
             is_state = op.overloadpacket in _MAKES_STATE and first.form().role == Role.TRAINED and first.is_whole()
             return DeviceTensor.of(made, first.form()) if is_state else made
         if op is aten._unsafe_view.default and first._host.is_contiguous():  # AOTAutograd hides a view with it.
-            return DeviceTensor(op(*host_args), first._state)
+            return DeviceTensor(on_hosts(), first._copies)
         if op.is_view and isinstance(first, DeviceTensor):
-            views = op(*host_args, **host_kwargs)
+            views = on_hosts()
             if all(storage_id(view) == storage_id(first._host) for view in tree_leaves(views)):  # Not a reshape's copy.
-                wrapped = tree_map_only(torch.Tensor, lambda view: DeviceTensor(view, first._state), views)
-                set_storage_access_error(first, None)
-                aliased = return_and_correct_aliasing(op, args, kwargs, wrapped)
-                set_storage_access_error(first, _NO_MEMORY)
-                return aliased
-
-        read = args
-        if op.overloadpacket in _OVERWRITES and isinstance(first, DeviceTensor) and first.is_whole():
-            read = args[1:]
-        for tensor in tree_leaves((read, kwargs)):
-            if isinstance(tensor, DeviceTensor):
-                tensor._state.download()
-        result = op(*host_args, **host_kwargs)
-        written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, DeviceTensor)}
-        for tensor in written.values():
-            tensor._state.hold(None)
-            tensor._state.host_is_current = True
-        return tree_map_only(torch.Tensor, lambda x: written.get(id(x), x), result)
+                return _as_views(views, op, args, kwargs)
+        return _run_on_host(on_hosts, op, args, kwargs)
 
     def numpy(self, *, force: bool = False) -> Any:
         """A read-only copy, since the device would not see writes to it."""
@@ -224,26 +209,50 @@ class _Tangent(DeviceTensor):
         raise AttributeError
 
 
+def _as_views(views: Any, op: Any, args: Any, kwargs: Any) -> Any:
+    """Wrap the views that `op` has made of its first argument's copy on the host."""
+    base = args[0]
+    wrapped = tree_map_only(torch.Tensor, lambda view: DeviceTensor(view, base._copies), views)
+    set_storage_access_error(base, None)
+    aliased = return_and_correct_aliasing(op, args, kwargs, wrapped)
+    set_storage_access_error(base, _NO_MEMORY)
+    return aliased
+
+
+def _run_on_host(run: Callable[[], Any], op: Any, args: Any, kwargs: Any) -> Any:
+    """Download what `op` reads, `run` it on the host's copies, and drop the device's copy of what it writes."""
+    overwrites_first = op.overloadpacket in _OVERWRITES and stays_on_device(args[0])
+    for tensor in tree_leaves((args[1:] if overwrites_first else args, kwargs)):
+        if isinstance(tensor, DeviceTensor):
+            tensor._copies.download()
+    result = run()
+    written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, DeviceTensor)}
+    for tensor in written.values():
+        tensor._copies.hold(None)
+        tensor._copies.host_is_current = True
+    return tree_map_only(torch.Tensor, lambda x: written.get(id(x), x), result)
+
+
 def _can_share(target: Any, source: Any) -> bool:
     """Whether `target.copy_(source)` can take the source's ttnn tensor, and move no data."""
     if not (isinstance(target, DeviceTensor) and isinstance(source, DeviceTensor)):
         return False
     alike = (target.shape, target.dtype, target.form()) == (source.shape, source.dtype, source.form())
-    is_on_device = source._state.device is not None and not source._state.host_is_current
+    is_on_device = source._copies.device is not None and not source._copies.host_is_current
     return alike and is_on_device and target.is_whole() and source.is_whole()
 
 
 def _gradient(x: Any) -> Held | None:
     """What the device holds of a parameter's gradient, or of a tensor like it, if the host has not read that."""
-    is_unread = stays_on_device(x) and x.form().role == Role.TRAINED and not x._state.host_is_current
-    return x._state.device if is_unread else None
+    is_unread = stays_on_device(x) and x.form().role == Role.TRAINED and not x._copies.host_is_current
+    return x._copies.device if is_unread else None
 
 
 @exclusive
 def _sum(x: Any, y: Any, alpha: float = 1, *, in_place: bool) -> DeviceTensor | None:
     if alpha != 1 or not _can_share(x, y) or (held := _gradient(y)) is None:
         return None
-    if not x._state.host_is_current or x._host.any():  # It is zeros after `zero_grad(set_to_none=False)`.
+    if not x._copies.host_is_current or x._host.any():  # It is zeros after `zero_grad(set_to_none=False)`.
         held = Held(held.transfer.add(x.on_device(held.transfer), held.value), held.transfer, is_private=True)
     total: DeviceTensor = x if in_place else DeviceTensor.of(torch.empty_like(x._host), x.form())
     return total._take(held)

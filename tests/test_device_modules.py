@@ -177,6 +177,39 @@ def test_a_program_follows_the_training():
         assert_close(each(x).clone(), eager(x).detach(), MATRIX_UNIT)
 
 
+def test_weights_can_be_swapped_out_and_back():
+    model, eager = twins(lambda: nn.Linear(7, 3))
+    x, other = torch.randn(2, 7), torch.randn(3, 7)
+
+    def train(run, module, step):
+        seen = []
+        for _ in range(2):
+            module.zero_grad()
+            run(x).sum().backward()
+            step()
+            own, module.weight.data = module.weight.data, other.clone()
+            seen.append(run(x))
+            module.weight.data = own
+            state = module.state_dict()
+            module.weight.data += 1
+            seen += plain([run(x), state["weight"]])
+        return plain(seen)
+
+    with torch.enable_grad():
+        got = train(compiled(model), model, compiled_step(torch.optim.SGD(model.parameters(), 1)))
+        assert_close(got, train(eager, eager, torch.optim.SGD(eager.parameters(), 1).step), BFLOAT16)
+
+
+def test_a_copy_of_a_part_of_a_filter_can_be_an_input():
+    model, eager = twins(lambda: nn.Conv2d(32, 32, 3))
+    part = copy.deepcopy(model.weight.detach()[:2])
+    assert_close(plain([compiled(torch.neg)(part)]), [-eager.weight.detach()[:2]], 0)
+
+
+def test_zeros_like_a_weight_can_be_on_another_device():
+    assert torch.zeros_like(ttc.to_device(nn.Linear(2, 2)).weight, device="meta").is_meta
+
+
 def test_another_dtype_is_refused():
     model = ttc.to_device(nn.Linear(2, 2))
     with pytest.raises(ttc.TtcError, match=r"before ttc\.to_device"):

@@ -7,6 +7,7 @@ import io
 import pytest
 import torch
 from torch import nn
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import ttc
 from tests.harness import BFLOAT16, FLOAT32, assert_close, compiled, program
@@ -198,3 +199,30 @@ def test_a_plain_tensor_cannot_borrow_its_storage():
     plain.data = ttc.to_device(X)
     with pytest.raises(RuntimeError, match="clone or copy_"):
         plain + 1
+
+
+def test_a_write_that_fails_halfway_leaves_both_sides_alike():
+    state = updated()
+    with pytest.raises(IndexError):
+        state.index_fill_(1, torch.tensor([0, 9]), 100)
+    want = accumulate(state.clone(), torch.ones(3))
+    assert compiled(accumulate)(state, torch.ones(3)) == want
+
+
+def test_the_device_sees_what_a_collective_writes():
+    state = updated()
+    torch.distributed.init_process_group("fake", rank=0, world_size=1, store=FakeStore())
+    try:
+        torch.distributed.all_gather_into_tensor(state, -X)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert compiled(accumulate)(state, torch.ones(3)) == 1
+
+
+def test_views_that_no_schema_declares_follow_the_device():
+    state = updated()
+    row, _ = state.unsafe_split(1)
+    with torch.inference_mode():
+        same = torch.dropout(state, 0.5, train=False)
+    compiled(accumulate)(state, torch.ones(3))
+    assert (row.tolist(), same.tolist()) == ((4 * X[:1] + 3).tolist(), (4 * X + 3).tolist())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import nn
@@ -139,7 +139,7 @@ class DeviceTensor(WrapperTensor):
         if op.overloadpacket in _READS_ONLY_THE_SHAPE:
             made = on_hosts()
             is_state = op.overloadpacket in _MAKES_STATE and first.form().role == Role.TRAINED and first.is_whole()
-            return DeviceTensor.of(made, first.form()) if is_state else made
+            return DeviceTensor.of(made, first.form()) if is_state and made.is_cpu else made
         if op is aten._unsafe_view.default and first._host.is_contiguous():  # AOTAutograd hides a view with it.
             return DeviceTensor(on_hosts(), first._copies)
         if op.is_view and isinstance(first, DeviceTensor):
@@ -168,14 +168,19 @@ class DeviceTensor(WrapperTensor):
         raise TtcError(_NO_MEMORY)
 
     def _assign(self, new: torch.Tensor) -> None:
-        """`weight.data = new` copies the values, since the two cannot share memory."""
-        if self.form().role == Role.PLAIN:
+        """`weight.data = new` copies the values, since the two cannot share memory. Earlier views keep the old ones."""
+        if self.form().role == Role.PLAIN or not self.is_whole():
             self._refuse()
         if (new.shape, new.dtype) != (self.shape, self.dtype):
             raise TtcError(
                 "a module's tensor on the device keeps its dtype and shape; change them before ttc.to_device"
             )
-        self.data.copy_(new.detach())
+        if stays_on_device(new) and cast(DeviceTensor, new)._copies is self._copies:  # As after `weight.data += 1`.
+            return
+        with torch.inference_mode(self._host.is_inference()):
+            fresh = DeviceTensor.of(torch.empty_like(self._host), self.form())
+            fresh.copy_(new.detach())
+        self._host, self._copies = fresh._host, fresh._copies
 
     __dlpack__ = share_memory_ = _refuse
     data = property(torch.Tensor.data.__get__, _assign)  # type: ignore[attr-defined]
@@ -190,7 +195,8 @@ class DeviceTensor(WrapperTensor):
         return format(self.on_host(), spec) if self.dim() == 0 else super().__format__(spec)
 
     def __deepcopy__(self, memo: Any) -> torch.Tensor:
-        copy: torch.Tensor = DeviceTensor.of(self.on_host().clone(), self.form())
+        form = self.form() if self.is_whole() else Form()  # A form's steps hold for one shape.
+        copy: torch.Tensor = DeviceTensor.of(self.on_host().clone(), form)
         memo[id(self)] = copy = nn.Parameter(copy, self.requires_grad) if isinstance(self, nn.Parameter) else copy
         return copy
 
@@ -221,16 +227,34 @@ def _as_views(views: Any, op: Any, args: Any, kwargs: Any) -> Any:
 
 def _run_on_host(run: Callable[[], Any], op: Any, args: Any, kwargs: Any) -> Any:
     """Download what `op` reads, `run` it on the host's copies, and drop the device's copy of what it writes."""
+    given = _device_tensors((args, kwargs))
     overwrites_first = op.overloadpacket in _OVERWRITES and stays_on_device(args[0])
-    for tensor in tree_leaves((args[1:] if overwrites_first else args, kwargs)):
-        if isinstance(tensor, DeviceTensor):
-            tensor._copies.download()
+    for tensor in given[1:] if overwrites_first else given:
+        tensor._copies.download()
+    # The schemas of torch.distributed's collectives do not say what they write.
+    written = given if op.namespace == "c10d" else _device_tensors(written_arguments(op, args, kwargs))
+    for tensor in written:
+        if tensor._copies.host_is_current:  # The op may fail after it has written a part.
+            tensor._copies.hold(None)
     result = run()
-    written = {id(x._host): x for x in written_arguments(op, args, kwargs) if isinstance(x, DeviceTensor)}
-    for tensor in written.values():
+    for tensor in written:
         tensor._copies.hold(None)
         tensor._copies.host_is_current = True
-    return tree_map_only(torch.Tensor, lambda x: written.get(id(x), x), result)
+    by_host = {id(x._host): x for x in (*given, *written)}
+    by_storage = {storage_id(x._host): x._copies for x in given}
+
+    def wrapped(x: torch.Tensor) -> torch.Tensor:
+        """Some ops give a view that their schema does not declare, such as `unsafe_split`."""
+        if id(x) in by_host:
+            return by_host[id(x)]
+        copies = by_storage.get(storage_id(x)) if x.layout == torch.strided else None
+        return DeviceTensor(x, copies) if copies else x
+
+    return tree_map_only(torch.Tensor, wrapped, result)
+
+
+def _device_tensors(tree: Any) -> list[DeviceTensor]:
+    return [x for x in tree_leaves(tree) if isinstance(x, DeviceTensor)]
 
 
 def _can_share(target: Any, source: Any) -> bool:

@@ -8,7 +8,7 @@ import pytest
 
 from ttc.check import doctor
 from ttc.cli import main
-from ttc.runtime import devices, machine
+from ttc.runtime import devices, handles, machine
 
 COMPILER = "opt/tenstorrent/sfpi/compiler/bin/riscv-tt-elf-g++"
 PAGES = "sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"
@@ -102,7 +102,7 @@ def test_opening_a_held_card_names_who_holds_it(fake, monkeypatch, caplog):
 
     fake(HEALTHY | FAULTS["held"][0])
     monkeypatch.setattr(devices, "_opened", [])
-    monkeypatch.setattr(devices, "_open", wait)
+    monkeypatch.setattr(handles, "open_handle", wait)
     with pytest.raises(KeyboardInterrupt):
         devices.open_device("hardware", None)
     assert "process 4242 (vllm) has card 0" in caplog.text

@@ -1,10 +1,8 @@
-"""Chooses and opens what a program runs on."""
+"""Chooses what a program runs on, and keeps the one device that a process has open."""
 
 from __future__ import annotations
 
 import atexit
-import ctypes
-import importlib
 import logging
 import os
 import sys
@@ -21,7 +19,7 @@ import torch
 
 from ttc.dialects.tt import DEFAULT_TARGET, TARGETS, Target
 from ttc.errors import OptionError, TtcError
-from ttc.runtime import machine, mock
+from ttc.runtime import handles, machine, mock
 from ttc.runtime.clusters import BOARDS
 from ttc.runtime.copies import drop_device_tensors
 from ttc.runtime.emulator import emulate
@@ -35,7 +33,6 @@ log = logging.getLogger("ttc")
 
 _TRACE_REGION = 2**27  # Bytes of DRAM. It can be set aside only when the device opens.
 _MOST_PROGRAMS = 10_000  # In ttnn's program cache. A large model needs some hundreds.
-_ARCHITECTURES = {"WORMHOLE_B0": "wormhole", "BLACKHOLE": "blackhole"}
 
 
 @dataclass(eq=False)
@@ -100,46 +97,22 @@ class Device:
 
 
 _opened: list[Device] = []  # A process can hold cards or one mock, never both, and so this has at most one.
-_whole_meshes: list[Any] = []  # What the open device is a part of, if it is not all of the machine.
 _in_use: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()  # One for each handle, by its id.
-
-
-def _abandon() -> None:
-    """Keep ttnn's destructors from running in a forked child. They would wait for threads that only the parent has."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_opened, _whole_meshes)))
-    libc = ctypes.CDLL(None)
-    libc.on_exit(libc["_exit"], None)  # This runs after Python's own shutdown, and keeps the exit status.
 
 
 @atexit.register
 def _close() -> None:
     """Drop every ttnn object and close the device. ttnn complains of each that PyTorch's caches keep alive at exit."""
     if any(device.process != os.getpid() for device in _opened):
-        _abandon()
+        handles.abandon(_opened)
         return
     Tracer.release_all()
     ResidentWeights.drop_all()
     drop_device_tensors()
     while _opened:
         device = _opened.pop()
-        sys.modules["ttnn"].close_mesh_device(device.handle)
+        handles.close(device.handle)
         device.handle = device.ttnn = device.real = None
-    while _whole_meshes:
-        sys.modules["ttnn"].close_mesh_device(_whole_meshes.pop())
-
-
-def _describe(ttnn: Any, handle: Any) -> Target:
-    """The target of an open device, with the grid and the memory sizes that it reports."""
-
-    def per_bank(buffer: Any) -> int:
-        return int(ttnn.get_memory_view(handle, buffer).total_bytes_per_bank)
-
-    if (name := _ARCHITECTURES.get(handle.arch().name)) is None:
-        raise TtcError(f"ttc has no target for {handle.arch().name}; it has {', '.join(TARGETS)}")
-    grid, types = handle.compute_with_storage_grid_size(), ttnn.BufferType
-    banks = ttnn.get_memory_view(handle, types.DRAM).num_banks
-    sizes = {"l1": per_bank(types.L1), "l1_small": per_bank(types.L1_SMALL), "dram": banks * per_bank(types.DRAM)}
-    return replace(TARGETS[name], grid=(grid.x, grid.y), banks=banks, chips=handle.get_num_devices(), **sizes)
 
 
 def _ttnn_package(user: str) -> Path:
@@ -160,61 +133,12 @@ def _require_target(device: Device, target: str | None) -> Device:
     return device
 
 
-def _require_chips(chips: int, found: int, where: str) -> None:
-    if chips > found:
-        raise TtcError(f"the options ask for chips={chips}, but ttc found {found} {where}")
-
-
 def _device_of(handle: Any) -> Device:
     """The one `Device` for a handle that ttnn has opened."""
     if min(handle.shape) > 1:
         raise TtcError(f"ttc needs a mesh of one row; reshape this one to (1, {handle.get_num_devices()})")
     ttnn = sys.modules["ttnn"]
-    return _in_use.setdefault(id(handle), Device("hardware", _describe(ttnn, handle), ttnn, handle, ttnn))
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    """Have exactly these environment variables for a block, and then the earlier ones again."""
-
-    def install(wanted: dict[str, str]) -> None:
-        for name in os.environ.keys() - wanted.keys():
-            del os.environ[name]
-        os.environ.update(wanted)
-
-    before = dict(os.environ)
-    install(variables)
-    try:
-        yield
-    finally:
-        install(before)
-
-
-def _open_mesh(ttnn: Any, chips: int, **settings: int) -> Any:
-    """The fabric must span all the machine's chips, so fewer are a part of the whole mesh (tt-metal#53331)."""
-    _require_chips(chips, available := ttnn.GetNumAvailableDevices(), "in this machine")
-    ttnn.set_fabric_config(ttnn.FabricConfig.FABRIC_1D)
-    dispatch = ttnn.DispatchCoreConfig(ttnn.DispatchCoreType.WORKER)  # The fabric needs the Ethernet cores.
-    whole = ttnn.open_mesh_device(ttnn.MeshShape(1, available), dispatch_core_config=dispatch, **settings)
-    if chips == available:
-        return whole
-    _whole_meshes.append(whole)
-    return whole.create_submesh(ttnn.MeshShape(1, chips))
-
-
-def _open(environment: dict[str, str], chips: int, what: str, **settings: int) -> tuple[Any, Any]:
-    """Import ttnn and open its device, with these environment variables, and give both.
-
-    ttnn reads the variables once. They are then unset, since a child process could otherwise take a mock for a card.
-    """
-    try:
-        with _environment(environment):
-            ttnn = importlib.import_module("ttnn")
-            handle = ttnn.open_device(device_id=0, **settings) if chips == 1 else _open_mesh(ttnn, chips, **settings)
-            return ttnn, handle
-    except (ImportError, OSError, RuntimeError) as error:
-        reason = str(error).partition("backtrace")[0].strip().rstrip(".")
-        raise TtcError(f"ttnn cannot open {what}: {reason}. {machine.advice(reason)}") from None
+    return _in_use.setdefault(id(handle), Device("hardware", handles.describe(ttnn, handle), ttnn, handle, ttnn))
 
 
 def _the_open_one(target: str | None, chips: int) -> Device:
@@ -238,7 +162,7 @@ def _hardware(target: str | None, chips: int) -> Device:
             log.warning("ttc: %s.", holders)
         # Left to itself, ttnn logs each step and writes a folder `generated` where it is run.
         quiet = {"TT_LOGGER_LEVEL": "ERROR", "LOGURU_LEVEL": "ERROR", "TT_METAL_LOGS_PATH": str(home() / "logs")}
-        _, handle = _open(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)
+        _, handle = handles.open_handle(quiet | dict(os.environ), chips, "the card", trace_region_size=_TRACE_REGION)
         _opened.append(_device_of(handle))
     return _the_open_one(target, chips)
 
@@ -246,7 +170,7 @@ def _hardware(target: str | None, chips: int) -> Device:
 def _emulated(target: str | None, chips: int) -> Device:
     if (name := target or DEFAULT_TARGET) not in BOARDS:
         raise TtcError(f'ttnn no longer supports {target}, so it cannot be emulated; use device="reference"')
-    _require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
+    handles.require_chips(chips, max(BOARDS[name]), f"in the largest mock {name}")
     if not _opened or _opened[0].kind != "emulated":
         package = _ttnn_package('device="emulated"')
         if "ttnn" in sys.modules:
@@ -254,8 +178,8 @@ def _emulated(target: str | None, chips: int) -> Device:
         size = min(size for size in BOARDS[name] if size >= chips)
         environment = dict(os.environ) | mock.environment(name, package, size)
         environment.pop("TT_VISIBLE_DEVICES", None)  # It chooses among cards, and ttnn would apply it to the mock.
-        ttnn, handle = _open(environment, chips, "its mock device")
-        _opened.append(Device("emulated", _describe(ttnn, handle), emulate(ttnn), handle, ttnn))
+        ttnn, handle = handles.open_handle(environment, chips, "its mock device")
+        _opened.append(Device("emulated", handles.describe(ttnn, handle), emulate(ttnn), handle, ttnn))
     return _the_open_one(target, chips)
 
 
@@ -269,7 +193,7 @@ def _reference(target: str | None, chips: int) -> Device:
 def _auto(target: str | None, chips: int) -> Device:
     if _has_card() and target in (None, *BOARDS):
         return _hardware(target, chips)
-    _require_chips(chips, max(BOARDS.get(target or DEFAULT_TARGET, [1])), "in the largest mock, and no card")
+    handles.require_chips(chips, max(BOARDS.get(target or DEFAULT_TARGET, [1])), "in the largest mock, and no card")
     try:
         device = _emulated(target, chips)
         how = "ttnn checks each call, and the CPU computes it"

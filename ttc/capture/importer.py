@@ -1,12 +1,11 @@
 """Imports a functional FX graph as a module in the aten dialect.
 
-This module walks the graph, and makes the arguments and results of @forward. calls.py and regions.py import the rest.
+This module walks the graph, and makes the arguments of @forward. calls.py, regions.py and results.py import the rest.
 """
 
 from __future__ import annotations
 
 import operator
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ttc.capture.absent import absent_nodes, only_term
-from ttc.capture.aot import GRADIENT_FORMS, saved, updates
+from ttc.capture.aot import updates
 from ttc.capture.builder import Builder
 from ttc.capture.calls import complex_part, import_call, import_number
 from ttc.capture.formulas import formulas
@@ -27,23 +26,18 @@ from ttc.capture.imported import (
     SIZE_DEPENDS_ON_DATA,
     Argument,
     Imported,
-    Kept,
     NotImportable,
     Placement,
-    Returned,
 )
 from ttc.capture.known_values import KnownValues
-from ttc.capture.offsets import storage_offset
 from ttc.capture.origins import Place
-from ttc.capture.outputs import Result
 from ttc.capture.partition import is_partitioned
-from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, storage_id, tree_leaves
+from ttc.capture.private import FakeTensor, ForwardTokenAOTInput, tree_leaves
 from ttc.capture.regions import RegionImporter
+from ttc.capture.results import ResultImporter
 from ttc.capture.shapes import DataDependent, Sizes, is_symbolic
 from ttc.dialects import aten
-from ttc.dialects.forms import ANY_FORM, Form, Role
 from ttc.dialects.module import FORWARD, TRAINING, UPDATED, WEIGHT, make_function
-from ttc.dialects.tensors import is_number, shape_of
 
 
 class _Importer:
@@ -98,10 +92,8 @@ class _Importer:
         if isinstance(node.meta.get("desc"), ForwardTokenAOTInput):
             return self.builder.token(node)
         if node in self.absent:
-            shape = self.sizes.each(example.shape)
-            return import_call(
-                self.builder, node, torch.ops.aten.full.default, (shape, 0), {"dtype": example.dtype}, example
-            )
+            zeros, options = (self.sizes.each(example.shape), 0), {"dtype": example.dtype}
+            return import_call(self.builder, node, torch.ops.aten.full.default, zeros, options, example)
         form = self.on_device.get(argument.index)
         if not node.users and not form:
             return None
@@ -144,68 +136,15 @@ class _Importer:
             return import_call(b, node, *part, {}, example)
         return import_call(b, node, *self.known.simplify(node), node.kwargs, example)
 
-    def kept_outputs(self, output: Node) -> dict[int, Form]:
-        """The forms of the outputs that stay on the device, by their positions, but for the arguments' updates."""
-        of_module = any(form.role != Role.PLAIN for form in self.on_device.values())
-        passed = Form(Role.PASSED if of_module else Role.PLAIN)
-        kept: dict[int, Form] = dict.fromkeys(saved(output.graph), passed) | output.meta.get(GRADIENT_FORMS, {})
-        if not of_module or GRADIENT_FORMS in output.meta:
-            return kept
-        # An output that shares its storage, or has gaps in it, is laid out on the host.
-        leaves, updated = enumerate(tree_leaves(output.args[0])), updates(output.graph)
-        nodes = {i: x for i, x in leaves if isinstance(x, Node) and i not in kept and i not in updated}
-        tensors = {i: x.meta["val"] for i, x in nodes.items() if torch.is_tensor(x.meta.get("val"))}
-        given = filter(torch.is_tensor, (x.meta.get("val") for x in self.arguments))
-        sharers = Counter(map(storage_id, (*tensors.values(), *given)))
-        for position, x in tensors.items():
-            shape, stride = self.sizes.each(x.shape), self.sizes.each(x.stride())
-            is_dense = torch.empty_like(torch.empty_strided(shape, stride, device="meta")).stride() == stride
-            if sharers[storage_id(x)] == 1 and is_dense and str(x.storage_offset()) == "0" and not x.is_complex():
-                kept[position] = passed
-        return kept
-
     def output(self, node: Node) -> None:
-        returned: dict[tuple[SSAValue, Form | None, bool], int] = {}  # By the value, its form, and if that is free.
-        storages: dict[object, int] = {}
-        updated, kept, is_saved = updates(node.graph), self.kept_outputs(node), saved(node.graph).__contains__
-
-        def result_index(value: SSAValue, form: Form | None = None, *, is_free: bool = False) -> int:
-            return returned.setdefault((value, form, is_free), len(returned))
-
-        def describe(position: int, leaf: Any) -> Any:
-            if isinstance(leaf, Node) and leaf in self.absent:
-                return None
-            value = self.values[leaf] if isinstance(leaf, Node) else leaf
-            if isinstance(value, SSAValue) and updated.get(position) in self.on_device:
-                return Returned(result_index(value, self.on_device[updated[position]]), Argument(updated[position]))
-            if isinstance(leaf, Node) and leaf in self.arguments:
-                return self.arguments[leaf]
-            if not isinstance(value, SSAValue):
-                return value
-            if is_number(value):
-                return Returned(result_index(value))
-            example = leaf.meta["val"]
-            if form := kept.get(position):
-                index = result_index(value, form, is_free=form.role != Role.TRAINED)
-                is_contiguous = is_saved(position) or GRADIENT_FORMS in node.meta  # As parameters are.
-                like = torch.empty(shape_of(value), device="meta") if is_contiguous else example
-                return Kept(index, value.type, example.dtype, self.sizes.each(like.stride()), form.role)
-            # A conjugate view has other values than the memory that it shares.
-            storage = storages.setdefault((storage_id(example), example.dtype, example.is_conj()), len(storages))
-            stride, offset = self.sizes.each(example.stride()), storage_offset(self.builder, leaf)
-            if isinstance(offset, SSAValue):
-                offset = Returned(result_index(offset))
-            return Result(result_index(value), storage, stride, offset)
-
-        self.imported.outputs = [describe(position, leaf) for position, leaf in enumerate(tree_leaves(node.args[0]))]
-        self.entry.add_op(ReturnOp(*(value for value, *_ in returned)))
-        res_attrs = [
-            (form.attributes if form else {}) | ({ANY_FORM: UnitAttr()} if free else {}) for _, form, free in returned
-        ]
+        results = ResultImporter(node, self.builder, self.arguments, self.on_device, self.absent)
+        self.imported.outputs = results.outputs()
+        self.entry.add_op(ReturnOp(*results.values()))
+        updated = updates(node.graph).values()
         for placeholder, argument in self.arguments.items():
-            if argument.index in self.on_device and argument.index in updated.values():
+            if argument.index in self.on_device and argument.index in updated:
                 self.arg_attrs[self.values[placeholder].index][UPDATED] = UnitAttr()
-        function = make_function(FORWARD, self.entry, self.arg_attrs, res_attrs)
+        function = make_function(FORWARD, self.entry, self.arg_attrs, results.attributes())
         self.imported.module.body.block.add_op(function)
 
 

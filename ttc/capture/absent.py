@@ -55,6 +55,5 @@ def only_term(node: Node, absent: Collection[Node]) -> Node | None:
     if len(terms) != 1 or not isinstance(term := terms[0], Node):
         return None
     ours, theirs = node.meta["val"], term.meta["val"]
-    return (
-        term if torch.is_tensor(theirs) and (str(ours.shape), ours.dtype) == (str(theirs.shape), theirs.dtype) else None
-    )
+    is_alike = torch.is_tensor(theirs) and (str(ours.shape), ours.dtype) == (str(theirs.shape), theirs.dtype)
+    return term if is_alike else None

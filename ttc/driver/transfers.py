@@ -41,12 +41,14 @@ def _product(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
     return b.aten("mul.Tensor", shape_of(x), dtype_of(x), x, y).result
 
 
+def _cast(b: Builder, x: SSAValue, dtype: str) -> SSAValue:
+    return b.aten("_to_copy", shape_of(x), dtype, x, dtype=torch_dtype(dtype)).result
+
+
 def _norm(b: Builder, x: SSAValue) -> SSAValue:
-    wide = b.aten("_to_copy", shape_of(x), "f32", x, dtype=torch_dtype("f32")).result
+    wide = _cast(b, x, "f32")
     total = b.aten("sum.dim_IntList", (), "f32", _product(b, wide, wide), None).result
-    return b.aten(
-        "_to_copy", (), dtype_of(x), b.aten("sqrt", (), "f32", total).result, dtype=torch_dtype(dtype_of(x))
-    ).result
+    return _cast(b, b.aten("sqrt", (), "f32", total).result, dtype_of(x))
 
 
 def _program(
@@ -79,19 +81,21 @@ def _rearranged(tensor: torch.Tensor, steps: Sequence[Step], last: Shape) -> tor
 @lru_cache(1024)
 def transfer(host_type: TensorType[Any], device_type: str, form: Form, device: Device, precision: str) -> Transfer:
     """The host does the steps of the form. Each program is compiled when it is first needed, which most never are."""
+    on_host: dict[str, Attribute] = {}
     shape, on_device = host_type.get_shape(), Form(form.role).attributes
     stored = form.stored_shape(shape)
     precision = "keep" if precision == "keep" or form.role == Role.TRAINED else "bfloat16"
     kind, number = (TensorType(host_type.element_type, size) for size in (stored, ()))
 
-    def program(*declaration: Any) -> Callable[..., Any]:
-        executable = cache(partial(_program, *declaration, device, precision))
+    def program(formula: Formula, types: Sequence[Attribute], given: Attrs, result: Attrs) -> Callable[..., Any]:
+        executable = cache(partial(_program, formula, types, given, result, device, precision))
         return lambda *inputs: executable()((), inputs)[0]
 
-    up, down = program(_same, [kind], [{}], [on_device]), program(_same, [kind], [on_device], [{}])
-    add = program(_sum, [kind] * 2, [on_device] * 2, [on_device])
-    scale = program(_product, [kind, number], [on_device, {}], [on_device])
-    norm = program(_norm, [kind], [on_device], [{}])
+    up = program(_same, [kind], given=[on_host], result=[on_device])
+    down = program(_same, [kind], given=[on_device], result=[on_host])
+    add = program(_sum, [kind, kind], given=[on_device, on_device], result=[on_device])
+    scale = program(_product, [kind, number], given=[on_device, on_host], result=[on_device])
+    norm = program(_norm, [kind], given=[on_device], result=[on_host])
     ttnn, is_compressed = device.ttnn, f"x{tt.DType.BF8}," in device_type
 
     def upload(tensor: torch.Tensor) -> Any:

@@ -95,9 +95,9 @@ def istft(
     return_complex: bool = False,
 ) -> Tensor:
     hop, norm = hop_length or size // 4, "ortho" if normalized else None
-    window = _centred(
-        torch.ones(win_length or size, dtype=spectrum.dtype.to_real()) if window is None else window, size
-    )
+    if window is None:
+        window = torch.ones(win_length or size, dtype=spectrum.dtype.to_real())
+    window = _centred(window, size)
     if return_complex:
         frames = torch.fft.ifft(spectrum.mT, norm=norm)
     else:

@@ -21,7 +21,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from ttc.capture.decompositions.table import overload
 from ttc.capture.editor import example
 from ttc.capture.private import assert_async, schema_of, tree_leaves
-from ttc.capture.selections.rows import Rows, Selections, along, require
+from ttc.capture.selections.rows import NeedsCompactRows, Rows, Selections, along, require
 from ttc.capture.storage import named_arguments
 
 Rule = TypeVar("Rule", bound=Callable[..., Rows | Node])
@@ -42,6 +42,11 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 def _rank(node: Node) -> int:
     return int(example(node).dim())
+
+
+def _dims(dim: int | Sequence[int] | None, rank: int) -> list[int]:
+    listed = [dim] if isinstance(dim, int) else dim or range(rank)
+    return [each % rank for each in listed]
 
 
 def _is_integer(node: Node) -> bool:
@@ -252,9 +257,13 @@ def assertion(s: Selections, condition: Node, _: str) -> Any:
 def pointwise(s: Selections, *args: Any, **kwargs: Any) -> Any:
     given = [x for x in s.place.all_input_nodes if x in s.rows]
     op: Any = s.place.target
-    if not given:  # Only a number depends on the mask. The op may then need another overload.
-        operands = map(s.as_tensor, args)
-        return s.trace(lambda *xs: op.overloadpacket(*xs, **kwargs).to(example(s.place).dtype), *operands)
+
+    def of_tensors(*operands: Any) -> Any:
+        """Where a number has become a tensor, the op may need another overload."""
+        return op.overloadpacket(*operands, **kwargs).to(example(s.place).dtype)
+
+    if not given:  # Only a number depends on the mask.
+        return s.trace(of_tensors, *map(s.as_tensor, args))
     rows = s.rows[given[0]]
     dim = rows.dim - _rank(rows.node)
     full = [s.matching(x, dim, rows.mask) for x in args]
@@ -264,7 +273,7 @@ def pointwise(s: Selections, *args: Any, **kwargs: Any) -> Any:
     if op.overloadpacket.__name__ in _DIVISIONS and args[1] in s.rows and _is_integer(s.place):
         full[1] = s.filled(s.of(args[1]), 1).node
     if any(map(s.counts, args)):
-        result = s.trace(lambda *xs: op.overloadpacket(*xs, **kwargs).to(example(s.place).dtype), *full)
+        result = s.trace(of_tensors, *full)
     else:
         require(not any(isinstance(x, Node) for x in kwargs.values()))
         result = s.call(op, *full, **kwargs)
@@ -273,11 +282,6 @@ def pointwise(s: Selections, *args: Any, **kwargs: Any) -> Any:
 
 rule("_to_copy", "clone", "alias", "detach", "copy", "gelu_backward", "silu_backward")(pointwise)
 RULES[torch.ops.prims.convert_element_type.default] = pointwise
-
-
-def _dims(dim: int | Sequence[int] | None, rank: int) -> list[int]:
-    listed = [dim] if isinstance(dim, int) else dim or range(rank)
-    return [each % rank for each in listed]
 
 
 @rule("_softmax", "_log_softmax", "_softmax_backward_data", "cumsum", "argmax", "argmin", "max.dim", "min.dim")
@@ -330,8 +334,8 @@ def view(s: Selections, x: Node, sizes: Sequence[Any]) -> Rows:
         return statically_known_true(after[dim] == before[rows.dim]) and statically_known_true(same_outer)
 
     dim = next(filter(is_kept, range(len(after))), None)
-    require(dim is not None)
-    assert dim is not None
+    if dim is None:
+        raise NeedsCompactRows
     sizes = [*sizes[:dim], s.trace(torch.numel, rows.mask), *sizes[dim + 1 :]]
     require(not any(map(s.counts, sizes)))
     return Rows(s.call(overload("reshape"), rows.node, sizes), dim, rows.mask)

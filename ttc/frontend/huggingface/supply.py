@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from transformers import Cache, EncoderDecoderCache
 
+from ttc.dialects.tt import whole_tiles
 from ttc.errors import TtcError
 from ttc.frontend.huggingface.allocation import cross_attention_layers, device_layers, example_cache
 from ttc.frontend.huggingface.cache import DeviceLayer
-
-_TILE = 32
 
 
 def parts(cache: Any) -> list[Any]:
@@ -73,7 +72,7 @@ class CacheSupply:
         if spare := self._take_spare(shape):
             return spare
         examples = [part.layers for part in parts(example_cache(model, source))]
-        capacity = -(-self._max_cache_len // _TILE) * _TILE
+        capacity = whole_tiles(self._max_cache_len)
         memory = _Memory(shape, [device_layers(examples[0], batch_size, self._max_cache_len, capacity)])
         if source is not None:
             memory.parts.append(cross_attention_layers(examples[1], batch_size, source.shape[1]))

@@ -14,7 +14,7 @@ class FallbackWarning(UserWarning):
 
 
 class RecompileWarning(UserWarning):
-    """An input grows with each call, so that each call needs a new compilation."""
+    """An input's sizes keep changing, and each new set of them needs a compilation."""
 
 
 def printable(text: object) -> str:

@@ -35,6 +35,8 @@ from ttc.errors import TtcError
 
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
 
+GRADIENT_FORMS = "ttc_gradient_forms"  # In the metadata of a backward graph's output node, by the outputs' positions.
+
 
 def _metadata() -> Any:
     """What AOTAutograd has found out about the forward graph that it is compiling."""
@@ -57,9 +59,6 @@ def saved(graph: Graph) -> set[int]:
     """The positions of a forward graph's outputs that only the backward graph reads."""
     outputs = enumerate(graph.output_node().meta.get("desc") or ())
     return {index for index, x in outputs if type(x).__name__.startswith("SavedForBackwards")}
-
-
-GRADIENT_FORMS = "ttc_gradient_forms"  # In the metadata of a backward graph's output node, by the outputs' positions.
 
 
 def _note_gradient_forms(backward: Graph, forms: Mapping[int, Form]) -> None:

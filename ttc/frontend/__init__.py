@@ -1,1 +1,1 @@
-"""The ways in: `torch.compile`, `ttc.compile` and Hugging Face."""
+"""The ways in: `torch.compile`, `ttc.compile`, `ttc.to_device` and Hugging Face."""

@@ -1,1 +1,1 @@
-"""Runs emitted programs: the devices, and the weights that stay on them."""
+"""Runs emitted programs: the devices, and the weights and tensors that stay on them."""

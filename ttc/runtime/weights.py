@@ -132,11 +132,11 @@ class ResidentWeights:
             cache._instances.clear()
 
     @classmethod
-    def forget(cls, dead: int) -> None:
-        """Drop all that refers to a weight, by its id, once it has been garbage collected."""
-        _retire(dead)
+    def forget(cls, weight_id: int) -> None:
+        """Drop all that refers to a weight, once it has been garbage collected or has moved to the device."""
+        _retire(weight_id)
         for cache in list(cls._all):
-            for key in [key for key in list(cache._instances) if dead in key]:
+            for key in [key for key in list(cache._instances) if weight_id in key]:
                 cache._instances.pop(key, None)
 
     def _look_up(self, weights: Sequence[torch.Tensor], prepare: Prepare) -> _Instance:

@@ -12,8 +12,8 @@ aten = torch.ops.aten
 
 # These give zeros if their first operand is zeros,
 _SCALES = (
-    *(aten.clone, aten._to_copy, aten._unsafe_view, aten.neg, aten.div, aten.sum, aten.mean, aten.flip),
-    *(aten.gelu_backward, aten.silu_backward, aten._softmax_backward_data),
+    *(aten.clone, aten.neg, aten.div, aten.sum, aten.mean, aten.flip, aten.gelu_backward, aten.silu_backward),
+    *(torch.ops.aten._to_copy, torch.ops.aten._unsafe_view, torch.ops.aten._softmax_backward_data),
 )
 # these if any is,
 _PRODUCTS = (aten.mul, aten.mm, aten.bmm, aten.matmul)

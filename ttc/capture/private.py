@@ -117,7 +117,7 @@ _require(torch._C, "_swap_tensor_impl")
 _require(torch.UntypedStorage, "_cdata")
 _require(torch.ops.aten.relu.default, "_schema", "_op_dk", "py_kernels", "_dispatch_cache")
 _require(torch.ops.aten, "_assert_async.msg", "_assert_scalar", "_local_scalar_dense", "_to_copy")
-_require(torch.ops.aten, "_has_compatible_shallow_copy_type")
+_require(torch.ops.aten, "_has_compatible_shallow_copy_type", "_softmax_backward_data", "_unsafe_view")
 _require(torch.fx.proxy.TracerBase, "_filter_traceback_frames")
 _require(dynamo_config, "ignore_logging_functions")
 _require(dynamo_higher_order_ops, "_call_while_loop")
@@ -128,6 +128,8 @@ _require(export_trace, "register_buffer_assignment_hook")
 AUTOGRAD, AUTOGRAD_CPU, COMPOSITE = DispatchKey.Autograd, DispatchKey.AutogradCPU, DispatchKey.CompositeImplicitAutograd
 # All that a trace shows of an assignment to `tensor.data`.
 ASSIGNS_DATA = torch.ops.aten._has_compatible_shallow_copy_type.default
+# A view that autograd takes for a new tensor.
+UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:

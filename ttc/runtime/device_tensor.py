@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from ttc.capture.private import (
+    UNSAFE_VIEW,
     CompileContext,
     WrapperTensor,
     active_fake_mode,
@@ -140,7 +141,7 @@ class DeviceTensor(WrapperTensor):
             made = on_hosts()
             is_state = op.overloadpacket in _MAKES_STATE and first.form().role == Role.TRAINED and first.is_whole()
             return DeviceTensor.of(made, first.form()) if is_state and made.is_cpu else made
-        if op is aten._unsafe_view.default and first._host.is_contiguous():  # AOTAutograd hides a view with it.
+        if op is UNSAFE_VIEW and first._host.is_contiguous():  # AOTAutograd hides a view with it.
             return DeviceTensor(on_hosts(), first._copies)
         if op.is_view and isinstance(first, DeviceTensor):
             views = on_hosts()

@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import math
 
 import pytest
 import torch
@@ -151,7 +152,7 @@ def test_buffers(front_door, traffic):
     run = front_door(norm, X)
     for _ in range(3):
         assert_close(run(X), twin(X), BFLOAT16)
-    assert traffic["down"] == [(2, 3)] * 3
+    assert list(map(math.prod, traffic["down"])) == [X.numel()] * 3  # The outputs, in whatever shape, and no buffer.
     assert_close([buffer.clone() for buffer in norm.buffers()], list(twin.buffers()), BFLOAT16)
 
 

@@ -206,6 +206,13 @@ def test_a_copy_of_a_part_of_a_filter_can_be_an_input():
     assert_close(plain([compiled(torch.neg)(part)]), [-eager.weight.detach()[:2]], 0)
 
 
+@torch.enable_grad()
+def test_a_module_with_a_sparse_gradient_moves():
+    model = nn.Embedding(3, 2, sparse=True)
+    model(torch.tensor([1])).sum().backward()
+    assert ttc.to_device(model).weight.grad.to_dense().tolist() == [[0, 0], [1, 1], [0, 0]]
+
+
 def test_zeros_like_a_weight_can_be_on_another_device():
     assert torch.zeros_like(ttc.to_device(nn.Linear(2, 2)).weight, device="meta").is_meta
 

@@ -220,6 +220,12 @@ def test_the_device_sees_what_a_collective_writes():
     assert compiled(accumulate)(state, torch.ones(3)) == 1
 
 
+def test_a_shallow_copy_shares_the_values():
+    state = updated()
+    copy.copy(state).zero_()
+    assert compiled(accumulate)(state, torch.ones(3)) == 1
+
+
 def test_views_that_no_schema_declares_follow_the_device():
     state = updated()
     row, _ = state.unsafe_split(1)

@@ -195,6 +195,10 @@ class DeviceTensor(WrapperTensor):
     def __format__(self, spec: str) -> str:
         return format(self.on_host(), spec) if self.dim() == 0 else super().__format__(spec)
 
+    def __copy__(self) -> torch.Tensor:
+        """It shares the values. By way of `__reduce_ex__`, it would share only the host's copy of them."""
+        return nn.Parameter(self.detach(), self.requires_grad) if isinstance(self, nn.Parameter) else self.detach()
+
     def __deepcopy__(self, memo: Any) -> torch.Tensor:
         form = self.form() if self.is_whole() else Form()  # A form's steps hold for one shape.
         copy: torch.Tensor = DeviceTensor.of(self.on_host().clone(), form)

@@ -43,7 +43,9 @@ def _move_parameter(parameter: nn.Parameter, role: Role) -> None:
     gradient = parameter.grad
     become(parameter, moved)
     ResidentWeights.forget(id(parameter))
-    parameter.grad = None if gradient is None else as_parameter(gradient)
+    if gradient is not None and gradient.layout == torch.strided:  # A sparse one stays on the host.
+        gradient = as_parameter(gradient)
+    parameter.grad = gradient
 
 
 @exclusive

@@ -217,6 +217,21 @@ def test_zeros_like_a_weight_can_be_on_another_device():
     assert torch.zeros_like(ttc.to_device(nn.Linear(2, 2)).weight, device="meta").is_meta
 
 
+def test_a_buffer_that_a_program_only_reads_is_a_weight():
+    model = ttc.to_device(nn.Sequential(nn.Linear(7, 3), nn.BatchNorm1d(3)).eval())
+    assert 'tt.weight = "1.running_mean"' in program(model, torch.randn(2, 7)).ir("aten")
+
+
+def test_parameters_that_only_share_memory_are_refused():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    model[1].weight.data = model[0].weight.data.T
+    with pytest.raises(ttc.TtcError, match=r"untie 0\.weight and 1\.weight"):
+        ttc.to_device(model)
+    assert {type(x) for x in model.parameters()} == {nn.Parameter}
+    nn.utils.vector_to_parameters(torch.arange(12.0), model.parameters())  # Neighbours in one storage.
+    assert ttc.to_device(model)[1].bias.tolist() == [10, 11]
+
+
 def test_another_dtype_is_refused():
     model = ttc.to_device(nn.Linear(2, 2))
     with pytest.raises(ttc.TtcError, match=r"before ttc\.to_device"):

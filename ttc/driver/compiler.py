@@ -42,29 +42,32 @@ def _compile(imported: ModuleOp, options: Options, device: Device) -> Compiled:
         keep_on_host(module, options.keep_on_host)
         legal = lower_until_accepted(module, options, device)
         forward = functions(legal)[FORWARD]
-        inputs = [str(x.type) if tt.is_ttnn(x) else None for x in forward.args]
-        results = list(map(str, forward.function_type.outputs))
-        buffers = positions_with(OVERWRITTEN, forward.arg_attrs), positions_with(PRIVATE, forward.res_attrs)
-        shared, steps = (
-            positions_with(SHARED, forward.arg_attrs),
-            [Form.of(x.data).steps for x in forward.res_attrs or ()],
+        return Compiled(
+            to_text(module),
+            to_text(legal),
+            emit(legal),
+            make_report(legal, device.kind),
+            input_types=[str(x.type) if tt.is_ttnn(x) else None for x in forward.args],
+            result_types=list(map(str, forward.function_type.outputs)),
+            overwritten=positions_with(OVERWRITTEN, forward.arg_attrs),
+            private=positions_with(PRIVATE, forward.res_attrs),
+            shared=positions_with(SHARED, forward.arg_attrs),
+            result_steps=[Form.of(x.data).steps for x in forward.res_attrs or ()],
         )
-        report = make_report(legal, device.kind)
-        return Compiled(to_text(module), to_text(legal), emit(legal), report, inputs, results, *buffers, shared, steps)
 
 
 @dataclass(eq=False)
-class _Build:
+class Build:
     compiled: Compiled
     executable: Executable
     l1_in_use: int  # When the plan was tried.
 
 
 # Dynamo traces a function first for fixed sizes and later for any, and both graphs can come to the same module.
-_builds: WeakValueDictionary[tuple[str, Device, object], _Build] = WeakValueDictionary()
+_builds: WeakValueDictionary[tuple[str, Device, object], Build] = WeakValueDictionary()
 
 
-def build(imported: Imported, options: Options, device: Device) -> _Build:
+def build(imported: Imported, options: Options, device: Device) -> Build:
     device.require_own_process()
     module, l1_in_use = imported.module, device.l1_in_use()
     tt.set_target(module, replace(device.target, dram=min(device.target.dram, options.dram or device.target.dram)))
@@ -73,7 +76,7 @@ def build(imported: Imported, options: Options, device: Device) -> _Build:
         compile = partial(_compile, module, options, device)
         compiled = cached(key, compile) if options.dump_ir is None else compile()
         executable = Executable(compiled.source, list(imported.weights), device)
-        found = _builds[key, device, options.dump_ir] = _Build(compiled, executable, l1_in_use)
+        found = _builds[key, device, options.dump_ir] = Build(compiled, executable, l1_in_use)
     return found
 
 

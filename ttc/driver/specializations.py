@@ -71,12 +71,7 @@ class Specializations:
             return self._refuse(error)
         return self._compile(imported)
 
-    @staticmethod
-    def on_device(args: Sequence[Any]) -> Placement:
-        """The placement of these arguments, if the graph updates none of a module's tensors."""
-        return Placement(tuple((index, x.form()) for index, x in enumerate(args) if stays_on_device(x)))
-
-    def _placement(self, args: Sequence[Any]) -> Placement:
+    def placement(self, args: Sequence[Any]) -> Placement:
         """A module's buffer that the graph only reads is a weight to it, so that work on it is done once."""
         if set(map(type, args)) <= _ON_THE_HOST:
             return Placement()
@@ -107,4 +102,4 @@ class Specializations:
             if args[index] is not None and args[index].storage_offset() != offset:
                 rule = f"it was compiled for an input at offset {offset} of its storage. Pass a clone"
                 raise TtcError(f"{origin_of(node, self._caller)}: {rule}")
-        return self.get(self._symbols.read(args), self._placement(args))(args)
+        return self.get(self._symbols.read(args), self.placement(args))(args)

@@ -168,7 +168,7 @@ class Traced(Variant):
             except NotImportable as error:
                 _refuse(error)
         ((self._functional, self._weight_names, specializations, self.mutated),) = made
-        self._on_device = Specializations.on_device([*self.weights(), *example.flatten()[0]])
+        self._on_device = specializations.placement([*self.weights(), *example.flatten()[0]])
         self.graph = cast(CompiledGraph, specializations.get(Sizes(), self._on_device))
         # This frees the device's memory at once. At exit, the runtime drops everything on the device itself.
         weakref.finalize(self, specializations.get.clear).atexit = False

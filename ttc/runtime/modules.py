@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 
 import torch
 from torch import nn
 
 from ttc.capture.private import become
+from ttc.capture.storage import span
 from ttc.dialects.forms import Form, Role, parameter_steps
 from ttc.errors import TtcError
 from ttc.runtime.device_tensor import DeviceTensor, on_host
@@ -48,12 +50,26 @@ def _move_parameter(parameter: nn.Parameter, role: Role) -> None:
     parameter.grad = gradient
 
 
+def _refuse_shared_memory(tensors: dict[str, torch.Tensor]) -> None:
+    """Each object gets a copy of its own, so a tie through `.data` or a view would be lost."""
+    starts = sorted((x.data_ptr(), name) for name, x in tensors.items() if x.numel() and type(x) is not DeviceTensor)
+    for (start, name), (next_start, other) in pairwise(starts):
+        x = tensors[name]
+        if next_start < start + span(x.shape, x.stride()) * x.element_size():
+            raise TtcError(
+                f"ttc.to_device would untie {name} and {other}, which share memory. "
+                "Tie them by assigning the one Parameter to both, or give each a clone"
+            )
+
+
 @exclusive
 def move_module(module: nn.Module) -> None:
-    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+    tensors = dict([*module.named_parameters(), *module.named_buffers()])
+    for name, tensor in tensors.items():
         _require_dense(tensor, f"a module of dense CPU tensors ({name})")
         if type(tensor) not in (torch.Tensor, nn.Parameter, DeviceTensor):
             raise TtcError(f"ttc.to_device takes a module of ordinary tensors, but {name} is a {type(tensor).__name__}")
+    _refuse_shared_memory(tensors)
     owners: dict[nn.Parameter, list[nn.Module]] = defaultdict(list)
     for owner in module.modules():
         for parameter in owner.parameters(recurse=False):

@@ -213,12 +213,12 @@ def learned_gradients(
 
 
 @decomposes("_fake_quantize_learnable_per_tensor_affine")
-def learned_for_all(x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Tensor:
+def learned_per_tensor(x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Tensor:
     return learned(x, scale, zero, None, *settings)
 
 
 @decomposes("_fake_quantize_learnable_per_tensor_affine_backward")
-def learned_gradients_for_all(gradient: Tensor, x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Any:
+def learned_gradients_per_tensor(gradient: Tensor, x: Tensor, scale: Tensor, zero: Tensor, *settings: Any) -> Any:
     """PyTorch rounds this zero point by adding a half and truncating, which moves a negative one up."""
     return learned_gradients(gradient, x, scale, (zero + 0.5).trunc(), None, *settings)
 

@@ -31,12 +31,14 @@ from ttc.passes.fuse.decode import FuseDecode
 from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.key_bias import DropKeyBias
 from ttc.passes.fuse.neighbors import FuseNeighbors
+from ttc.passes.fuse.numbers import FuseNumbers
 from ttc.passes.fuse.patches import EmbedPatches
 from ttc.passes.fuse.pointwise import LinearizeConvolutions
 from ttc.passes.fuse.projections import FuseProjections
 from ttc.passes.fuse.rotary import FuseRotary
 from ttc.passes.fuse.shuffles import FuseShuffles
 from ttc.passes.fuse.strides import FoldStrides
+from ttc.passes.fuse.sums import FuseSums
 from ttc.passes.fuse.transposes import FuseTransposes
 from ttc.passes.legalize import LegalizeDtype, LegalizeLayout, LegalizeMemory, LegalizeRank, LegalizeTile, VerifyLegal
 from ttc.passes.legalize.rows import LegalizeRows
@@ -116,6 +118,8 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
         yield FuseTransposes()  # After every pass that looks at a product's rows or columns.
         yield FuseCasts()  # After the fusions, which take only ops of one dtype.
+        yield FuseNumbers()  # With the casts taken in, it is known which ops compute in float32.
+        yield FuseSums()  # With the transposes taken in, it is known which rows a product sums over.
         yield SpreadLongRows()  # After the fusions, which need softmax and the norms whole.
         yield FillTiles()  # Last, since tt-sink-movement would move its reshapes.
 

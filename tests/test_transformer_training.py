@@ -10,6 +10,8 @@ from torch import nn
 
 import ttc
 from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, assert_close, assert_gradients_close, compiled, relative_error
+from ttc.dialects import tt
+from ttc.dialects.tt import blocking
 from ttc.runtime.executable import Executable
 
 BF16, F32 = torch.bfloat16, torch.float32
@@ -110,15 +112,22 @@ def test_attention(name, dtype):
 
 
 @slow
+def test_products_add_up_the_gradients_of_shared_keys(sources):
+    check(ATTENTION["grouped_and_causal"], *(torch.randn(2, heads, 64, 32, dtype=BF16) for heads in (6, 2, 2)))
+    assert "ttnn.sum" not in sources[-1]
+
+
+@slow
 @both_dtypes
-def test_attention_with_dropout(dtype):
+@pytest.mark.parametrize("scale", [0.25, 0.17])
+def test_attention_with_dropout(dtype, scale):
     """The values end in an identity matrix, so the result shows which weights were dropped."""
 
     def attend(q, k, v):
-        return F.scaled_dot_product_attention(q, k, v, VISIBLE, dropout_p=0.5)
+        return F.scaled_dot_product_attention(q, k, v, VISIBLE, dropout_p=0.5, scale=scale)
 
     def reference(q, k, v):
-        return ((q @ k.mT / math.sqrt(32)).masked_fill(~VISIBLE, -math.inf).softmax(-1) * kept * 2) @ v
+        return ((q @ k.mT * scale).masked_fill(~VISIBLE, -math.inf).softmax(-1) * kept * 2) @ v
 
     q, k, v = torch.randn(3, 2, 2, 37, 32, dtype=dtype)
     v = torch.cat([v, torch.eye(37, dtype=dtype).expand(2, 2, 37, 37)], -1)
@@ -147,6 +156,23 @@ def test_dropout_follows_the_seed_with_one_program(dtype, device):
     assert (first == 0).float().mean() == pytest.approx(0.3, abs=0.015)
     assert len((first[:, :96] == 0).reshape(4, 32, 3, 32).transpose(1, 2).reshape(12, -1).unique(dim=0)) == 12
     assert_close(first, values * ((first != 0).to(dtype) / 0.7), 1e-6)
+
+
+def test_numbers_beside_float32_arithmetic_lose_nothing(sources):
+    def chain(bias):
+        first, second, column = (value.to(bias.dtype) for value in (x, y, narrow))
+        return ((first * 0.3) * (second * second) / 8 - 1.7) * (column + 0.001).rsqrt() + bias
+
+    x, y, narrow = torch.randn(40, 50), torch.randn(40, 50), torch.rand(40, 1).bfloat16()
+    check(chain, torch.randn(40, 50), tolerance=FLOAT32)
+    assert sources[0].count("ttnn.multiply") == 2
+
+
+@pytest.mark.parametrize("rows", [pytest.param(1024, marks=slow), 700])
+def test_a_product_sums_the_gradient_of_a_bias(rows, sources):
+    x = torch.randn(rows, 200, dtype=BF16)
+    check(lambda bias: (x.to(bias.dtype) + bias).abs(), torch.full((200,), 9, dtype=BF16), tolerance=ONE_ROUNDING)
+    assert "ttnn.sum" not in sources[-1]
 
 
 LABELS = torch.tensor([3, 0, -100, 69, 3] * 7)
@@ -239,6 +265,41 @@ def test_both_graphs_share_one_upload_of_a_frozen_weight(precision, traffic):
         check(model, x, reference=copy.deepcopy(model).double(), tolerance=2 * BFLOAT16, precision=precision)
     matrices = [sorted(shape) for shape in traffic["up"] if len(shape) == 2 and 1 < shape[0] != 74]
     assert sorted(matrices) == [[33, 50], [40, 72], [50, 72]]
+
+
+def _only_multicast(monkeypatch, multicast):
+    interleaved = blocking._interleaved
+
+    def candidates(product, target):
+        every = list(interleaved(product, target))
+        return [x for x in every if x.multicast == multicast] or every
+
+    monkeypatch.setattr(blocking, "_interleaved", candidates)
+    monkeypatch.setattr(tt.matmul, "best_blockings", blocking.best_blockings.__wrapped__)
+
+
+@slow
+@pytest.mark.parametrize("multicast", blocking.MULTICASTS)
+def test_each_kernel_transposes_factors_whose_padding_is_not_zero(multicast, monkeypatch, sources):
+    def products(x, y):
+        return (x.exp() @ y.exp().mT).sqrt()
+
+    _only_multicast(monkeypatch, multicast)
+    batch = (3,) if multicast == "none" else ()
+    check(products, torch.randn(*batch, 100, 70) / 4 - 2, torch.randn(*batch, 150, 70) / 4 - 2, tolerance=MATRIX_UNIT)
+    assert "transpose_b" in sources[0]
+    assert "transpose_a" in sources[1]
+
+
+@slow
+def test_transposes_and_mixed_floats_in_shards(small_shards, sources):
+    def adapted(x, weight, bias, down, up):
+        wide = F.dropout(x, 1e-9).to(down.dtype) * x.to(down.dtype).cos()
+        return F.silu((F.linear(x, weight, bias) + F.linear(F.linear(wide, down), up)).to(x.dtype)) * x
+
+    x, weight, bias = (torch.randn(shape, dtype=BF16) for shape in [(2, 128, 256), (256, 256), (256,)])
+    check(adapted, x, weight / 16, bias, torch.randn(8, 256) / 16, torch.randn(256, 8) / 4)
+    assert "SHARDS" in sources[1]  # What the forward graph makes is saved, and so lies in DRAM.
 
 
 SIZES = {"vocab_size": 131, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}

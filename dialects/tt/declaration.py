@@ -222,7 +222,7 @@ class TtnnCall(CallOp):
             if isinstance(parameter := self.parameters[name], Choice):
                 for word in leaves(self.argument(name)):
                     if word is not None:
-                        require_choice(word, list(parameter.spellings))
+                        parameter.spelling(word)
         if self.takes_compute_config:
             require_choice(self.argument("fidelity"), FIDELITIES)
         inferred = tuple(self.ask_once(type(self).inferred_types))

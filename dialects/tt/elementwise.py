@@ -21,7 +21,7 @@ from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     FLOATS,
     NUMBERS,
-    Activation,
+    BinaryActivation,
     Choice,
     Operand,
     Role,
@@ -51,6 +51,7 @@ INT32_ONLY = (DType.I32,)
 NOT_GRAYSKULL = ("grayskull",)
 _GELUS = {"Accurate": "gelu", "Tanh": "gelu_tanh", "FastLut": "gelu_fast"}  # ttnn's variants, as activations.
 _GELU_VARIANTS = {name: f"ttnn.GeluVariant.{name}" for name in _GELUS}
+_COSTS_LIKE = {"plus": "multiply", "times": "multiply", "square": "multiply"}
 MAX_BROADCAST_RANK = 6  # The kernels broadcast over no dimension further out.
 
 
@@ -138,9 +139,9 @@ class ArithmeticOp(BinaryOp):
     %z = tt.add(%x, %y, activations=["relu"]) : !tt.tensor<2x3xf32, tile, dram>
     """
 
-    input_tensor_a_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
-    input_tensor_b_activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
-    activations = Activation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    input_tensor_a_activations = BinaryActivation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    input_tensor_b_activations = BinaryActivation("str[]", (), keyword=True, spellings=ACTIVATIONS)
+    activations = BinaryActivation("str[]", (), keyword=True, spellings=ACTIVATIONS)
     overwrites = Parameter("str?", None, keyword=True)  # The operand whose buffer the result takes.
 
     @property
@@ -151,7 +152,7 @@ class ArithmeticOp(BinaryOp):
     def functions(self) -> tuple[str, ...]:
         """In bfloat8, the matrix unit does the arithmetic, as fast as a sum."""
         is_narrow = any(spec_of(value).dtype == DType.BF8 for value in self.operands)
-        return "add" if is_narrow else self.ttnn, *self.all_activations
+        return "add" if is_narrow else self.ttnn, *(_COSTS_LIKE.get(x.split()[0], x) for x in self.all_activations)
 
     def verify_(self) -> None:
         super().verify_()

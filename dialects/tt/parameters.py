@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from ttc.dialects.call import REQUIRED, Parameter, require
+from ttc.dialects.tt.activation import spelling_with_a_number
 from ttc.dialects.tt.types import INTERLEAVED, DType, Layout, Memory
 
 BF16_ONLY = (DType.BF16,)
@@ -62,9 +63,20 @@ class Choice(Parameter):
 
     spellings: Mapping[str, str]  # The Python for each string that it may be.
 
+    def spelling(self, word: str) -> str:
+        require_choice(word, list(self.spellings))
+        return self.spellings[word]
+
 
 class Activation(Choice):
     """A choice among the unary ops that can be fused into the kernel. The emitter makes each a global constant."""
+
+
+class BinaryActivation(Activation):
+    """An activation of a binary op, which may also be a sum or a product with a number."""
+
+    def spelling(self, word: str) -> str:
+        return spelling_with_a_number(word) or super().spelling(word)
 
 
 class Grid(Parameter):

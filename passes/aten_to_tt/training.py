@@ -34,15 +34,25 @@ def drop(b: Lowering, x: Value, noise: Value, scale: float) -> Value:
 
 
 @lowers_library_op("ttc.attention_weights.default")
-def attention_weights(b: Lowering, query: Value, key: Value, mask: Value | None, is_causal: bool) -> Value:
-    wide = b.widest_float
-    scores = b(tt.MatmulOp, query, b.move_dim(key, -1, -2), result_dtype=wide)
-    if mask is None:
-        masked = b(tt.AddOp, scores, b.cast(causal_mask(b, b.shape[-2:]), wide)) if is_causal else scores
+def attention_weights(
+    b: Lowering, query: Value, key: Value, mask: Value | None, is_causal: bool, scale: float = 1.0
+) -> Value:
+    """The sum with a mask can take in the scale. Without a mask, the query is less to scale than the scores."""
+    wide, keys = b.widest_float, b.move_dim(key, -1, -2)
+    if mask is None and not is_causal:
+        scaled = query if scale == 1 else b(tt.MultiplyOp, query, float(scale))
+        return b(tt.SoftmaxOp, b(tt.MatmulOp, scaled, keys, result_dtype=wide), -1)
+    scores = b(tt.MatmulOp, query, keys, result_dtype=wide)
+
+    def softmax(added: Value) -> Value:
+        masked = b(tt.AddOp, scores, added, input_tensor_a_activations=[] if scale == 1 else [f"times {float(scale)}"])
         return b(tt.SoftmaxOp, masked, -1)
+
+    if mask is None:
+        return softmax(b.cast(causal_mask(b, b.shape[-2:]), wide))
     mask = b.cast(additive(b, b.with_rank(mask, 2), is_boolean=dtype_of(b.source.operands[2]) == "i1"), wide)
     sees_a_key = b(tt.GtOp, reduce(tt.MaxOp, b, mask, -1), tt.SINK)
-    return b(tt.MultiplyOp, b(tt.SoftmaxOp, b(tt.AddOp, scores, mask), -1), sees_a_key)
+    return b(tt.MultiplyOp, softmax(mask), sees_a_key)
 
 
 @lowers_library_op("ttc.cross_entropy_terms.default")

@@ -9,16 +9,13 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.module import is_training
 from ttc.dialects.tensors import dtype_of, shape_of
 from ttc.passes.rewrite.builder import Builder
-from ttc.passes.rewrite.rules import RulePass, Rules, private_producer
+from ttc.passes.rewrite.rules import Rules, TrainingPass, private_producer
 
 rules = Rules()
 
@@ -92,12 +89,8 @@ def round_before_selecting(b: Builder, op: tt.TypecastOp) -> SSAValue | None:
 
 
 @dataclass(frozen=True)
-class FuseCasts(RulePass):
+class FuseCasts(TrainingPass):
     """In training, let products and arithmetic do the casts between bfloat16 and float32 beside them."""
 
     name = "tt-fuse-casts"
     rules = rules
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if is_training(op):
-            super().apply(ctx, op)

@@ -18,7 +18,7 @@ from xdsl.traits import HasCanonicalizationPatternsTrait
 from ttc.dialects import tt
 from ttc.dialects.call import CallOp, producer
 from ttc.dialects.effects import is_dead
-from ttc.dialects.module import ops_in
+from ttc.dialects.module import is_training, ops_in
 from ttc.dialects.text import TtcContext, describe
 from ttc.errors import TtcError
 from ttc.passes.rewrite.builder import Builder
@@ -199,3 +199,11 @@ class RulePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(ctx, op, self.rules, patterns_of=folds)
+
+
+class TrainingPass(RulePass):
+    """A `RulePass` that leaves alone all but a backward graph and the forward graph of one."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if is_training(op):
+            super().apply(ctx, op)

@@ -21,9 +21,14 @@ from ttc.passes.simplify.cleanup import DeadCodeElimination
 
 
 def _as_made(value: SSAValue) -> tuple[SSAValue, list[Step]]:
-    """The tensor before the reshapes and permutes that give `value`, and those as steps."""
+    """The tensor before the reshapes and permutes that give `value`, and those as steps.
+
+    There are no steps if one of them splits or joins heads, which the graph has to do for itself anyway.
+    """
     steps: list[Step] = []
     while isinstance(op := value.owner, tt.ReshapeOp | tt.PermuteOp | tt.ToLayoutOp):
+        if isinstance(op, tt.PermuteOp) and op.dims == (0, 2, 1, 3):
+            return value, []
         value = op.input
         if isinstance(op, tt.PermuteOp):
             steps.insert(0, (shape_of(value), tuple(op.dims)))

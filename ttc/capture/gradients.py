@@ -5,6 +5,7 @@ PyTorch's own forms flatten, widen and copy far more. They serve wherever one of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ aten = torch.ops.aten
 Gradients = Sequence[Tensor | None]
 
 _NONE, _MEAN = 0, 1  # PyTorch's numbers for the reductions of a loss.
+_SCALES = 2.0**-20, 2.0**20  # Of attention. Between them, a gradient can be scaled and scaled back.
 
 
 def are_plain(*arguments: Any) -> bool:
@@ -89,20 +91,37 @@ def _dropout(x: Tensor, p: float, train: bool) -> Any:
     return _Dropout.apply(x, p) if train and 0 < p < 1 else NotImplemented
 
 
-class _AttentionWeights(torch.autograd.Function):
+class _Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool) -> Any:
-        weights = training_ops.attention_weights(query, key, mask, is_causal)
-        ctx.save_for_backward(query, key, weights)
-        ctx.mask_shape = None if mask is None else mask.shape
-        return weights
+    def forward(
+        ctx: Any,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Tensor | None,
+        is_causal: bool,
+        scale: float,
+        p: float,
+    ) -> Any:
+        weights = training_ops.attention_weights(query, key, mask, is_causal, scale)
+        noise = training_ops.dropout_noise(weights, p) if p else None
+        kept = training_ops.drop(weights, noise, 1 / (1 - p)) if p else weights
+        ctx.save_for_backward(query, key, value, weights, noise, kept)
+        ctx.mask_shape, ctx.scale, ctx.p = None if mask is None else mask.shape, scale, p
+        return kept @ value
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Gradients:
-        query, key, weights = ctx.saved_tensors
-        for_scores = overload("_softmax_backward_data")(*gradients, weights, -1, weights.dtype)
-        for_mask = for_scores.sum_to_size(ctx.mask_shape) if ctx.needs_input_grad[2] else None
-        return for_scores @ key, for_scores.mT @ query, for_mask, None
+        """The scale comes in once for both query and key. Dropout's factor takes it if that needs no rounding."""
+        (gradient,), (query, key, value, weights, noise, kept) = gradients, ctx.saved_tensors
+        if ctx.p and math.frexp(ctx.scale)[0] == 0.5:
+            for_weights = training_ops.drop(gradient @ value.mT, noise, ctx.scale / (1 - ctx.p))
+        else:
+            for_kept = (gradient * ctx.scale) @ value.mT
+            for_weights = training_ops.drop(for_kept, noise, 1 / (1 - ctx.p)) if ctx.p else for_kept
+        for_scores = overload("_softmax_backward_data")(for_weights, weights, -1, weights.dtype)
+        for_mask = for_scores.sum_to_size(ctx.mask_shape) / ctx.scale if ctx.needs_input_grad[3] else None
+        return for_scores @ key, for_scores.mT @ query, kept.mT @ gradient, for_mask, None, None, None
 
 
 def _for_each_query_head(x: Tensor, heads: int) -> Tensor:
@@ -126,9 +145,10 @@ def _attention(
         key, value = (_for_each_query_head(x, query.shape[-3]) for x in (key, value))
     if not query.shape[:-2] == key.shape[:-2] == value.shape[:-2] or (is_causal and attn_mask is not None):
         return NotImplemented
-    scaled = query * (query.shape[-1] ** -0.5 if scale is None else scale)
-    weights = _AttentionWeights.apply(scaled, key, attn_mask, is_causal)
-    return (F.dropout(weights, dropout_p) if dropout_p else weights) @ value
+    scale = float(query.shape[-1] ** -0.5 if scale is None else scale)
+    if not (_SCALES[0] < scale < _SCALES[1] and 0 <= dropout_p < 1):
+        return NotImplemented
+    return _Attention.apply(query, key, value, attn_mask, is_causal, scale, dropout_p)
 
 
 class _CrossEntropy(torch.autograd.Function):

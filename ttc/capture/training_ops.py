@@ -37,9 +37,9 @@ def drop(x: Tensor, noise: Tensor, scale: float) -> Tensor:
 
 
 @_op
-def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float = 1.0) -> Tensor:
     """The softmax of the masked scores, which are float32. A query that sees no key gets zeros."""
-    scores = query.float() @ key.float().mT
+    scores = query.float() @ key.float().mT * scale
     if is_causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None:

@@ -124,7 +124,7 @@ def _ttnn_value(parameter: Parameter, value: Any) -> Any:
         return None
     match parameter:
         case tt.Activation():
-            return map_leaves(lambda word: Constant(word.upper(), parameter.spellings[word]), value) or None
+            return map_leaves(lambda word: Constant(word.split()[0].upper(), parameter.spelling(word)), value) or None
         case tt.Choice():
             return map_leaves(lambda word: Code(parameter.spellings[word]), value)
         case tt.Grid():

@@ -57,6 +57,7 @@ def fast_gelu(x: torch.Tensor) -> torch.Tensor:
 
 _KERNELS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     **{name: getattr(torch, name) for name in ("abs", "neg", "exp", "log", "sqrt", "rsqrt", "sigmoid", "tanh")},
+    "square": torch.square,
     **{name: getattr(F, name) for name in ("relu", "relu6", "gelu", "silu", "hardsigmoid")},
     "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "gez": lambda x: (x >= 0).to(x.dtype),

@@ -28,6 +28,7 @@ from ttc.passes.fuse.batch_norm import FoldBatchNorm
 from ttc.passes.fuse.casts import FuseCasts
 from ttc.passes.fuse.columns import SplitProducts
 from ttc.passes.fuse.decode import FuseDecode
+from ttc.passes.fuse.device_weights import JoinDeviceWeights
 from ttc.passes.fuse.heads import FuseHeads
 from ttc.passes.fuse.key_bias import DropKeyBias
 from ttc.passes.fuse.neighbors import FuseNeighbors
@@ -56,7 +57,9 @@ from ttc.passes.plan.long_rows import SpreadLongRows
 from ttc.passes.plan.memory import PlanMemory
 from ttc.passes.plan.precision import CompressFeedForward, CompressWeights
 from ttc.passes.plan.rounding import RoundWeights
+from ttc.passes.plan.scores import MaskInSoftmax
 from ttc.passes.plan.skips import MoveSkips, SetSkipsAside
+from ttc.passes.plan.totals import AddInProducts
 from ttc.passes.simplify.canonicalize import Canonicalize
 from ttc.passes.simplify.carries import SimplifyCarries
 from ttc.passes.simplify.channels_last import KeepChannelsLast
@@ -117,6 +120,7 @@ def _fuse(settings: Settings) -> Iterator[Step]:
         yield SplitProducts()  # For the linears that were convolutions.
         yield FoldConstants()  # For the biases and weights that the fusions have reshaped.
         yield FuseTransposes()  # After every pass that looks at a product's rows or columns.
+        yield JoinDeviceWeights()  # Now each weight is read as it lies.
         yield FuseCasts()  # After the fusions, which take only ops of one dtype.
         yield FuseNumbers()  # With the casts taken in, it is known which ops compute in float32.
         yield FuseSums()  # With the transposes taken in, it is known which rows a product sums over.
@@ -158,6 +162,9 @@ def _plan(settings: Settings) -> Iterator[Step]:
         yield CompressActivations()  # No later pass adds an op that cannot read them.
     if settings.opt_level > 0:
         yield RoundWeights()  # After the last fold into a weight.
+    if settings.opt_level > 1:
+        yield AddInProducts()  # Its kernel takes only bfloat16, so the dtypes must be final.
+        yield MaskInSoftmax()  # It overwrites the scores, so all equal ones must have been merged.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
     if settings.opt_level > 1:
         yield ShardWeights()  # It competes with each product's best config.

@@ -111,6 +111,48 @@ def test_attention(name, dtype):
     check(ATTENTION[name], *(torch.randn(2, heads, 37, 32, dtype=dtype) for heads in (4, 2, 2)))
 
 
+@pytest.mark.parametrize(
+    ("shape", "is_padded"),
+    [
+        ((2, 3, 64), True),
+        *(pytest.param(*x, marks=slow) for x in [((5, 5, 96), False), ((5, 7, 160), True), ((1, 1, 1024), False)]),
+    ],
+    ids=str,
+)
+def test_softmax_scales_and_masks_the_scores(shape, is_padded, sources):
+    """The first queries of a padded sequence see no key."""
+
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, visible if is_padded else None, 0, not is_padded, scale=0.25)
+
+    batch, _, length = shape
+    starts = 7 * torch.arange(batch)[:, None, None, None]
+    visible = torch.ones(length, length, dtype=torch.bool).tril() & (torch.arange(length) >= starts)
+    check(attend, *torch.randn(3, *shape, 32, dtype=BF16), tolerance=2 * ONE_ROUNDING)
+    assert "scale_mask_softmax" in sources[1]
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, key_heads, bias):
+        super().__init__()
+        self.key, self.query, self.value = (nn.Linear(40, 32 * heads, bias) for heads in (key_heads, 4, key_heads))
+
+    def forward(self, x):
+        key, query, value = (layer(x).unflatten(-1, (-1, 32)).transpose(1, 2) for layer in self.children())
+        return F.scaled_dot_product_attention(query, key, value, enable_gqa=True)
+
+
+@pytest.mark.parametrize(
+    ("key_heads", "bias", "dtype"), [(4, True, BF16), pytest.param(2, False, F32, marks=slow)], ids=str
+)
+def test_one_linear_reads_three_weights_on_the_device(key_heads, bias, dtype, sources):
+    model, x = SelfAttention(key_heads, bias).to(dtype), torch.randn(2, 37, 40, dtype=dtype)
+    twin = copy.deepcopy(model).double()
+    run = compiled(ttc.to_device(model))
+    assert_gradients_close(_step(run, model, x), _step(twin, twin, x.double()), BFLOAT16)
+    assert sources[0].count("ttnn.linear") == 1
+
+
 @slow
 def test_products_add_up_the_gradients_of_shared_keys(sources):
     check(ATTENTION["grouped_and_causal"], *(torch.randn(2, heads, 64, 32, dtype=BF16) for heads in (6, 2, 2)))
@@ -173,6 +215,20 @@ def test_a_product_sums_the_gradient_of_a_bias(rows, sources):
     x = torch.randn(rows, 200, dtype=BF16)
     check(lambda bias: (x.to(bias.dtype) + bias).abs(), torch.full((200,), 9, dtype=BF16), tolerance=ONE_ROUNDING)
     assert "ttnn.sum" not in sources[-1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "inner"),
+    [((2, 128), 256, 64), *(pytest.param(*x, marks=slow) for x in [((9, 64), 288, 352), ((288,), 800, 32)])],
+    ids=str,
+)
+def test_products_add_to_the_gradient_of_their_shared_input(rows, width, inner, sources):
+    def branches(x):
+        return torch.cat([F.linear(x, first.to(x.dtype)), F.linear(x, second.to(x.dtype)), x], -1)
+
+    first, second = torch.randn(2, inner, width, dtype=BF16) / 8
+    check(branches, torch.randn(*rows, width, dtype=BF16), tolerance=ONE_ROUNDING)
+    assert sources[1].count("matmul_addcmul") == 2
 
 
 LABELS = torch.tensor([3, 0, -100, 69, 3] * 7)

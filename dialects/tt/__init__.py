@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from ttc.dialects.literal import LiteralAttr
 from ttc.dialects.tt.activation import *
+from ttc.dialects.tt.addmm import *
 from ttc.dialects.tt.attention import *
 from ttc.dialects.tt.attention_parts import *
 from ttc.dialects.tt.banked import *

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, shape_of, with_size
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.declaration import stated_shards
 from ttc.dialects.tt.interfaces.kernel import Config
@@ -25,7 +25,9 @@ from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import softmax_time
 from ttc.dialects.tt.timing.rates import rates_of
 from ttc.dialects.tt.timing.streams import busiest_core, norm_time
-from ttc.dialects.tt.types import DType, Memory, Place, spec_of, tile_bytes
+from ttc.dialects.tt.types import TILE_SIZE, DType, Memory, Place, spec_of, tile_bytes
+
+MOST_MASKED_KEYS = 1024  # For rows that L1 cannot hold, ttnn takes another kernel.
 
 
 class SoftmaxOp(TtOp):
@@ -57,6 +59,45 @@ class SoftmaxOp(TtOp):
 
     def time(self, run: Run, target: Target) -> float:
         return softmax_time(run.operands[0], run.results[0], target) if self.dim == -1 else super().time(run, target)
+
+
+class MaskedSoftmaxOp(TtOp):
+    """`softmax(input * scale + mask)` of [batch, heads, length, length], in place. The heads share the mask.
+
+        %y = tt.masked_softmax(%x, 0.125, %mask) : !tt.tensor<2x4x64x64xf32, tile, dram>
+
+    The kernel cuts the scale to bfloat16. It finds the next head's mask by counting keys, so the scores must be square.
+    """
+
+    name = "tt.masked_softmax"
+    ttnn = "scale_mask_softmax_in_place"
+    takes_compute_config = may_view = has_general_form = True
+    takes_memory_config = False
+    fixed_arguments = {"is_causal_mask": "True", "numeric_stable": "True"}  # The flag means a row for each query.
+
+    input = operand(dtypes=(DType.F32,))
+    scale = Parameter("float")
+    mask = operand(dtypes=(DType.F32,))
+
+    def result_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        require(len(shape) == 4 and shape[2] == shape[3], "needs square scores of rank 4")
+        require(shape[3] % TILE_SIZE == 0, "the keys must fill whole tiles")
+        require(shape[3] <= MOST_MASKED_KEYS, f"takes at most {MOST_MASKED_KEYS} keys")
+        require(shape_of(self.mask) == with_size(shape, 1, 1), "needs one mask for each of the batch")
+        return shape
+
+    def verify_(self) -> None:
+        super().verify_()
+        readers = [use for use in self.input.uses if use.operation.name != "tt.deallocate"]
+        require(len(readers) == 1, "overwrites its input, which no other op may read")
+
+    def own_l1_bytes(self, run: Run, target: Target) -> int:
+        """A core keeps a row of tiles of the scores, of the mask and of two steps, and some tiles besides."""
+        return (4 * run.operands[0].tiles[1] + 32) * tile_bytes(DType.F32)
+
+    def time(self, run: Run, target: Target) -> float:
+        return softmax_time(run.operands[0], run.results[0], target, is_masked=True)
 
 
 class SoftmaxGradientOp(TtOp):

@@ -5,17 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
-from ttc.dialects.module import is_training
 from ttc.dialects.tensors import dtype_of, rank_of, shape_of
 from ttc.dialects.tt.timing.rates import DISPATCH
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Rules, TrainingPass, private_producer
-from ttc.passes.simplify.cleanup import CommonSubexpressionElimination
 
 rules = Rules()
 
@@ -60,8 +56,3 @@ class FuseSums(TrainingPass):
 
     name = "tt-fuse-sums"
     rules = rules
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        super().apply(ctx, op)
-        if is_training(op):  # One row of ones serves all.
-            CommonSubexpressionElimination().apply(ctx, op)

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
@@ -19,7 +17,6 @@ from ttc.passes.fuse.heads import concat_heads
 from ttc.passes.fuse.projections import to_heads
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import Replacement, RulePass, Rules, private_producer
-from ttc.passes.simplify.cleanup import CommonSubexpressionElimination
 
 rules = Rules()
 
@@ -86,8 +83,3 @@ class FuseTransposes(RulePass):
 
     name = "tt-fuse-transposes"
     rules = rules
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        super().apply(ctx, op)
-        if is_training(op):  # The keys that a product now reads are those that the graph saves.
-            CommonSubexpressionElimination().apply(ctx, op)

@@ -54,6 +54,18 @@ def _product(op: tt.ProductOp, name: Namer) -> str:
 
 
 @call.register
+def _added_product(op: tt.AddmmOp, name: Namer) -> str:
+    target = target_of(op)
+    (height, width, depth), subblock = op.block, op.blocking(op.as_planned, target).subblock
+    sizes = {"M_block_size": height, "K_block_size": depth, "N_block_size": width}
+    config = _config(
+        "PRODUCT", "MinimalMatmulConfig", target.grid, sizes, {"subblock_h": subblock[0], "subblock_w": subblock[1]}
+    )
+    changes = {"block": None, "config": config, "compute_kernel_config": compute_config(op, sums_in_l1=True)}
+    return ttnn_call(op, name, changes)
+
+
+@call.register
 def _sparse_product(op: tt.SparseMatmulOp, name: Namer) -> str:
     target = target_of(op)
     changes: dict[str, Any] = dict.fromkeys(tt.Blocking._fields)

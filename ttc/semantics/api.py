@@ -22,7 +22,7 @@ _CONFIGS = (
     *("MatmulMultiCoreReuseMultiCast1DProgramConfig", "LayerNormShardedMultiCoreProgramConfig"),
     *("MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig", "SoftmaxShardedMultiCoreProgramConfig", "Shape"),
     *("MemoryConfig", "ShardSpec", "CoreRangeSet", "CoreRange", "CoreCoord", "num_cores_to_corerangeset"),
-    *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor"),
+    *("create_sharded_memory_config", "ShardTensorToMesh", "ConcatMeshToTensor", "MinimalMatmulConfig"),
 )
 _PLACEMENT = ("memory_config", "core_grid")  # These arguments change no value,
 _SEES_PLACEMENT = ("transformer.split_query_key_value_and_split_heads",)  # but for these functions.

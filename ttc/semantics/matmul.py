@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -16,6 +17,7 @@ from ttc.semantics.tensor import (
     BF8,
     BF16,
     BY_HEADS,
+    F32,
     FLOATS,
     ROW_MAJOR,
     TILE_SIZE,
@@ -60,6 +62,18 @@ def linear(
     else:
         result = left @ right + (0 if first_row is None else first_row)
     return computed(activated(result, [program.get("fused_activation"), activation]), dtype or x.dtype)
+
+
+@models("experimental.dit_minimal_matmul_addcmul_fused")
+def add_product(
+    x: Tensor, y: Tensor, scale: float, total: Tensor, factors: Tensor, *, config: Config, **settings: Any
+) -> Tensor:
+    """The matrix unit does the last steps too, so they read the float32 product cut to 11 bits."""
+    for operand in (x, y, total, factors):
+        check(operand, (BF16,))
+    require(not any(size % TILE_SIZE for size in (*x.shape, *y.shape)), "only whole tiles are modelled")
+    product = matrix_input(linear(x, y, dtype=F32, **settings))
+    return computed(total.values + matrix_input(computed(product * factors.values * scale, F32)), BF16)
 
 
 @models("sparse_matmul")

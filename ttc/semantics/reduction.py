@@ -107,10 +107,11 @@ def softmax(x: Tensor, dim: int, *, numeric_stable: bool = True, compute_kernel_
 
 @models("scale_mask_softmax_in_place")
 def masked_softmax(
-    x: Tensor, scale: float, mask: Tensor, *, is_causal_mask: bool, program_config: Config, **settings: Any
+    x: Tensor, scale: float, mask: Tensor, *, is_causal_mask: bool, program_config: object = None, **settings: Any
 ) -> Tensor:
-    """In shards. Unless it `is_causal_mask`, only the mask's first row is read."""
-    check(mask, (BF16,))
+    """Unless it `is_causal_mask`, only the mask's first row is read."""
+    check(mask, (BF16, x.dtype))
+    require(program_config or x.shape[-2] == x.shape[-1], "outside shards, only square scores are modelled")
     require(x.shape[-1] % TILE_SIZE == 0, "only whole tiles are modelled")
     scaled = x.values * torch.tensor(scale).bfloat16() + (mask.values if is_causal_mask else mask.values[..., :1, :])
     result = softmax(Tensor(scaled, F32, x.layout), -1, **settings).data

@@ -14,6 +14,7 @@ from ttc.capture.private import all_decompositions
 
 _OP = overload("embedding_dense_backward")
 _MOST_MATCHES = 2**26  # The largest matrix that compares indices.
+_FEW_MATCHES = 2**19  # A product with so small a matrix is faster than the ops of a look-up.
 
 
 def _gradient(gradient: Tensor, indices: Tensor, rows: int, padding_idx: int, scale_grad_by_freq: bool) -> Any:
@@ -28,14 +29,16 @@ def _gradient(gradient: Tensor, indices: Tensor, rows: int, padding_idx: int, sc
     tokens, gradient = indices.reshape(count).long(), gradient.reshape(count, gradient.shape[-1])
 
     def totals(wanted: Tensor) -> Tensor:
-        if padding_idx >= 0:
-            wanted = torch.where(wanted == padding_idx, -1, wanted)
         return (wanted[:, None] == tokens).to(gradient.dtype) @ gradient
 
-    if rows <= 2 * count:
-        return totals(torch.arange(rows))
+    each_row = torch.arange(rows)
+    is_padding = each_row == padding_idx
+    if rows <= 2 * count or rows * count <= _FEW_MATCHES:
+        return totals(torch.where(is_padding, -1, each_row))
     # Each row of the table looks up the total at any place where its token stands, or else a row of zeros.
     places = torch.full((rows,), count).scatter(0, tokens, torch.arange(count))
+    if padding_idx >= 0:
+        places = torch.maximum(places, is_padding * count)
     return F.embedding(places, F.pad(totals(tokens), (0, 0, 0, 1)))
 
 

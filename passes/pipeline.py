@@ -163,7 +163,7 @@ def _plan(settings: Settings) -> Iterator[Step]:
     if settings.opt_level > 0:
         yield RoundWeights()  # After the last fold into a weight.
     if settings.opt_level > 1:
-        yield AddInProducts()  # Its kernel takes only bfloat16, so the dtypes must be final.
+        yield AddInProducts()  # With the dtypes final, and after fast math, which must not narrow these sums.
         yield MaskInSoftmax()  # It overwrites the scores, so all equal ones must have been merged.
     yield ConfigureKernels()  # The fidelity depends on the weights' final dtypes.
     if settings.opt_level > 1:

@@ -210,10 +210,10 @@ def test_numbers_beside_float32_arithmetic_lose_nothing(sources):
     assert sources[0].count("ttnn.multiply") == 2
 
 
-@pytest.mark.parametrize("rows", [pytest.param(1024, marks=slow), 700])
-def test_a_product_sums_the_gradient_of_a_bias(rows, sources):
-    x = torch.randn(rows, 200, dtype=BF16)
-    check(lambda bias: (x.to(bias.dtype) + bias).abs(), torch.full((200,), 9, dtype=BF16), tolerance=ONE_ROUNDING)
+@pytest.mark.parametrize(("rows", "fast_math"), [pytest.param(1024, True, marks=slow), (700, False)])
+def test_a_product_sums_the_gradient_of_a_bias(rows, fast_math, sources):
+    x, bias = torch.randn(rows, 200, dtype=BF16), torch.full((200,), 9, dtype=BF16)
+    check(lambda bias: (x.to(bias.dtype) + bias).abs(), bias, tolerance=ONE_ROUNDING, fast_math=fast_math)
     assert "ttnn.sum" not in sources[-1]
 
 

@@ -20,4 +20,21 @@ builtin.module attributes {tt.training} {
     %1 = tt.add(%0, %total) : !tt.tensor<256x256xbf16, tile, dram>
     func.return %1 : !tt.tensor<256x256xbf16, tile, dram>
   }
+
+  // CHECK-LABEL: @long_columns
+  func.func @long_columns(%x: !tt.tensor<1024x768xbf16, tile, dram>) -> !tt.tensor<1x768xbf16, tile, dram> {
+    // CHECK: %[[ONES:.*]] = tt.from_torch({{.*}} : !tt.tensor<1x1024xbf16, tile, dram>
+    // CHECK-NEXT: tt.matmul(%[[ONES]], %x)
+    // CHECK-NEXT: func.return
+    %0 = tt.sum(%x, [-2]) : !tt.tensor<1x768xbf16, tile, dram>
+    func.return %0 : !tt.tensor<1x768xbf16, tile, dram>
+  }
+
+  // One core would do all of this product.
+  // CHECK-LABEL: @few_columns
+  func.func @few_columns(%x: !tt.tensor<65536x32xbf16, tile, dram>) -> !tt.tensor<1x32xbf16, tile, dram> {
+    // CHECK-NEXT: tt.sum(%x, [-2])
+    %0 = tt.sum(%x, [-2]) : !tt.tensor<1x32xbf16, tile, dram>
+    func.return %0 : !tt.tensor<1x32xbf16, tile, dram>
+  }
 }

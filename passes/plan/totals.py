@@ -1,4 +1,7 @@
-"""tt-add-in-products: a product adds its result to a total, as each reader of a tensor does to its gradient."""
+"""tt-add-in-products: products do the additions of a backward graph.
+
+Each reader of a tensor adds to its gradient, and the gradient of a bias is a sum over all rows.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,8 @@ from ttc.passes.rewrite.rules import Rules, TrainingPass, private_producer
 from ttc.passes.simplify.cleanup import CommonSubexpressionElimination
 
 rules = Rules()
+
+_TWO_STEPS = 20 * tt.TILE_SIZE  # From so many rows on, ttnn sums a column with two ops.
 
 
 def _suits(linear: tt.LinearOp, target: tt.Target) -> bool:
@@ -55,9 +60,22 @@ def add_in_product(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     return None
 
 
+@rules.on(tt.SumOp)
+def long_columns(b: Builder, op: tt.SumOp) -> SSAValue | None:
+    """Their sum is one product with a row of ones, unless that leaves too many cores idle."""
+    shape = shape_of(op.input)
+    if list(op.dims) != [-2] or math.prod(shape[:-2]) > 1 or shape[-2] < _TWO_STEPS:
+        return None
+    if dtype_of(op.input) != tt.DType.BF16 or not b.target.accumulates_in_float32:
+        return None
+    product = b.op(tt.MatmulOp, b.full((1, shape[-2]), 1, tt.DType.BF16), _matrix(b, op.input))
+    is_faster = _least_time(product, b.target) < _least_time(op, b.target) + DISPATCH
+    return b.reshape(product.result, shape_of(op.result)) if is_faster else None
+
+
 @dataclass(frozen=True)
 class AddInProducts(TrainingPass):
-    """In training, let a product add its result to a tensor, if the estimate says that this is faster."""
+    """In training, let products add to a total and sum long columns, if the estimate says that this is faster."""
 
     name = "tt-add-in-products"
     rules = rules

@@ -219,7 +219,10 @@ def test_a_product_sums_the_gradient_of_a_bias(rows, fast_math, sources):
 
 @pytest.mark.parametrize(
     ("rows", "width", "inner"),
-    [((2, 128), 256, 64), *(pytest.param(*x, marks=slow) for x in [((9, 64), 288, 352), ((288,), 800, 32)])],
+    [
+        ((2, 128), 256, 64),
+        *(pytest.param(*x, marks=slow) for x in [((9, 64), 288, 352), ((288,), 800, 32), ((45, 64), 320, 96)]),
+    ],
     ids=str,
 )
 def test_products_add_to_the_gradient_of_their_shared_input(rows, width, inner, sources):

@@ -81,7 +81,7 @@ class Rejections:
         """The names of the ops that were rejected, of those made from the same aten op."""
         return {entry.kind for entry in self._rejected if entry.identity == identity_of(op)}
 
-    def has_last_resort(self, op: TtOp) -> bool:
+    def has_untried_config(self, op: TtOp) -> bool:
         """Whether the config that asks least of the device is still to be tried."""
         return Rejection.of(op, op.configs(self._target)[-1]) not in self._rejected
 

@@ -15,7 +15,7 @@ from ttc.dialects.tt.l1 import ceil_div
 from ttc.passes.analysis.footprint import slices
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.window_products import Convolution
-from ttc.passes.aten_to_tt.windows import AdaptiveAxis, Axis, Sizes, sliding
+from ttc.passes.aten_to_tt.windows import AdaptiveAxis, Axis, Window, sliding
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,7 @@ def bands_of_pixels(image: Shape, result: Shape, axes: Sequence[Axis], element: 
 class BandedConvolution:
     """A `Convolution`, band by band."""
 
-    def __init__(
-        self, b: Lowering, source: Shape, weight: Shape, result: Shape, window: tuple[Sizes, Sizes, Sizes], groups: int
-    ) -> None:
+    def __init__(self, b: Lowering, source: Shape, weight: Shape, result: Shape, window: Window, groups: int) -> None:
         self.b, self.source, self.weight, self.result, self.groups = b, source, weight, result, groups
         self.axes = sliding(source[2:], result[2:], weight[2:], *window)
         self.element = 2 if b.dtype == tt.DType.BF16 else 4

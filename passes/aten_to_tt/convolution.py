@@ -12,12 +12,12 @@ from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, is_float, rank_of, shape_of, with_size
 from ttc.passes.aten_to_tt.bands import BandedConvolution
-from ttc.passes.aten_to_tt.convolution3d import Window, by_frames, by_kernel, kernel_block
+from ttc.passes.aten_to_tt.convolution3d import by_frames, by_kernel, kernel_block
 from ttc.passes.aten_to_tt.filters import by_taps, mirrored, tap_selectors, ungrouped
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.matmul import matmul
 from ttc.passes.aten_to_tt.normalization import per_channel
-from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, per_dim, sliding, to_pixels
+from ttc.passes.aten_to_tt.windows import Sizes, Window, Windows, from_pixels, per_dim, sliding, to_pixels
 from ttc.passes.rewrite.images import from_rows, to_rows
 
 # ttnn.conv2d's table of windows overflows for a narrower result (tt-metal#35207), so that gets spare columns.
@@ -57,7 +57,7 @@ def convolution(
 
 def window_of(x: Value, stride: Sizes, padding: Sizes, dilation: Sizes) -> Window:
     dims = rank_of(x) - 2
-    return per_dim(stride, dims), per_dim(padding, dims), per_dim(dilation, dims)
+    return Window(per_dim(stride, dims), per_dim(padding, dims), per_dim(dilation, dims))
 
 
 def _suits_2d(b: Lowering, *weights: Value | None) -> bool:
@@ -85,7 +85,7 @@ def _with_filters_on_host(
     b: Lowering, x: Value, weight: Value, bias: Value | None, shape: Shape, window: Window, groups: int
 ) -> Value | None:
     _, channels, *kernel = shape_of(weight)
-    is_plain_volume = len(kernel) == 3 and groups == 1 and channels % tt.TILE_SIZE == 0 and set(window[2]) == {1}
+    is_plain_volume = len(kernel) == 3 and groups == 1 and channels % tt.TILE_SIZE == 0 and set(window.dilation) == {1}
     if is_plain_volume and kernel_block(b, channels, kernel):
         return by_kernel(b, x, weight, bias, shape, window)
     # The prepared weights of a 1 x 1 depthwise convolution do not suit the kernel that ttnn runs.
@@ -94,7 +94,7 @@ def _with_filters_on_host(
     with suppress(_Unsuited):
         if rank_of(x) < 5:
             return _conv2d(b, x, weight, bias, shape, window, groups)
-        in_frames = window[0][1:], window[1][1:], window[2][1:]
+        in_frames = Window(*(sizes[1:] for sizes in window))
         return by_frames(b, x, weight, bias, shape, window, partial(_conv2d, b, window=in_frames, groups=groups))
     return None
 
@@ -147,7 +147,7 @@ def convolve_transposed(
 
 def _reaches(weight: Value, window: Window) -> list[int]:
     """How far the last tap lies from the first, in each dimension."""
-    return [(taps - 1) * gap for taps, gap in zip(shape_of(weight)[2:], window[2], strict=True)]
+    return [(taps - 1) * gap for taps, gap in zip(shape_of(weight)[2:], window.dilation, strict=True)]
 
 
 def _spaced_sizes(weight: Value, shape: Shape, window: Window) -> list[int] | None:
@@ -175,7 +175,7 @@ def _by_mirrored_filters(
             b, pixels.fold(to_pixels(b, x, len(sizes)), taps_first=False, exact=False), (batch, channels, *spaced)
         )
     borders = [reach - cut for reach, cut in zip(reaches, padding, strict=True)]
-    return by_kernel(b, x, mirrored(b, ungrouped(b, weight, groups)), bias, shape, (ones, borders, dilation))
+    return by_kernel(b, x, mirrored(b, ungrouped(b, weight, groups)), bias, shape, Window(ones, borders, dilation))
 
 
 def _pair(x: Value, values: Sizes, neutral: int) -> tuple[int, int]:
@@ -220,7 +220,7 @@ def _conv2d(
         arguments["padding"] = (vertical, vertical, horizontal, horizontal + spare * stride[1])
     op = b.op(tt.Conv2dOp, **arguments)
     assert isinstance(op, tt.Conv2dOp)
-    if not op.has_room_for_windows(b.target) or not b.rejections.has_last_resort(op):
+    if not op.has_room_for_windows(b.target) or not b.rejections.has_untried_config(op):
         raise _Unsuited
     return b.slice(from_rows(b, op.result, with_size(shape, -1, out_width + spare)), -1, 0, out_width)
 
@@ -233,7 +233,7 @@ def _conv_transpose2d(
     if not spaced or rank_of(x) > 4 or shape[-1] < _NARROWEST_RESULT or not b.has_kernel(tt.ConvTranspose2dOp):
         return None
     after_last = [
-        size - (given - 1) * step - 1 for size, given, step in zip(spaced, shape_of(x)[2:], window[0], strict=True)
+        size - (given - 1) * step - 1 for size, given, step in zip(spaced, shape_of(x)[2:], window.stride, strict=True)
     ]
     arguments = _arguments(b, x, weight, bias, shape[1], window, groups=1)
     op = b.op(tt.ConvTranspose2dOp, **arguments, output_padding=_pair(x, after_last, 0))

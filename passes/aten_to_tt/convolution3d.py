@@ -9,10 +9,9 @@ from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, is_float, shape_of, with_size
 from ttc.passes.aten_to_tt.filters import by_taps
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
-from ttc.passes.aten_to_tt.windows import Sizes
+from ttc.passes.aten_to_tt.windows import Sizes, Window
 from ttc.passes.rewrite.images import from_rows, to_rows
 
-Window = tuple[Sizes, Sizes, Sizes]  # The stride, the padding and the dilation.
 # From images, a weight, a bias and the result's shape, to the result.
 Convolve = Callable[[Value, Value, Value | None, Shape], Value]
 
@@ -50,9 +49,9 @@ def by_kernel(b: Lowering, x: Value, weight: Value, bias: Value | None, shape: S
         batch_size=batch,
         input_size=of_volume(size, 1),
         kernel_size=of_volume(kernel, 1),
-        stride=of_volume(window[0], 1),
-        padding=of_volume(window[1], 0),
-        dilation=of_volume(window[2], 1),
+        stride=of_volume(window.stride, 1),
+        padding=of_volume(window.padding, 0),
+        dilation=of_volume(window.dilation, 1),
         in_block=block,
     )
     return from_rows(b, b.slice(rows, -1, 0, filters), shape)

@@ -10,8 +10,9 @@ import math
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of
+from ttc.passes.aten_to_tt.look_ups import look_up
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
-from ttc.passes.aten_to_tt.windows import Table, look_up
+from ttc.passes.rewrite.tables import Table
 
 
 def by_taps(b: Lowering, weight: Value) -> Value:

@@ -10,8 +10,8 @@ from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.reduction import reduce
-from ttc.passes.aten_to_tt.windows import Table
 from ttc.passes.rewrite.images import from_rows, to_rows
+from ttc.passes.rewrite.tables import Table
 
 _FEW_TILES = 16  # For one core. With no more, it does not matter how many other cores stand idle.
 
@@ -74,7 +74,7 @@ def _averaging_matrix(b: Lowering, channels: int, groups: int) -> Value:
     return b(tt.FromTorchOp, b.once("div.Scalar", shape, "f32", same_group.value, size), shape, b.dtype)
 
 
-def _group_means(b: Lowering, x: Value, groups: int) -> Value:
+def _group_mean_per_channel(b: Lowering, x: Value, groups: int) -> Value:
     """For each channel of a row, the mean of its group. A product is one op, but its matrix grows with the square."""
     channels = shape_of(x)[-1]
     if groups == channels:
@@ -90,7 +90,7 @@ def _by_moments(
     """Means over the pixels, and then over each group's channels."""
 
     def mean(x: Value) -> Value:
-        return _group_means(b, reduce(tt.MeanOp, b, x, -2), groups)
+        return _group_mean_per_channel(b, reduce(tt.MeanOp, b, x, -2), groups)
 
     def as_row(value: Value) -> Value:
         return b.with_rank(b.promote(value), 4)

@@ -11,6 +11,7 @@ from typing import Any
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, is_float, shape_of, with_size
 from ttc.passes.aten_to_tt.bands import Band, bands_of_windows
+from ttc.passes.aten_to_tt.look_ups import look_up
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
 from ttc.passes.aten_to_tt.powers import divide
 from ttc.passes.aten_to_tt.windows import (
@@ -18,15 +19,14 @@ from ttc.passes.aten_to_tt.windows import (
     AdaptiveAxis,
     Axis,
     Sizes,
-    Table,
     Windows,
     from_pixels,
-    look_up,
     reduce_first_dim,
     sliding,
     to_pixels,
 )
 from ttc.passes.rewrite.images import from_rows, to_rows
+from ttc.passes.rewrite.tables import Table
 
 _SLICES_PER_BAND = 8
 

@@ -14,10 +14,12 @@ from typing import Any
 from ttc.dialects import tt
 from ttc.dialects.tensors import Shape, dtype_of, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import index_select
+from ttc.passes.aten_to_tt.look_ups import look_up
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
-from ttc.passes.aten_to_tt.windows import Table, from_pixels, look_up, to_pixels
+from ttc.passes.aten_to_tt.windows import from_pixels, to_pixels
 from ttc.passes.rewrite.builder import torch_dtype
 from ttc.passes.rewrite.images import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
+from ttc.passes.rewrite.tables import Table
 
 NEAREST = tuple(f"{kind}{dims}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for dims in (1, 2, 3))
 # A signal can be too long for a matrix, so `upsample_linear1d` is left to PyTorch's decomposition.

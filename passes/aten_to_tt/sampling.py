@@ -9,8 +9,8 @@ from ttc.dialects.call import producer
 from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.passes.aten_to_tt.indexing import select_rows
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value, lowers
-from ttc.passes.aten_to_tt.windows import Table
 from ttc.passes.rewrite.images import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, from_rows, to_rows
+from ttc.passes.rewrite.tables import Table
 
 _BILINEAR = 0
 _ZEROS, _BORDER = 0, 1

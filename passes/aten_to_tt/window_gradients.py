@@ -11,7 +11,6 @@ from ttc.dialects import aten, tt
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.passes.aten_to_tt.bands import Band, BandedConvolution, bands_of_pixels, bands_of_windows
 from ttc.passes.aten_to_tt.convolution import convolve, convolve_transposed, few_channels_unfolded, window_of
-from ttc.passes.aten_to_tt.convolution3d import Window
 from ttc.passes.aten_to_tt.filters import from_taps
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.matmul import matmul
@@ -24,8 +23,9 @@ from ttc.passes.aten_to_tt.pooling import (
     taps_for_maxima,
     windows_over,
 )
-from ttc.passes.aten_to_tt.windows import Axis, Sizes, Table, from_pixels, reduce_first_dim, sliding, to_pixels
+from ttc.passes.aten_to_tt.windows import Axis, Sizes, Window, from_pixels, reduce_first_dim, sliding, to_pixels
 from ttc.passes.rewrite.images import to_rows
+from ttc.passes.rewrite.tables import Table
 
 _MOST_CLAIMS = 60  # So many powers of four are normal floats.
 

@@ -12,7 +12,7 @@ from ttc.dialects.tensors import Shape
 from ttc.passes.aten_to_tt.filters import by_taps
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.matmul import matmul
-from ttc.passes.aten_to_tt.windows import Sizes, Windows, from_pixels, reduce_first_dim, sliding, to_pixels
+from ttc.passes.aten_to_tt.windows import Window, Windows, from_pixels, reduce_first_dim, sliding, to_pixels
 
 
 class Convolution:
@@ -21,9 +21,7 @@ class Convolution:
     Dimensions go by letter: `w`indows, `t`aps, `g`roups, and a group's `i`nput and `o`utput channels.
     """
 
-    def __init__(
-        self, b: Lowering, source: Shape, weight: Shape, result: Shape, window: tuple[Sizes, Sizes, Sizes], groups: int
-    ) -> None:
+    def __init__(self, b: Lowering, source: Shape, weight: Shape, result: Shape, window: Window, groups: int) -> None:
         """`window` has the stride, the padding and the dilation."""
         self.b, self.source, self.result, self.dims = b, source, result, len(source) - 2
         self.windows = Windows(b, source[0], sliding(source[2:], result[2:], weight[2:], *window))

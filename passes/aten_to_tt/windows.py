@@ -8,18 +8,18 @@ window, and `Windows.fold` adds them up again.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import NamedTuple
 
 from ttc.dialects import tt
-from ttc.dialects.literal import LiteralAttr
-from ttc.dialects.tensors import Shape, broadcast, dtype_of, inverse_permutation, is_float, rank_of, shape_of
+from ttc.dialects.tensors import Shape, dtype_of, inverse_permutation, rank_of, shape_of
+from ttc.dialects.tt.l1 import ceil_div
 from ttc.passes.analysis.footprint import SMALL
-from ttc.passes.aten_to_tt.indexing import index_select
-from ttc.passes.aten_to_tt.lowering import BFLOAT16_MAX, Lowering, Unsupported, Value
-from ttc.passes.rewrite.builder import Builder
+from ttc.passes.aten_to_tt.look_ups import look_up
+from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value
+from ttc.passes.rewrite.tables import Table
 
 Sizes = Sequence[int]
 
@@ -27,69 +27,12 @@ PAIRWISE: dict[type[tt.TtOp], type[tt.TtOp]] = {tt.SumOp: tt.AddOp, tt.MaxOp: tt
 _TAPS_FIRST = (1, 3, 0, 2, 4)  # From the order of `Windows._blocks`.
 
 
-def _operator(scalar_overload: str, tensor_overload: str, **options: Any) -> Callable[[Table, Table | int], Table]:
-    def apply(self: Table, other: Table | int) -> Table:
-        if isinstance(other, int):
-            return self.call(scalar_overload, self.shape, other, **options)
-        return self.call(tensor_overload, broadcast(self.shape, other.shape), other.value, **options)
+class Window(NamedTuple):
+    """How a convolution's window moves, in each dimension."""
 
-    return apply
-
-
-def _ceil_div(dividend: int, divisor: int) -> int:
-    return (dividend + divisor - 1) // divisor
-
-
-@dataclass(frozen=True)
-class Table:
-    """A tensor of integers that depend on shapes alone. Its arithmetic builds aten ops, which the host runs once.
-
-    A condition is a table of zeros and ones, so that a product is an `and`.
-    """
-
-    b: Builder
-    value: Value
-
-    __add__ = _operator("add.Scalar", "add.Tensor")
-    __sub__ = _operator("sub.Scalar", "sub.Tensor")
-    __mul__ = _operator("mul.Scalar", "mul.Tensor")
-    __mod__ = _operator("remainder.Scalar", "remainder.Tensor")
-    __floordiv__ = _operator("div.Scalar_mode", "div.Tensor_mode", rounding_mode="floor")
-
-    @classmethod
-    def arange(cls, b: Lowering, size: int, dim: int, rank: int) -> Table:
-        """`range(size)` along `dim`, in a table of `rank` dimensions."""
-        numbers = cls(b, b.once("arange.start_step", (size,), "i64", 0, size, 1))
-        return numbers.reshape(tuple(size if i == dim else 1 for i in range(rank)))
-
-    @property
-    def shape(self) -> Shape:
-        return shape_of(self.value)
-
-    def call(self, overload: str, shape: Shape, *args: Any, **kwargs: Any) -> Table:
-        return Table(self.b, self.b.once(overload, shape, "i64", self.value, *args, **kwargs))
-
-    def reshape(self, shape: Shape) -> Table:
-        return self.call("reshape", shape, shape)
-
-    def clamp(self, low: int, high: int) -> Table:
-        return self.call("clamp", self.shape, low, high)
-
-    def in_range(self, end: int) -> Table:
-        """The condition `0 <= self < end`."""
-        not_negative = (self + 1).clamp(0, 1)
-        too_large = (self - (end - 1)).clamp(0, 1)
-        return not_negative - too_large
-
-    def where(self, condition: Table, other: Table | int) -> Table:
-        """This table where `condition` holds, and `other` elsewhere."""
-        return (self - other) * condition + other
-
-    def transposed(self) -> Table:
-        return self.call("permute", self.shape[::-1], (1, 0))
-
-    def upload(self, shape: Shape, dtype: str) -> Value:
-        return self.b(tt.FromTorchOp, self.value, shape, dtype)
+    stride: Sizes
+    padding: Sizes
+    dilation: Sizes
 
 
 @dataclass(frozen=True)
@@ -112,7 +55,7 @@ class Axis:
     @property
     def overlap(self) -> int:
         """How many windows may read one pixel."""
-        return self.taps if self.dilation > 1 else _ceil_div(self.taps, self.stride)
+        return self.taps if self.dilation > 1 else ceil_div(self.taps, self.stride)
 
     def pixel(self, window: Table, tap: Table) -> tuple[Table, Table]:
         """The pixel that a window's tap reads, and whether that is inside the image."""
@@ -142,12 +85,12 @@ class AdaptiveAxis(Axis):
         """The axis of an adaptive pooling, which is a plain one if the windows divide the size."""
         if size % windows == 0:
             return Axis(size, windows, taps=size // windows, stride=size // windows)
-        lengths = (_ceil_div((i + 1) * size, windows) - i * size // windows for i in range(windows))
+        lengths = (ceil_div((i + 1) * size, windows) - i * size // windows for i in range(windows))
         return cls(size, windows, taps=max(lengths))
 
     @property
     def overlap(self) -> int:
-        return _ceil_div(self.windows, self.size) + 1
+        return ceil_div(self.windows, self.size) + 1
 
     def pixel(self, window: Table, tap: Table) -> tuple[Table, Table]:
         pixel = window * self.size // self.windows + tap
@@ -182,66 +125,6 @@ def from_pixels(b: Lowering, pixels: Value, shape: Shape, dims: int) -> Value:
     has_batch = len(shape) == dims + 2
     batch, channels, *sizes = shape if has_batch else (1, *shape)
     return b.reshape(b.move_dim(b.reshape(pixels, (batch, *sizes, channels)), -1, 1), shape)
-
-
-def _bfloat16_terms(b: Lowering, x: Value, exact: bool) -> list[Value]:
-    """bfloat16 tensors whose sum is `x`, the largest first.
-
-    Three give any float32 exactly. Two give more of its bits than a matrix product reads.
-    """
-    if dtype_of(x) == tt.DType.BF16:
-        return [x]
-    terms = []
-    for _ in range(2 if exact else 1):
-        # An infinity has to stay in the last term: subtracting it from itself would give NaN.
-        finite = b(tt.HardtanhOp, x, min_val=-BFLOAT16_MAX, max_val=BFLOAT16_MAX) if exact else x
-        terms.append(b.cast(finite, tt.DType.BF16))
-        x = b(tt.SubtractOp, x, b.cast(terms[-1], dtype_of(x)))
-    return [*terms, b.cast(x, tt.DType.BF16)]
-
-
-def look_up(
-    b: Lowering,
-    rows: Value,
-    table: Table,
-    images: tuple[int, int] | None,
-    shape: Shape | None = None,
-    *,
-    valid: Table | None = None,
-    exact: bool = True,
-) -> Value:
-    """The rows that a table of rank 2 names, or zeros where it is not `valid`, in `shape` if that is given.
-
-    `images` is (outer, batch), for a mesh that splits the batch. It promises that the rows are ordered as
-    [outer, batch, -1], that the table's columns go image by image, and that each image reads its own rows alike.
-    It is None for rows that are no pixels.
-
-    ttnn.embedding takes only bfloat16, so a float32 is looked up in terms, which are fewer if it need not be `exact`.
-    """
-    row_count, channels = shape_of(rows)
-    shape, dtype = shape or (*table.shape, channels), dtype_of(rows)
-    if valid:  # The other entries name an extra row of zeros.
-        table = table.where(valid, row_count)
-
-    def with_zeros(x: Value) -> Value:
-        return b(tt.PadOp, x, [(0, 1), (0, 0)]) if valid else x
-
-    if not is_float(dtype):
-        found = index_select(b, with_zeros(rows), 0, table.upload((math.prod(table.shape),), tt.DType.I32))
-        return b.reshape(found, shape)
-    index = table.upload(table.shape, tt.DType.U32)
-
-    def embed(term: Value) -> Value:
-        op = b.op(tt.EmbeddingOp, index, with_zeros(term))
-        if images:
-            op.attributes[tt.IMAGES] = LiteralAttr(images)
-        return b.cast(b.reshape(op.result, shape), dtype)
-
-    *larger_terms, smallest = _bfloat16_terms(b, rows, exact)
-    total = embed(smallest)
-    for term in reversed(larger_terms):
-        total = b(tt.AddOp, total, embed(term))
-    return total
 
 
 def reduce_first_dim(kind: type[tt.TtOp], b: Lowering, x: Value) -> Value:

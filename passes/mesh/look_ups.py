@@ -6,8 +6,8 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.tensors import shape_of
-from ttc.passes.aten_to_tt.windows import Table
 from ttc.passes.rewrite.builder import Builder
+from ttc.passes.rewrite.tables import Table
 
 
 def look_up_share(b: Builder, look_up: tt.WindowLookUp, table: SSAValue, rows: SSAValue) -> SSAValue:

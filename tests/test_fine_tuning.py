@@ -53,39 +53,41 @@ def train(model, optimizer, x, labels, steps, *, with_ttc=True):
     return torch.tensor(losses)
 
 
-def follows_eager(make, kind, dtype, steps, tolerance):
-    eager, x, labels = make()
-    eager, x = eager.to(dtype), x.to(dtype) if x.is_floating_point() else x
-    model, start = ttc.to_device(copy.deepcopy(eager)), copy.deepcopy(eager)
+def follows_eager(make, kind, dtype, steps):
+    """Each parameter's change is within 0.1 of eager's in float32, beyond what it costs to store it in `dtype`."""
+    start, x, labels = make()
+    start, x = start.to(dtype), x.to(dtype) if x.is_floating_point() else x
+    model, exact = ttc.to_device(copy.deepcopy(start)), copy.deepcopy(start).float()
     got = train(model, OPTIMIZERS[kind](model.parameters()), x, labels, steps)
-    want = train(eager, OPTIMIZERS[kind](eager.parameters()), x, labels, steps, with_ttc=False)
+    x = x.float() if x.is_floating_point() else x
+    want = train(exact, OPTIMIZERS[kind](exact.parameters()), x, labels, steps, with_ttc=False)
     assert want[-1] < want[0]
     assert_close(got, want, BFLOAT16)
-    for (name, ours), theirs, first in zip(
-        model.named_parameters(), eager.parameters(), start.parameters(), strict=True
-    ):
+    for name, _ in start.named_parameters():
+        ours, theirs, first = (each.get_parameter(name).detach().double() for each in (model, exact, start))
         if name.endswith("in_proj_bias"):  # The keys' part has no gradient but rounding errors, which Adam magnifies.
-            ours, theirs, first = (x[:64] for x in (ours, theirs, first))
-        assert relative_error(ours.double() - first.double(), theirs.double() - first.double()) <= tolerance, name
+            ours, theirs, first = ours[:64], theirs[:64], first[:64]
+        rounding = math.sqrt(steps) * torch.finfo(dtype).eps / 2 * first.norm()  # Half a last place in each step.
+        assert (ours - theirs).norm() <= 0.1 * (theirs - first).norm() + rounding, name
 
 
 @pytest.mark.parametrize("make", [small_cnn, small_transformer])
 def test_two_steps(make):
-    follows_eager(make, "momentum", torch.float32, 2, 0.1)
+    follows_eager(make, "momentum", torch.float32, 2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", [small_cnn, small_transformer])
 def test_two_steps_in_bfloat16(make):
-    """Adam's first steps are the gradient's sign, so each small element that rounding flips counts in full."""
-    follows_eager(make, "adamw", torch.bfloat16, 2, 0.3)
+    follows_eager(make, "adamw", torch.bfloat16, 2)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("kind", ["momentum", "adam", "adamw"])
 @pytest.mark.parametrize("make", [small_cnn, small_transformer])
-def test_twenty_steps(make, kind):
-    follows_eager(make, kind, torch.float32, 20, 0.1)
+def test_twenty_steps(make, kind, dtype):
+    follows_eager(make, kind, dtype, 20)
 
 
 def resume(file, kind, dtype, steps):

@@ -98,7 +98,7 @@ def test_training_stays_on_the_chips(make, traffic):
         model, x, labels = make()
         train(ttc.to_device(model), torch.optim.AdamW(model.parameters()), x, labels, 2)
         assert all(math.prod(shape) <= OPTIONS["chips"] for shape in traffic["down"])
-        follows_eager(make, "momentum", torch.float32, 3, 0.1)
+        follows_eager(make, "momentum", torch.float32, 3)
 
 
 @pytest.mark.parametrize("batch", [5, 8])

@@ -111,6 +111,10 @@ def test_attention(name, dtype):
     check(ATTENTION[name], *(torch.randn(2, heads, 37, 32, dtype=dtype) for heads in (4, 2, 2)))
 
 
+def test_attention_without_batch_or_heads():
+    check(F.scaled_dot_product_attention, *torch.randn(3, 32, 32, dtype=BF16))
+
+
 @pytest.mark.parametrize(
     ("shape", "is_padded"),
     [

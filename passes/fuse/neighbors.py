@@ -37,7 +37,9 @@ def _match_row_operand(b: Builder, op: tt.ArithmeticOp, kind: Any) -> tuple[SSAV
 
 @rules.on(tt.MatmulOp)
 def matmul_by_one_matrix_is_linear(b: Builder, op: tt.MatmulOp) -> SSAValue | None:
-    return b(tt.LinearOp, op.lhs, op.rhs) if rank_of(op.rhs) == 2 else None
+    if rank_of(op.rhs) != 2 or op.transpose_a:
+        return None
+    return b(tt.LinearOp, op.lhs, op.rhs, transpose_b=op.transpose_b, result_dtype=op.argument("result_dtype"))
 
 
 @rules.on(tt.AddOp)

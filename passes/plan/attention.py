@@ -1,4 +1,8 @@
-"""tt-split-attention: run self-attention in parts, on sharded heads, where that is faster than the fused kernel."""
+"""tt-split-attention: run self-attention in parts, on sharded heads, where that is faster than the fused kernel.
+
+Each core keeps its heads through two products and a softmax. That needs a row of cores for each sequence, and two
+sequences at least.
+"""
 
 from __future__ import annotations
 

@@ -80,7 +80,8 @@ class SplitGroupsOp(PartOp):
 
     def inferred_types(self) -> Sequence[Attribute]:
         spec = spec_of(self.input)
-        require(min(self.num_heads, self.cores) > 0 == self.num_heads % self.cores, "each core must have whole heads")
+        require(min(self.num_heads, self.cores) > 0, "needs a head and a core at least")
+        require(self.num_heads % self.cores == 0, "each core must have whole heads")
         require(len(spec.shape) == 3, "needs an input of rank 3")
         batch, length, width = spec.shape
         require(length % TILE_SIZE == width % (3 * self.num_heads * TILE_SIZE) == 0, "each head must fill whole tiles")

@@ -83,7 +83,7 @@ class Conv3dOp(WindowOp):
     def result_shape(self) -> Shape:
         sizes = (self.input_size, self.kernel_size, self.stride, self.dilation, self.pixel_block)
         require(all(len(values) == 3 for values in (*sizes, self.padding)), "a window has three dimensions")
-        require(min(map(min, sizes)) > 0 <= min(self.padding), "a window's sizes must be positive")
+        require(min(map(min, sizes)) > 0 and min(self.padding) >= 0, "a window's sizes must be positive")
         require(min(self._result_size) > 0, "the window is larger than the volume")
         rows, weight = shape_of(self.input_tensor), shape_of(self.weight_tensor)
         require(rows[:-1] == (1, 1, self.batch_size * math.prod(self.input_size)), "needs one row for each pixel")

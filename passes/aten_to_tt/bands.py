@@ -113,7 +113,7 @@ class BandedConvolution:
     def _of(self, band: Band) -> Convolution:
         stride, padding, dilation = zip(*((x.stride, x.padding, x.dilation) for x in band.axes), strict=True)
         source, result = band.image_shape(self.source), band.result_shape(self.result)
-        return Convolution(self.b, source, self.weight, result, (stride, padding, dilation), self.groups)
+        return Convolution(self.b, source, self.weight, result, Window(stride, padding, dilation), self.groups)
 
     def _bands_of_windows(self) -> list[Band]:
         return bands_of_windows(self.source, self.result, self.axes, self.element)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ttc.dialects import aten, tt
@@ -59,9 +59,7 @@ def _apply_widened(b: Builder, kind: type[tt.TtOp], x: SSAValue, y: SSAValue) ->
 def _moderate(b: Builder, constant: SSAValue) -> SSAValue:
     upload = constant.owner
     assert isinstance(upload, tt.FromTorchOp)
-    checked = b.add(aten.ModerateOp.call({"input": upload.input}, [upload.input.type]))
-    checked.attributes[aten.ONCE] = UnitAttr()
-    return b.copy(upload, input=checked.result).result
+    return b.upload_after(aten.ModerateOp, upload)
 
 
 @rules.on(tt.MultiplyOp)

@@ -25,16 +25,15 @@ def _half_of(value: SSAValue, index: int) -> SSAValue | None:
     return cut.input if cut.starts == starts and cut.ends == ends and set(cut.steps) == {1} else None
 
 
-def _before_rotation(value: SSAValue) -> SSAValue | None:
-    """`x`, if `value` is `concat(-second half of x, first half of x)`."""
+def _before_rotation(value: SSAValue, negated_side: int = 0) -> SSAValue | None:
+    """`x`, if `value` is `concat(second half of x, first half of x)` with one side negated."""
     joined = producer(value, tt.ConcatOp)
     if joined is None or joined.dim != -1 or len(joined.inputs) != 2:
         return None
-    left, right = joined.inputs
-    if (negated := producer(left, tt.NegOp)) is None:
+    if (negated := producer(joined.inputs[negated_side], tt.NegOp)) is None:
         return None
-    x = _half_of(negated.input, 1)
-    return x if x is _half_of(right, 0) else None
+    x = _half_of(negated.input, 1 - negated_side)
+    return x if x is _half_of(joined.inputs[1 - negated_side], negated_side) else None
 
 
 def _operands_both_ways(value: SSAValue, kind: type[tt.ArithmeticOp]) -> list[tuple[SSAValue, SSAValue]]:
@@ -76,25 +75,13 @@ def rotary(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     return None
 
 
-def _before_rotation_back(value: SSAValue) -> SSAValue | None:
-    """`x`, if `value` is `concat(second half of x, -first half of x)`."""
-    joined = producer(value, tt.ConcatOp)
-    if joined is None or joined.dim != -1 or len(joined.inputs) != 2:
-        return None
-    left, right = joined.inputs
-    if (negated := producer(right, tt.NegOp)) is None:
-        return None
-    x = _half_of(negated.input, 0)
-    return x if x is _half_of(left, 1) else None
-
-
 @rules.on(tt.AddOp)
 def rotary_gradient(b: Builder, op: tt.ArithmeticOp) -> SSAValue | None:
     """The gradient turns back, after its product with `sin`. That is a rotary embedding with another `sin`."""
     if rank_of(op.result) != 4:
         return None
     for cos_term, sin_term in _operands_both_ways(op.result, tt.AddOp):
-        product = _before_rotation_back(sin_term)
+        product = _before_rotation(sin_term, negated_side=1)
         for turned, sin in _operands_both_ways(product, tt.MultiplyOp) if product else ():
             for x, cos in _operands_both_ways(cos_term, tt.MultiplyOp):
                 size = shape_of(op.result)[-1]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue, Use
 from xdsl.passes import ModulePass
 
@@ -31,9 +31,7 @@ def rounded(b: Builder, op: tt.FromTorchOp) -> SSAValue | None:
         return None
     if not all(map(_is_weight_operand, op.result.uses)):
         return None
-    on_host = b.add(aten.RoundFactorOp.call({"input": op.input}, [op.input.type]))
-    on_host.attributes[aten.ONCE] = UnitAttr()
-    return b.copy(op, input=on_host.result).result
+    return b.upload_after(aten.RoundFactorOp, op)
 
 
 @dataclass(frozen=True)

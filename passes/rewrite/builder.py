@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ttc.dialects import aten, tt
 from ttc.dialects.aten import AtenOp
+from ttc.dialects.call import CallOp
 from ttc.dialects.literal import Symbol, map_leaves
 from ttc.dialects.tensors import TORCH_DTYPES, Shape, dtype_of, rank_of, shape_of, torch_type, with_size
 
@@ -68,6 +69,12 @@ class Builder:
             return convert(leaf) if isinstance(leaf, SSAValue) else leaf
 
         return self.copy(op, **{name: map_leaves(converted, given) for name, given in op.arguments.items()})
+
+    def upload_after(self, step: type[CallOp], upload: tt.FromTorchOp) -> SSAValue:
+        """The upload of a constant, after a step that the host takes once and that keeps its type."""
+        on_host = self.add(step.call({"input": upload.input}, [upload.input.type]))
+        on_host.attributes[aten.ONCE] = UnitAttr()
+        return self.copy(upload, input=on_host.results[0]).result
 
     @property
     def rejections(self) -> tt.Rejections:

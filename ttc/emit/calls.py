@@ -15,7 +15,6 @@ from xdsl.ir import Operation, SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import CallOp, Parameter
 from ttc.dialects.literal import Symbol, map_leaves
-from ttc.dialects.tensors import shape_of
 
 TTNN_CONSTANTS = tt.TTNN_DTYPES | tt.TTNN_LAYOUTS | tt.TTNN_MEMORIES
 
@@ -153,13 +152,3 @@ def call(op: CallOp, name: Namer) -> str:
     """The expression that computes the op's results."""
     assert isinstance(op, tt.TtOp)
     return ttnn_call(op, name)
-
-
-@call.register
-def _activation_gradient(op: tt.ActivationGradientOp, name: Namer) -> str:
-    return f"{ttnn_call(op, name)}[0]"  # ttnn returns a list of gradients.
-
-
-@call.register
-def _softmax_gradient(op: tt.SoftmaxGradientOp, name: Namer) -> str:
-    return ttnn_call(op, name, {"dim": len(shape_of(op.result)) - 1})

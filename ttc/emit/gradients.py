@@ -1,4 +1,4 @@
-"""The Python for dropout, and for the kernel of layer norm's gradient."""
+"""The Python for dropout, and for the kernels of gradients."""
 
 from __future__ import annotations
 
@@ -28,3 +28,13 @@ def _layer_norm_gradient(op: tt.LayerNormGradientOp, name: Namer) -> str:
     form = f"dtype=ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, memory_config={expression(result_config(op), name)}"
     result = Code(f"ttnn.empty({list(shape_of(op.result))}, {form}, device=device)")
     return f"{ttnn_call(op, name, {'memory_config': None, 'input_grad': result})}[0]"
+
+
+@call.register
+def _activation_gradient(op: tt.ActivationGradientOp, name: Namer) -> str:
+    return f"{ttnn_call(op, name)}[0]"  # ttnn returns a list of gradients.
+
+
+@call.register
+def _softmax_gradient(op: tt.SoftmaxGradientOp, name: Namer) -> str:
+    return ttnn_call(op, name, {"dim": len(shape_of(op.result)) - 1})

@@ -7,12 +7,15 @@ not known from those sources is refused.
 
 from ttc.semantics import (  # noqa: F401 - they register.
     activation,
+    attention,
     decode,
     elementwise,
     group_norm,
+    loss,
     matmul,
     mesh,
     movement,
+    normalization,
     optimizers,
     reduction,
     sampling,

@@ -26,6 +26,7 @@ from ttc.capture.decompositions import (  # noqa: F401 - importing a family regi
     scattering,
     special,
     views,
+    wanted_gradients,
 )
 from ttc.capture.decompositions.table import OWN, overload
 from ttc.capture.formulas import Formula, formulas

@@ -1,19 +1,17 @@
-"""Sampling of images, and the results of the gradients of convolution and of the norms."""
+"""Sampling of images."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ttc.capture.decompositions.table import aten, decomposes
+from ttc.capture.decompositions.table import decomposes
 
 _BILINEAR, _NEAREST, _BICUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
 _SHARPNESS = -0.75  # Of PyTorch's cubic kernel.
-_ALL = [True] * 3
 
 
 def _confined(place: Tensor, size: int, padding: int, align_corners: bool) -> Tensor:
@@ -68,37 +66,3 @@ def grid_sampler(x: Tensor, grid: Tensor, *settings: Any) -> Tensor:
     pixels = x.movedim(1, -1).flatten(0, -2).index_select(0, rows.flatten()).reshape(*rows.shape, channels)
     result = (torch.where(seen[..., None], pixels, 0) * weights[..., None]).sum(0).to(x.dtype)
     return result.reshape(*grid.shape[:-1], channels).movedim(-1, 1).contiguous()
-
-
-def _only(wanted: Sequence[bool], results: Sequence[Tensor]) -> tuple[Tensor | None, ...]:
-    return tuple(result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True))
-
-
-@decomposes("convolution_backward")
-def convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *arguments: Any) -> Any:
-    """Ask for all three gradients, since an op in the IR has all its results. Only the used ones are lowered."""
-    *settings, wanted = arguments
-    if all(wanted):
-        return NotImplemented
-    return _only(wanted, aten.convolution_backward(gradient, x, weight, [gradient.shape[1]], *settings, _ALL))
-
-
-@decomposes("native_batch_norm_backward")
-def batch_norm_backward(gradient: Tensor, x: Tensor, weight: Tensor | None, *arguments: Any) -> Any:
-    """Ask for all three gradients, and leave out the statistics that are not read. Those may be empty."""
-    *given, training, epsilon, wanted = arguments
-    running, saved = given[:2], given[2:]
-    if all(wanted) and all(each is None for each in (running if training else saved)):
-        return NotImplemented
-    read = (None, None, *saved) if training else (*running, None, None)
-    return _only(wanted, aten.native_batch_norm_backward(gradient, x, weight, *read, training, epsilon, _ALL))
-
-
-@decomposes("native_group_norm_backward")
-def group_norm_backward(gradient: Tensor, x: Tensor, mean: Tensor, rstd: Tensor, weight: Any, *arguments: Any) -> Any:
-    """Ask for all three gradients, which PyTorch gives only if there is a weight."""
-    *sizes, wanted = arguments
-    if all(wanted) and weight is not None:
-        return NotImplemented
-    weight = mean.new_ones(x.shape[1]) if weight is None else weight
-    return _only(wanted, aten.native_group_norm_backward(gradient, x, mean, rstd, weight, *sizes, _ALL))

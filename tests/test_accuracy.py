@@ -11,6 +11,7 @@ from torch import nn
 from examples import mnist_loop
 from tests.harness import OPTIONS
 from tests.layers import Layer
+from ttc.capture.export import Inputs
 from ttc.check import accuracy
 from ttc.check.findings import check
 from ttc.check.summary import to_screen
@@ -44,7 +45,7 @@ def marked(*_, bias=None, **__):
 @pytest.fixture
 def examine(tmp_path):
     def examine(model, *inputs, **options):
-        return check("model", (model, inputs), OPTIONS | options, 0.05, accuracy=True, script=tmp_path)
+        return check("model", (model, Inputs(inputs, {})), OPTIONS | options, 0.05, accuracy=True, script=tmp_path)
 
     return examine
 

@@ -20,11 +20,10 @@ from ttc.dialects.tt.parameters import BF16_ONLY, POSITIONS, Operand, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.attention import decode_bytes, decode_time
 from ttc.dialects.tt.transfers import HostOperandOp
-from ttc.dialects.tt.types import TILE_SIZE, DType, Memory, Place, Spec, TensorType, spec_of, whole_tiles
+from ttc.dialects.tt.types import HALF_TILE, TILE_SIZE, DType, Memory, Place, Spec, TensorType, spec_of, whole_tiles
 
 # With a position and no more query heads than this, the kernel works on half tiles, and there it always approximates
 # the exponential, by about 2%.
-HALF_TILE = 16
 LONGEST_DECODE_CHUNK = 256  # As in Tenstorrent's language models.
 
 _CACHE: dict[str, Any] = {"dtypes": (DType.BF16, DType.BF8), "memories": (Memory.DRAM,), "padded_dim": -2}

@@ -15,6 +15,7 @@ from xdsl.printer import Printer
 from ttc.dialects.tensors import Shape
 
 TILE_SIZE = 32
+HALF_TILE = TILE_SIZE // 2
 INT32_RANGE = range(-(2**31), 2**31)
 
 

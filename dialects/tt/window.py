@@ -24,6 +24,7 @@ from ttc.dialects.tt.parameters import (
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.windows import pooling_time
 from ttc.dialects.tt.types import (
+    HALF_TILE,
     SHARDED,
     TTNN_LAYOUTS,
     Layout,
@@ -94,6 +95,10 @@ class PoolOp(WindowOp):
 
     %y = tt.max_pool2d(%x, batch_size=1, input_h=8, input_w=8, channels=16, kernel_size=[2, 2], stride=[2, 2],
         padding=[0, 0], ceil_mode=false, dilation=[1, 1]) : !tt.tensor<1x1x16x16xbf16, row_major, dram>
+
+    Past half a tile of channels, the result must be in tiles: in rows, the kernel writes beyond a shard whose width
+    ends in half a tile, over the next tensor. Past a whole tile, the channels must fill their tiles, or the cores get
+    the wrong ones.
     """
 
     layout_setting = "output_layout"
@@ -110,6 +115,10 @@ class PoolOp(WindowOp):
     ceil_mode = Parameter("bool", keyword=True)
     dilation: Any = (1, 1)
     output_layout = Choice("str", Layout.ROW_MAJOR.value, keyword=True, spellings=TTNN_LAYOUTS)
+
+    @property
+    def gives_either_layout(self) -> bool:
+        return bool(self.channels <= HALF_TILE)
 
     def result_spec(self) -> Spec:
         return super().result_spec()._replace(layout=Layout(self.output_layout))

@@ -50,19 +50,21 @@ def has_pooling_kernel(axes: Sequence[Axis]) -> bool:
 def _kernel(kind: type[tt.PoolOp], b: Lowering, x: Value, axes: Sequence[Axis], **options: Any) -> Value:
     image = b.with_rank(x, 4)
     batch, channels, height, width = shape_of(image)
+    rows, spare = to_rows(b, image), -channels % tt.TILE_SIZE if channels > tt.TILE_SIZE else 0
     rows = b(
         kind,
-        to_rows(b, image),
+        b(tt.PadOp, rows, [(0, 0), (0, 0), (0, 0), (0, spare)]) if spare else rows,
         batch_size=batch,
         input_h=height,
         input_w=width,
-        channels=channels,
+        channels=channels + spare,
         kernel_size=[axis.taps for axis in axes],
         stride=[axis.stride for axis in axes],
         padding=[axis.padding for axis in axes],
+        output_layout=tt.Layout.TILE if channels > tt.HALF_TILE else tt.Layout.ROW_MAJOR,
         **options,
     )
-    return from_rows(b, rows, (batch, channels, *(axis.windows for axis in axes)))
+    return from_rows(b, b.slice(rows, -1, 0, channels), (batch, channels, *(axis.windows for axis in axes)))
 
 
 def maxima_by_kernel(b: Lowering, x: Value, axes: Sequence[Axis], ceil_mode: bool) -> Value:

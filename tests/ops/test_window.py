@@ -79,6 +79,18 @@ def test_pooling(name):
     check(POOLS[name], x, tolerance=EXACT if name.startswith("max") else BFLOAT16)
 
 
+@pytest.mark.parametrize("channels", [20, 48, 64])
+def test_pooling_spares_its_neighbour_and_mixes_no_channels(channels):
+    """Few pixels, so that the cores share out the channels. On a chip, rows of these widths would overrun a shard."""
+
+    def pools(x, y):
+        kept = y * 2
+        return F.max_pool2d(x, 2), F.avg_pool2d(x, 2), kept + x
+
+    x, y = torch.randint(-8, 8, (2, 2, channels, 4, 6)).bfloat16()
+    check(pools, x, y, tolerance=EXACT)
+
+
 class Block(nn.Module):
     """Much of what stands between two convolutions."""
 

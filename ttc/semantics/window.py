@@ -22,6 +22,7 @@ from ttc.semantics.tensor import (
     ROW_MAJOR,
     SHARDINGS,
     TILE,
+    TILE_SIZE,
     Config,
     Tensor,
     block_float,
@@ -206,8 +207,12 @@ def conv3d(
     return computed(result.movedim(1, -1), call["dtype"], ROW_MAJOR)
 
 
-def _pooled_image(x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **_: Any) -> torch.Tensor:
+def _pooled_image(
+    x: Tensor, *, batch_size: int, input_h: int, input_w: int, channels: int, **call: Any
+) -> torch.Tensor:
     check(x, (BF16,), None)
+    is_whole = channels < TILE_SIZE or channels % TILE_SIZE == 0
+    require(is_whole or call.get("output_layout", ROW_MAJOR) == ROW_MAJOR, "the cores would get the wrong channels")
     return _image(x.values, batch_size, input_h, input_w, channels)
 
 

@@ -49,9 +49,15 @@ def predicate(*operands: Any) -> Expected:
 @result_of("bitwise_left_shift.Tensor", "bitwise_left_shift.Tensor_Scalar", "bitwise_left_shift.Scalar_Tensor")
 @result_of("bitwise_right_shift.Tensor", "bitwise_right_shift.Tensor_Scalar", "bitwise_right_shift.Scalar_Tensor")
 @result_of("maximum", "minimum", "gelu_backward", "silu_backward")
-@result_of("hardtanh_backward", "hardsigmoid_backward", "hardswish_backward", "threshold_backward")
+@result_of("hardtanh_backward", "hardsigmoid_backward", "hardswish_backward")
 def binary(x: Any, y: Any, *_: Any) -> Expected:
     return Expected(_broadcast(x, y), promoted(x, y))
+
+
+@result_of("threshold_backward")
+def masked_gradient(gradient: SSAValue, x: SSAValue, *_: Any) -> Expected:
+    """Eager PyTorch promotes the two, and its fake kernel keeps the gradient's dtype."""
+    return Expected(_broadcast(gradient, x), (*promoted(gradient, x), dtype_of(gradient)))
 
 
 @result_of("div.Tensor_mode", "div.Scalar_mode")

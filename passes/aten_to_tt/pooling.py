@@ -53,7 +53,7 @@ def _kernel(kind: type[tt.PoolOp], b: Lowering, x: Value, axes: Sequence[Axis], 
     rows, spare = to_rows(b, image), -channels % tt.TILE_SIZE if channels > tt.TILE_SIZE else 0
     rows = b(
         kind,
-        b(tt.PadOp, rows, [(0, 0), (0, 0), (0, 0), (0, spare)]) if spare else rows,
+        b(tt.PadOp, rows, [(0, spare)]) if spare else rows,
         batch_size=batch,
         input_h=height,
         input_w=width,

@@ -73,14 +73,15 @@ class Sweep(TorchDispatchMode):
         with contextlib.suppress(Exception), FakeTensorMode() as fake:
             fake_args, fake_kwargs = tree_map_only(torch.Tensor, fake.from_tensor, (args, kwargs))
             answers.append(op(*fake_args, **fake_kwargs))
+        given = {x.dtype for x in tree_leaves(answers) if torch.is_tensor(x)}  # The two kernels can disagree.
+        other_dtype = next(x for x in (torch.int16, torch.float32, torch.int8) if x not in given)
         for results in map(tree_leaves, answers):
             if results and all(torch.is_tensor(x) and is_expressible(x) for x in results):
-                self.judge_answer(op, args, kwargs, [(tuple(x.shape), x.dtype) for x in results])
+                self.judge_answer(op, args, kwargs, [(tuple(x.shape), x.dtype) for x in results], other_dtype)
 
-    def judge_answer(self, op, args, kwargs, types):
+    def judge_answer(self, op, args, kwargs, types, other_dtype):
         self.covered.add(overload_of(op))
         (shape, dtype), *others = types
-        other_dtype = torch.int16 if dtype != torch.int16 else torch.float32
         is_masked = op is torch.ops.aten.index.Tensor and {torch.bool, torch.uint8} & {
             x.dtype for x in args[1] if x is not None
         }

@@ -56,8 +56,8 @@ def binary(x: Any, y: Any, *_: Any) -> Expected:
 
 @result_of("threshold_backward")
 def masked_gradient(gradient: SSAValue, x: SSAValue, *_: Any) -> Expected:
-    """Eager PyTorch promotes the two, and its fake kernel keeps the gradient's dtype."""
-    return Expected(_broadcast(gradient, x), (*promoted(gradient, x), dtype_of(gradient)))
+    """Eager PyTorch promotes the two, and its fake kernel promotes the gradient with a zero."""
+    return Expected(_broadcast(gradient, x), (*promoted(gradient, x), *promoted(gradient, 0)))
 
 
 @result_of("div.Tensor_mode", "div.Scalar_mode")

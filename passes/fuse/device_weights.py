@@ -42,7 +42,7 @@ def _projection(split: tt.ToHeadsOp) -> _Projection | None:
 
 def _fit_together(parts: Sequence[_Projection]) -> bool:
     """Whether they can be a query, a key and a value, in that order."""
-    if len(parts) != 3 or len({part.linear.bias is None for part in parts}) > 1:
+    if len(parts) != 3 or len({(part.linear.parent, part.linear.bias is None) for part in parts}) > 1:
         return False
     query, key, value = (shape_of(part.split.result) for part in parts)
     return key == value and query[1] % key[1] == 0 and (query[0], *query[2:]) == (key[0], *key[2:])

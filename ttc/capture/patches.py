@@ -49,6 +49,7 @@ from ttc.capture.private import (
     override_composite_kernels,
     schema_of,
     set_lru_cache,
+    skip_code,
     untraced,
     upsample_compute_output_size,
 )
@@ -114,6 +115,7 @@ def replace_optimizer_function(name: str, backend: Kernel, step: Callable[[Mappi
         if not offer(get_eval_frame_callback(), args, kwargs):
             original(*args, **kwargs)
 
+    skip_code(replacement.__code__)  # torch 2.13 would count each call as a recompilation.
     setattr(module, name, torch.compiler.disable(replacement, recursive=False))
 
 

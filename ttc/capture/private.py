@@ -63,6 +63,7 @@ with required():
     from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.convert_frame import compile_lock
+    from torch._dynamo.eval_frame import skip_code
     from torch._dynamo.exc import UncapturedHigherOrderOpError
     from torch._dynamo.symbolic_convert import InstructionTranslator
     from torch._dynamo.variables import builtin as dynamo_builtins

@@ -113,6 +113,8 @@ def _close() -> None:
         device = _opened.pop()
         handles.close(device.handle)
         device.handle = device.ttnn = device.real = None
+    for device in _in_use.values():  # The caller's devices are the caller's to close.
+        device.handle = device.ttnn = device.real = None
 
 
 def _ttnn_package(user: str) -> Path:

@@ -35,7 +35,7 @@ from ttc.passes.aten_to_tt.lowering import LOWERINGS, PLUGIN_LOWERINGS
 
 # PyTorch has rules for these too, but leaves them out of those that lead to Core ATen.
 _BEYOND_CORE = (
-    *("addmv", "_addmm_activation", "dist", "hardshrink_backward"),
+    *("addmv", "_addmm_activation", "dist", "hardshrink_backward", "linalg_vector_norm"),
     *("_batch_norm_no_update", "_batch_norm_with_update_functional", "batch_norm_backward", "new_empty_strided"),
     *(f"bitwise_{name}.Scalar_Tensor" for name in ("and", "or", "xor")),
 )

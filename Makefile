@@ -28,8 +28,9 @@ lint: .venv/installed
 	$(BIN)/mypy benchmarks examples tools
 
 # Full-size and pretrained models, sweeps, and some tests again on other devices. A part takes at most fifteen minutes.
-SLOW_PARTS := ops random zoo zoo-fast-math opinfo-even opinfo-odd result-types language-models rest blackhole meshes oldest
+SLOW_PARTS := ops random zoo zoo-fast-math opinfo-even opinfo-odd result-types language-models training rest blackhole meshes oldest
 RANDOM := tests/test_random_graphs.py tests/test_random_loops.py tests/test_random_programs.py tests/test_ir_files.py
+TRAINING := $(patsubst %,tests/test_%.py,training fine_tuning image_training transformer_training)
 
 test-slow: $(SLOW_PARTS:%=slow-%)
 
@@ -57,8 +58,11 @@ slow-result-types: .venv/installed
 slow-language-models: .venv/installed
 	$(PYTEST) -m slow tests/test_language_models.py
 
+slow-training: .venv/installed
+	$(PYTEST) -m slow $(TRAINING)
+
 slow-rest: .venv/installed
-	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) $(patsubst %,tests/test_%.py,zoo opinfo result_types language_models))
+	$(PYTEST) -m slow $(addprefix --ignore=,tests/ops $(RANDOM) $(TRAINING) $(patsubst %,tests/test_%.py,zoo opinfo result_types language_models))
 
 slow-blackhole: .venv/installed
 	$(PYTEST) tests/ops --target blackhole

@@ -120,6 +120,7 @@ def test_pretrained_distilgpt2(traffic):
 @pytest.mark.parametrize(
     ("lengths", "layers"), [((7, 33, 12), 1), pytest.param(range(5, 125, 6), 12, marks=pytest.mark.slow)]
 )
+@pytest.mark.filterwarnings("ignore::ttc.RecompileWarning")  # So many lengths earn one.
 def test_bert_uploads_its_weights_once_for_all_lengths(lengths, layers, traffic):
     sizes = {"hidden_size": 64 * layers, "num_attention_heads": layers, "intermediate_size": 256 * layers}
     model = transformers.BertModel(transformers.BertConfig(num_hidden_layers=layers, **sizes)).eval()

@@ -12,6 +12,7 @@ import ttc
 from tests.harness import BFLOAT16, FLOAT32, MATRIX_UNIT, assert_close, assert_gradients_close, compiled, relative_error
 from ttc.dialects import tt
 from ttc.dialects.tt import blocking
+from ttc.passes.plan import choices
 from ttc.runtime.executable import Executable
 
 BF16, F32 = torch.bfloat16, torch.float32
@@ -355,7 +356,9 @@ def test_each_kernel_transposes_factors_whose_padding_is_not_zero(multicast, mon
 
 
 @slow
-def test_transposes_and_mixed_floats_in_shards(small_shards, sources):
+def test_transposes_and_mixed_floats_in_shards(small_shards, sources, monkeypatch):
+    monkeypatch.setattr(choices, "move_time", lambda *_: 0)  # Here each run of ops in shards is short.
+
     def adapted(x, weight, bias, down, up):
         wide = F.dropout(x, 1e-9).to(down.dtype) * x.to(down.dtype).cos()
         return F.silu((F.linear(x, weight, bias) + F.linear(F.linear(wide, down), up)).to(x.dtype)) * x

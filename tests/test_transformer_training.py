@@ -68,6 +68,14 @@ def test_layer_norm(shape):
         assert got[1].double().norm() / want[1].norm() == pytest.approx(1, abs=2e-3)
 
 
+@pytest.mark.parametrize(("target", "calls"), [("wormhole", 1), ("blackhole", 0)])
+def test_only_wormhole_has_a_kernel_for_the_gradient_of_a_layer_norm(target, calls, sources):
+    x, weight = torch.randn(2, 9, 96, dtype=BF16), torch.randn(96, dtype=BF16)
+    options = {"device": "reference", "target": target}
+    check(lambda x, weight: F.layer_norm(x, (96,), weight), x, weight, tolerance=2 * ONE_ROUNDING, **options)
+    assert sources[1].count("moreh_layer_norm_backward") == calls
+
+
 @slow
 def test_layer_norm_without_a_weight():
     x, bias = torch.randn(5, 64, dtype=BF16), torch.randn(64, dtype=BF16)

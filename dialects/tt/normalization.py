@@ -193,6 +193,7 @@ class LayerNormGradientOp(TtOp):
     name = "tt.layer_norm_backward"
     ttnn = "moreh_layer_norm_backward"
     takes_compute_config = has_general_form = True
+    missing_on = ("blackhole",)  # It reads the statistics of an odd row at half of that chip's DRAM alignment.
     fixed_arguments = {"normalized_dims": "1"}
 
     gradient = operand(dtypes=BF16_ONLY, padding=0.0)

@@ -117,3 +117,11 @@ def with_size(shape: Shape, dim: int, size: int) -> Shape:
 def inverse_permutation(dims: Sequence[int]) -> list[int]:
     """The permutation that undoes `dims`."""
     return sorted(range(len(dims)), key=dims.__getitem__)
+
+
+def ceil_div(size: int, count: int) -> int:
+    return -(-size // count)
+
+
+def divisors(size: int) -> list[int]:
+    return [count for count in range(1, size + 1) if size % count == 0]

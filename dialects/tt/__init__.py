@@ -27,7 +27,6 @@ from ttc.dialects.tt.interfaces.time import Run as Run
 from ttc.dialects.tt.l1 import along_a_row as along_a_row
 from ttc.dialects.tt.l1 import by_sequence as by_sequence
 from ttc.dialects.tt.l1 import bytes_per_core as bytes_per_core
-from ttc.dialects.tt.l1 import divisors as divisors
 from ttc.dialects.tt.loss import *
 from ttc.dialects.tt.matmul import *
 from ttc.dialects.tt.mesh import *

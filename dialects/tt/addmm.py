@@ -5,15 +5,14 @@ from __future__ import annotations
 from itertools import product as combinations
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, divisors, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.blocking import best_subblock
-from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, divisors, fastest_that_fit
+from ttc.dialects.tt.l1 import fastest_that_fit
 from ttc.dialects.tt.parameters import BF16_ONLY, operand
-from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.target import NOT_GRAYSKULL, Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
 from ttc.dialects.tt.timing.streams import traffic_time
 from ttc.dialects.tt.types import TILE_SIZE, DType, tile_bytes

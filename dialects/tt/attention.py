@@ -10,12 +10,12 @@ from typing import Any
 from xdsl.ir import Attribute
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, broadcast, rank_of, shape_of
+from ttc.dialects.tensors import Shape, broadcast, divisors, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import divisors, fastest_that_fit
+from ttc.dialects.tt.l1 import fastest_that_fit
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     BF16_ONLY,

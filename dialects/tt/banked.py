@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import shape_of
+from ttc.dialects.tensors import ceil_div, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.blocking import REGISTERS, over_banks
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import along_a_row, ceil_div
+from ttc.dialects.tt.l1 import along_a_row
 from ttc.dialects.tt.matmul import product_of
 from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, WEIGHTS, Activation, Operand, operand
 from ttc.dialects.tt.target import Target

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ttc.dialects.tt.l1 import ceil_div, divisors, fastest_that_fit
+from ttc.dialects.tensors import ceil_div, divisors
+from ttc.dialects.tt.l1 import fastest_that_fit
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import Blocking, Product, buffer_bytes, product_time
 from ttc.dialects.tt.types import DType, Memory, Place, Shards, Spec

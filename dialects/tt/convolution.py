@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 from xdsl.ir import Attribute, SSAValue
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, shape_of
 from ttc.dialects.tt.activation import PRODUCT_ACTIVATIONS
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import bytes_per_core, ceil_div, cores_used, in_blocks, row_bytes
+from ttc.dialects.tt.l1 import bytes_per_core, cores_used, in_blocks, row_bytes
 from ttc.dialects.tt.parameters import (
     ALL_FLOATS,
     FLOATS,

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from itertools import product
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, divisors, shape_of
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, divisors
 from ttc.dialects.tt.parameters import FLOATS, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import tile_product_time

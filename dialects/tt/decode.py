@@ -12,12 +12,11 @@ from xdsl.ir import Attribute, SSAValue
 from ttc.dialects.call import Parameter, require
 from ttc.dialects.tensors import Shape, is_number, rank_of, shape_of, torch_type
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import by_sequence
 from ttc.dialects.tt.parameters import BF16_ONLY, POSITIONS, Operand, operand
-from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.target import NOT_GRAYSKULL, Target
 from ttc.dialects.tt.timing.attention import decode_bytes, decode_time
 from ttc.dialects.tt.transfers import HostOperandOp
 from ttc.dialects.tt.types import HALF_TILE, TILE_SIZE, DType, Memory, Place, Spec, TensorType, spec_of, whole_tiles

@@ -28,7 +28,7 @@ from ttc.dialects.tt.parameters import (
     operand,
     require_choice,
 )
-from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.target import NOT_GRAYSKULL, Target
 from ttc.dialects.tt.timing.rates import function_time
 from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.types import (
@@ -48,7 +48,6 @@ from ttc.dialects.tt.types import (
 Op = TypeVar("Op", bound=TtOp)
 
 INT32_ONLY = (DType.I32,)
-NOT_GRAYSKULL = ("grayskull",)
 _GELUS = {"Accurate": "gelu", "Tanh": "gelu_tanh", "FastLut": "gelu_fast"}  # ttnn's variants, as activations.
 _GELU_VARIANTS = {name: f"ttnn.GeluVariant.{name}" for name in _GELUS}
 _COSTS_LIKE = {"plus": "multiply", "times": "multiply", "square": "multiply"}

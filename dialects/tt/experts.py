@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ttc.dialects.call import require
-from ttc.dialects.tensors import Shape, shape_of, with_size
+from ttc.dialects.tensors import Shape, ceil_div, shape_of, with_size
 from ttc.dialects.tt.blocking import best_on_rectangles, rectangles
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.matmul import ProductOp, product_of
 from ttc.dialects.tt.parameters import ALL_FLOATS, BF16_ONLY, WEIGHTS, Role, operand
 from ttc.dialects.tt.target import Target

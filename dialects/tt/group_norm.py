@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, divisors, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.kernel import Config
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, divisors
 from ttc.dialects.tt.parameters import BF16_ONLY, Grid, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of

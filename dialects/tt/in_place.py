@@ -11,12 +11,11 @@ from ttc.dialects.call import Parameter, require
 from ttc.dialects.effects import Effects, fresh_results
 from ttc.dialects.tensors import Shape, dtype_of, shape_of
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.elementwise import NOT_GRAYSKULL
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
 from ttc.dialects.tt.l1 import by_sequence
 from ttc.dialects.tt.parameters import ALL_FLOATS, FLOATS, POSITIONS, Operand, operand
-from ttc.dialects.tt.target import Target
+from ttc.dialects.tt.target import NOT_GRAYSKULL, Target
 from ttc.dialects.tt.timing.streams import stream_time
 from ttc.dialects.tt.transfers import HostOperandOp
 from ttc.dialects.tt.types import TILE_SIZE, DType, Memory, Place, spec_of, tile_bytes

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from ttc.dialects.tensors import ceil_div, divisors
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.types import SHARDED, TILE_SIZE, Layout, Memory, Place, Shards, Spec, tile_bytes, whole_tiles
 
@@ -15,14 +16,6 @@ _LONG_ROW = 32  # In tiles. Shorter ones have weights too small to be worth shar
 _SCHEMES = {memory: scheme for scheme, memory in SHARDED.items()}
 
 T = TypeVar("T")
-
-
-def ceil_div(size: int, count: int) -> int:
-    return -(-size // count)
-
-
-def divisors(size: int) -> list[int]:
-    return [count for count in range(1, size + 1) if size % count == 0]
 
 
 def fastest_that_fit(buffers: Mapping[T, int], time: Callable[[T], float], target: Target) -> list[T]:

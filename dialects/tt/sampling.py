@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div, row_bytes
+from ttc.dialects.tt.l1 import row_bytes
 from ttc.dialects.tt.parameters import BF16_ONLY, FLOATS, Role, operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of

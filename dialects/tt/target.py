@@ -52,6 +52,7 @@ TARGETS = {
     )
 }
 DEFAULT_TARGET = "wormhole"
+NOT_GRAYSKULL = ("grayskull",)  # As an op's `missing_on`.
 _SIZES = ("columns", "rows", "l1", "l1_small", "dram", "banks", "chips")
 
 

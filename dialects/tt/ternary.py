@@ -11,8 +11,9 @@ from ttc.dialects.call import Parameter
 from ttc.dialects.effects import Effects
 from ttc.dialects.tensors import is_number, shape_of
 from ttc.dialects.tt.base import TtOp
-from ttc.dialects.tt.elementwise import NOT_GRAYSKULL, ElementwiseOp
+from ttc.dialects.tt.elementwise import ElementwiseOp
 from ttc.dialects.tt.parameters import FLOATS, operand
+from ttc.dialects.tt.target import NOT_GRAYSKULL
 
 _FLOATS: dict[str, Any] = {"dtypes": FLOATS, "min_rank": 2, "max_rank": 5}
 

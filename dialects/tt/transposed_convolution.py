@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, shape_of
 from ttc.dialects.tt.convolution import RAW_WEIGHT, ConvolutionOp, PrepareConvOp
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.parameters import operand
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.windows import halo_time

@@ -11,11 +11,10 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 from ttc.dialects.call import Parameter, require
-from ttc.dialects.tensors import Shape, rank_of, shape_of
+from ttc.dialects.tensors import Shape, ceil_div, rank_of, shape_of
 from ttc.dialects.tt.base import TtOp
 from ttc.dialects.tt.interfaces.mesh import Signature, Split, SplitPlan
 from ttc.dialects.tt.interfaces.time import Run
-from ttc.dialects.tt.l1 import ceil_div
 from ttc.dialects.tt.parameters import (
     BF16_ONLY,
     Choice,

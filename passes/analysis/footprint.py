@@ -6,8 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import Shape, ceil_div
 
 SMALL = 2**25  # In bytes. A temporary below this is not worth more ops.
 _MULTIPLE = 2  # Of the operands and the result, for the largest temporary. A few such are alive at a time.

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, with_size
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import Shape, ceil_div, with_size
 from ttc.passes.analysis.footprint import slices
 from ttc.passes.aten_to_tt.lowering import Lowering, Value
 from ttc.passes.aten_to_tt.window_products import Convolution

@@ -12,7 +12,7 @@ from xdsl.ir import BlockArgument
 from ttc.dialects import aten, tt
 from ttc.dialects.call import producer
 from ttc.dialects.control import ControlOp
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of
+from ttc.dialects.tensors import divisors, dtype_of, is_float, rank_of, shape_of
 from ttc.passes.aten_to_tt.indexing import non_negative
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, before_views
 
@@ -84,7 +84,7 @@ def _by_heads(b: Lowering, x: Value, *, keeps_batch: bool) -> Value | None:
     """`x` as [sequences, heads, length, size], with a core for each sequence and a tile for its heads."""
     *leading, length, size = shape_of(x)
     count = math.prod(leading)
-    choices = leading[:1] if keeps_batch else [*leading[:1], *tt.divisors(count)]
+    choices = leading[:1] if keeps_batch else [*leading[:1], *divisors(count)]
     batch = next((n for n in choices if n <= b.target.cores and count // n <= _TILE), None)
     return b.reshape(x, (batch, count // batch, length, size)) if batch else None
 

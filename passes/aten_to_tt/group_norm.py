@@ -10,7 +10,7 @@ from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.lowering import Lowering, Value, lowers
 from ttc.passes.aten_to_tt.normalization import per_channel
 from ttc.passes.aten_to_tt.reduction import reduce
-from ttc.passes.rewrite.images import from_rows, to_rows
+from ttc.passes.rewrite.images import from_rows, to_rows_by_image
 from ttc.passes.rewrite.tables import Table
 
 _FEW_TILES = 16  # For one core. With no more, it does not matter how many other cores stand idle.
@@ -26,15 +26,9 @@ def group_norm(
         # Channels last, these would be mostly tile padding. A layer norm has a short row for each group.
         rows = b.reshape(x, (batch * groups, channels // groups * pixels))
         return per_channel(b, b.reshape(b(tt.LayerNormOp, rows, epsilon=float(epsilon)), b.shape), weight, bias)
-    images = _by_image(b, x)
+    images = to_rows_by_image(b, x)
     normalize = _by_kernel if _suits_kernel(b, images, groups) else _by_moments
     return from_rows(b, normalize(b, images, groups, weight, bias, float(epsilon)), b.shape)
-
-
-def _by_image(b: Lowering, x: Value) -> Value:
-    """[batch, 1, pixels, channels]."""
-    batch, channels, *sizes = shape_of(x)
-    return b.reshape(to_rows(b, x), (batch, 1, math.prod(sizes), channels))
 
 
 def _mean_of_each_group(b: Lowering, x: Value, groups: int) -> Value:
@@ -115,7 +109,7 @@ def group_norm_with_statistics(
     groups: int,
     epsilon: float,
 ) -> list[Value]:
-    images = b.cast(_by_image(b, x), b.widest_float)
+    images = b.cast(to_rows_by_image(b, x), b.widest_float)
     mean = _mean_of_each_group(b, reduce(tt.MeanOp, b, images, -2), groups)
     centred = b(tt.SubtractOp, images, _for_each_channel(b, mean, channels))
     var = _mean_of_each_group(b, reduce(tt.MeanOp, b, b(tt.MultiplyOp, centred, centred), -2), groups)
@@ -139,7 +133,7 @@ def group_norm_backward(
 ) -> list[Value]:
     """The gradients of the input, the weight and the bias, computed in the dtype of the statistics if that is wider."""
     dtype = tt.DType.F32 if tt.DType.F32 in (b.dtype, dtype_of(mean)) else b.dtype
-    gradient, images = (b.cast(_by_image(b, each), dtype) for each in (gradient, x))
+    gradient, images = (b.cast(to_rows_by_image(b, each), dtype) for each in (gradient, x))
     mean, rstd = (_for_each_channel(b, each, channels) for each in (mean, rstd))
     centred = b(tt.SubtractOp, images, mean)
     bias_gradients = reduce(tt.SumOp, b, gradient, -2)  # Each image's.

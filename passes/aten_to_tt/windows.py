@@ -14,8 +14,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import Shape, dtype_of, inverse_permutation, rank_of, shape_of
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import Shape, ceil_div, dtype_of, inverse_permutation, rank_of, shape_of
 from ttc.passes.analysis.footprint import SMALL
 from ttc.passes.aten_to_tt.look_ups import look_up
 from ttc.passes.aten_to_tt.lowering import Lowering, Unsupported, Value

@@ -12,8 +12,7 @@ from xdsl.ir import SSAValue
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.module import ops_in
-from ttc.dialects.tensors import dtype_of, rank_of, shape_of
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import ceil_div, dtype_of, rank_of, shape_of
 from ttc.passes.fuse import decode_rows, groups
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.rules import RulePass, Rules

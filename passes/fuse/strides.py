@@ -13,8 +13,7 @@ from xdsl.ir import SSAValue
 
 from ttc.dialects import tt
 from ttc.dialects.call import producer
-from ttc.dialects.tensors import dtype_of, shape_of
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import ceil_div, dtype_of, shape_of
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.rewrite.builder import Builder
 from ttc.passes.rewrite.images import TO_CHANNELS_LAST

@@ -16,8 +16,7 @@ from xdsl.passes import ModulePass
 
 from ttc.dialects import aten, tt
 from ttc.dialects.call import producer
-from ttc.dialects.tensors import dtype_of, shape_of
-from ttc.dialects.tt.l1 import divisors
+from ttc.dialects.tensors import divisors, dtype_of, shape_of
 from ttc.passes.analysis.constants import is_constant
 from ttc.passes.plan.sequences import Sequences
 from ttc.passes.rewrite.builder import Builder, torch_dtype

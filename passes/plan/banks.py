@@ -13,10 +13,9 @@ from xdsl.passes import ModulePass
 from ttc.dialects import tt
 from ttc.dialects.call import producer
 from ttc.dialects.module import FORWARD, UPDATED, argument_attribute, functions, ops_in
-from ttc.dialects.tensors import dtype_of, shape_of
+from ttc.dialects.tensors import divisors, dtype_of, shape_of
 from ttc.dialects.tt.banked import banked_blocking, banked_bytes
 from ttc.dialects.tt.blocking import compact_blocking, over_banks
-from ttc.dialects.tt.l1 import divisors
 from ttc.dialects.tt.timing.products import Product, product_time
 from ttc.dialects.tt.timing.rates import DISPATCH
 from ttc.passes.analysis.constants import is_constant

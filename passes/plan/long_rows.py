@@ -15,8 +15,8 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ttc.dialects import tt
-from ttc.dialects.tensors import dtype_of, is_float, rank_of, shape_of, with_size
-from ttc.dialects.tt.l1 import ceil_div, own_shards
+from ttc.dialects.tensors import ceil_div, dtype_of, is_float, rank_of, shape_of, with_size
+from ttc.dialects.tt.l1 import own_shards
 from ttc.dialects.tt.timing.rates import rates_of
 from ttc.dialects.tt.timing.streams import norm_time
 from ttc.passes.analysis.footprint import FEW_TILES, dense_matrix, is_mostly_padding, tile_count

@@ -26,6 +26,12 @@ def to_rows(b: Builder, image: SSAValue) -> SSAValue:
     return b.reshape(b.permute(image, to_channels_last(rank_of(image))), (1, 1, batch * math.prod(sizes), channels))
 
 
+def to_rows_by_image(b: Builder, image: SSAValue) -> SSAValue:
+    """[batch, 1, pixels, channels]."""
+    batch, channels, *sizes = shape_of(image)
+    return b.reshape(b.permute(image, to_channels_last(rank_of(image))), (batch, 1, math.prod(sizes), channels))
+
+
 def from_rows(b: Builder, rows: SSAValue, shape: Shape) -> SSAValue:
     batch, channels, *sizes = shape
     return b.permute(b.reshape(rows, (batch, *sizes, channels)), to_channels_first(len(shape)))

@@ -17,7 +17,7 @@ from ttc.dialects.call import producer
 from ttc.dialects.literal import map_leaves
 from ttc.dialects.tensors import Shape, rank_of, shape_of
 from ttc.passes.rewrite.builder import Builder
-from ttc.passes.rewrite.images import from_rows, to_channels_first, to_channels_last, to_rows
+from ttc.passes.rewrite.images import from_rows, to_channels_first, to_channels_last, to_rows, to_rows_by_image
 from ttc.passes.rewrite.rules import RulePass, Rules
 
 rules = Rules()
@@ -39,12 +39,6 @@ def _channels_last(b: Builder, image: SSAValue) -> SSAValue:
     return b.permute(image, to_channels_last(rank_of(image)))
 
 
-def _by_image(b: Builder, image: SSAValue) -> SSAValue:
-    """[batch, 1, pixels, channels]."""
-    batch, channels, *sizes = shape_of(image)
-    return b.reshape(_channels_last(b, image), (batch, 1, math.prod(sizes), channels))
-
-
 def _dim_in_channels_last(dim: int, rank: int) -> int:
     """Where a dimension, counted from the end, stands once the channels are last."""
     return to_channels_last(rank).index(dim + rank) - rank
@@ -63,7 +57,7 @@ def elementwise(b: Builder, op: tt.TtOp) -> SSAValue | None:
     if all((x[0], x[2:]) == (shape[0], shape[2:]) or x[0] * math.prod(x[2:]) == 1 for x in shapes):
         arranged = to_rows  # With one row for each pixel, an operand can broadcast over all pixels or over none.
     elif all(_has_all_pixels_or_one(x, shape) for x in shapes):
-        arranged = _by_image
+        arranged = to_rows_by_image
     else:
         arranged = _channels_last
 
@@ -98,7 +92,7 @@ def reduction(b: Builder, op: tt.ReductionOp) -> SSAValue | None:
     rank = rank_of(op.input)
     dims = sorted(_dim_in_channels_last(dim, rank) for dim in op.dims)
     if set(op.dims) == {dim for dim in range(2 - rank, 0) if shape_of(op.input)[dim] > 1}:
-        reduced = b.copy(op, input=_by_image(b, op.input), dims=[-2])
+        reduced = b.copy(op, input=to_rows_by_image(b, op.input), dims=[-2])
     else:
         reduced = b.copy(op, input=to_rows(b, op.input) if dims == [-1] else _channels_last(b, op.input), dims=dims)
     return from_rows(b, reduced.result, shape_of(op.result))

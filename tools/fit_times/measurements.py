@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ttc.dialects import tt
-from ttc.dialects.tt.l1 import ceil_div, divisors
+from ttc.dialects.tensors import ceil_div, divisors
 from ttc.dialects.tt.timing import streams, windows
 from ttc.dialects.tt.timing.products import Blocking, Product, product_time, tile_product_time
 from ttc.dialects.tt.timing.rates import function_time

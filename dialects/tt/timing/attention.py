@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ttc.dialects.tt.l1 import ceil_div
+from ttc.dialects.tensors import ceil_div
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.timing.streams import traffic_time

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from ttc.dialects.tt.l1 import ceil_div, cores_holding
+from ttc.dialects.tensors import ceil_div
+from ttc.dialects.tt.l1 import cores_holding
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.rates import overlapped, rates_of
 from ttc.dialects.tt.types import INTERLEAVED, TILE_SIZE, Layout, Memory, Spec

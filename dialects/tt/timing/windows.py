@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ttc.dialects.tt.l1 import ceil_div, cores_holding, cores_used
+from ttc.dialects.tensors import ceil_div
+from ttc.dialects.tt.l1 import cores_holding, cores_used
 from ttc.dialects.tt.target import Target
 from ttc.dialects.tt.timing.products import tile_product_time
 from ttc.dialects.tt.timing.rates import rates_of

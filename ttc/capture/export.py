@@ -145,13 +145,13 @@ class Exported:
             for module, own in zip(modules, attributes_of(modules), strict=True)
         ]
 
-    def is_touched(self) -> bool:
-        """Whether anything in the model has been assigned since `is_current` last looked."""
-        return not self._holdings.is_untouched()
+    def is_still_current(self) -> bool:
+        """Whether the trace held when `is_current` last looked, and nothing in the model has been assigned since."""
+        return self._is_current and self._holdings.is_untouched()
 
     def is_current(self) -> bool:
         """Whether the trace still holds for the model. It updates `weights`, with None for one that is gone."""
-        if self.is_touched():
+        if not self._holdings.is_untouched():
             self._holdings = Holdings(self._modules_now())
             self._is_current = self._look_again() == self._as_traced
         return self._is_current

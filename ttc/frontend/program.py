@@ -64,12 +64,11 @@ class Program:
 
     def _is_current(self, index: int) -> bool:
         variant = self._variants[index]
-        if not isinstance(variant, Traced):
+        if not isinstance(variant, Traced) or variant.exported.is_still_current():
             return True
-        if variant.exported.is_touched():  # The others too must let go of any weight that was replaced.
-            for other in self._variants:
-                if isinstance(other, Traced):
-                    other.is_current()
+        for other in self._variants:  # The others too must let go of any weight that was replaced.
+            if isinstance(other, Traced):
+                other.is_current()
         return variant.is_current()
 
     @contextmanager

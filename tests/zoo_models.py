@@ -54,12 +54,21 @@ def vowels(pitch, seconds, rate=16000):
     return (0.1 * harmonics * (9 * time).sin().relu() + 0.002 * torch.randn_like(time)).numpy()
 
 
+def recordings():
+    """Two batches, each of one sound at four volumes.
+
+    Most of Whisper's rounding error is one offset to all the logits of a token. So the error for a single sound is
+    anywhere from 0.01 to 0.04 in bfloat16, eager's too, and it takes several to compare the two.
+    """
+    return [[sound * volume for volume in (1, 0.9, 0.8, 0.7)] for sound in (vowels(120, 3), vowels(310, 20))]
+
+
 def transcriber(name):
     model = pretrained("AutoModelForSpeechSeq2Seq", name, "input_features", "decoder_input_ids")
     processor = transformers.AutoProcessor.from_pretrained(name)
     prompt = processor.tokenizer(" Ah, ah, ah", return_tensors="pt")["input_ids"]
-    heard = (processor(sound, sampling_rate=16000, return_tensors="pt") for sound in (vowels(120, 3), vowels(310, 20)))
-    return model, [(batch["input_features"], prompt) for batch in heard]
+    heard = (processor(sounds, sampling_rate=16000, return_tensors="pt")["input_features"] for sounds in recordings())
+    return model, [(features, prompt.repeat(len(features), 1)) for features in heard]
 
 
 class FromRawSound(nn.Module):
@@ -80,7 +89,7 @@ class FromRawSound(nn.Module):
 def raw_transcriber(name):
     whisper, ((_, prompt), _) = transcriber(name)
     extractor = transformers.AutoFeatureExtractor.from_pretrained(name)
-    sounds = (torch.tensor(sound)[None] for sound in (vowels(120, 3), vowels(310, 20)))
+    sounds = (torch.stack([torch.tensor(sound) for sound in batch]) for batch in recordings())
     return FromRawSound(whisper, extractor), [(F.pad(x, (0, extractor.n_samples - x.shape[1])), prompt) for x in sounds]
 
 
